@@ -1,0 +1,3 @@
+from fixtures import endpoint, serve
+
+__all__ = ["endpoint", "serve"]
