@@ -1,0 +1,94 @@
+//! Finds the tool calls among a provider's items, however they are wrapped.
+
+use serde_json::{Map, Value};
+
+use super::{FormatError, ToolCall};
+
+/// What a provider makes of one object.
+pub enum Found {
+    Call(ToolCall),
+    /// An item, or a list of items, that the object wraps.
+    Inside(Value),
+    /// One of the provider's own objects that calls no tool.
+    Nothing,
+}
+
+/// One object of a body. A null field counts as absent, since SDKs write unset fields that way.
+pub struct Item(Map<String, Value>);
+
+pub fn read(body: Value, look: fn(Item) -> Result<Found, FormatError>) -> Result<Vec<ToolCall>, FormatError> {
+    let mut calls = Vec::new();
+    let mut unread = vec![body];
+    while let Some(value) = unread.pop() {
+        match value {
+            Value::Array(items) => unread.extend(items.into_iter().rev()),
+            other => match look(Item::new(other)?)? {
+                Found::Call(call) => calls.push(call),
+                Found::Inside(inner) => unread.push(inner),
+                Found::Nothing => {}
+            },
+        }
+    }
+    Ok(calls)
+}
+
+/// The first of a response's choices. The others are alternatives, and running them would repeat an action.
+pub fn first_choice(choices: Value) -> Found {
+    match choices {
+        Value::Array(choices) => choices.into_iter().next().map_or(Found::Nothing, Found::Inside),
+        other => Found::Inside(other),
+    }
+}
+
+impl Item {
+    pub fn new(value: Value) -> Result<Self, FormatError> {
+        match value {
+            Value::Object(fields) => Ok(Self(fields)),
+            _ => Err(FormatError("expected a tool call, a message or a list of them, as JSON objects".into())),
+        }
+    }
+
+    pub fn has(&self, key: &str) -> bool {
+        self.0.get(key).is_some_and(|value| !value.is_null())
+    }
+
+    pub fn text(&self, key: &str) -> Option<&str> {
+        self.0.get(key)?.as_str()
+    }
+
+    /// Removes the first of `keys` that is present.
+    pub fn take(&mut self, keys: &[&str]) -> Option<Value> {
+        keys.iter().find_map(|key| self.0.swap_remove(*key).filter(|value| !value.is_null()))
+    }
+
+    /// Removes text that a tool call must have.
+    pub fn require(&mut self, key: &str) -> Result<String, FormatError> {
+        match self.take(&[key]) {
+            Some(Value::String(text)) => Ok(text),
+            _ => Err(FormatError(format!("a tool call needs `{key}`, as a string"))),
+        }
+    }
+
+    /// Reads this object's `name` and arguments as a call.
+    pub fn into_call(mut self, id: Option<String>, arguments_key: &str) -> Result<Found, FormatError> {
+        Ok(Found::Call(ToolCall {
+            // Some OpenAI-compatible servers give every call the id "".
+            id: id.filter(|id| !id.is_empty()),
+            name: self.require("name")?,
+            arguments: self.take(&[arguments_key]).unwrap_or_default(),
+        }))
+    }
+
+    /// Passes over an object that calls no tool, unless it looks like a call in another format:
+    /// a wrong `format` should be an error, and not an agent whose tools silently never run.
+    pub fn skip(self, expected: &str) -> Result<Found, FormatError> {
+        let foreign = match self.text("type") {
+            Some(kind) => ["function", "function_call", "tool_use"].contains(&kind),
+            None => ["name", "function", "functionCall", "toolCall", "candidates"].iter().any(|key| self.has(key)),
+        };
+        if foreign || ["tool_calls", "choices", "parts"].iter().any(|key| self.has(key)) {
+            return Err(FormatError(format!("this is in another format: expected {expected}")));
+        }
+        Ok(Found::Nothing)
+    }
+}

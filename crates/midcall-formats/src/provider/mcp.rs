@@ -1,0 +1,49 @@
+//! The Model Context Protocol's tools, calls and results, for a runtime that serves MCP itself.
+
+use serde_json::{Value, json};
+
+use super::items::{self, Found};
+use super::{Declaration, FormatError, Provider, ToolCall, ToolResult};
+use crate::schema;
+
+pub struct Mcp;
+
+impl Provider for Mcp {
+    fn name(&self) -> &'static str {
+        "mcp"
+    }
+
+    fn tools(&self, tools: &[Declaration]) -> Vec<Value> {
+        let declare = |tool: &Declaration| {
+            json!({
+                "name": tool.name,
+                "description": tool.description,
+                "inputSchema": schema::portable(tool.parameters),
+                "annotations": {
+                    "readOnlyHint": tool.read_only,
+                    "destructiveHint": !tool.read_only,
+                    "idempotentHint": tool.read_only || tool.idempotent,
+                    "openWorldHint": true,
+                },
+            })
+        };
+        tools.iter().map(declare).collect()
+    }
+
+    fn read_calls(&self, body: Value) -> Result<Vec<ToolCall>, FormatError> {
+        items::read(body, |mut item| match item.text("method") {
+            Some("tools/call") => Ok(Found::Inside(item.take(&["params"]).unwrap_or_default())),
+            Some(_) => Ok(Found::Nothing),
+            None if item.has("type") => item.skip("a `tools/call` request or its `params`"),
+            // A JSON-RPC id is no tool-call id: every client counts from the same start.
+            None => item.into_call(None, "arguments"),
+        })
+    }
+
+    fn results(&self, results: &[ToolResult]) -> Vec<Value> {
+        results
+            .iter()
+            .map(|result| json!({"content": [{"type": "text", "text": result.output}], "isError": result.is_error}))
+            .collect()
+    }
+}

@@ -1,0 +1,31 @@
+//! OpenAI's Realtime API. Its items are those of Responses, but it has no strict mode.
+
+use serde_json::{Value, json};
+
+use super::openai_responses::OpenAiResponses;
+use super::{Declaration, FormatError, Provider, ToolCall, ToolResult};
+use crate::schema;
+
+pub struct OpenAiRealtime;
+
+impl Provider for OpenAiRealtime {
+    fn name(&self) -> &'static str {
+        "openai-realtime"
+    }
+
+    fn tools(&self, tools: &[Declaration]) -> Vec<Value> {
+        let declare = |tool: &Declaration| {
+            let parameters = schema::portable(tool.parameters);
+            json!({"type": "function", "name": tool.name, "description": tool.description, "parameters": parameters})
+        };
+        tools.iter().map(declare).collect()
+    }
+
+    fn read_calls(&self, body: Value) -> Result<Vec<ToolCall>, FormatError> {
+        OpenAiResponses.read_calls(body)
+    }
+
+    fn results(&self, results: &[ToolResult]) -> Vec<Value> {
+        OpenAiResponses.results(results)
+    }
+}

@@ -1,0 +1,65 @@
+//! OpenAI's Responses API.
+
+use serde_json::{Value, json};
+
+use super::items::{self, Found};
+use super::{Declaration, FormatError, Provider, ToolCall, ToolResult};
+use crate::schema;
+
+pub struct OpenAiResponses;
+
+impl Provider for OpenAiResponses {
+    fn name(&self) -> &'static str {
+        "openai-responses"
+    }
+
+    fn tools(&self, tools: &[Declaration]) -> Vec<Value> {
+        let declare = |tool: &Declaration| {
+            let portable = schema::portable(tool.parameters);
+            let strict = schema::strict(&portable);
+            // `strict` is always written: left out, this API makes optional arguments required.
+            json!({
+                "type": "function",
+                "name": tool.name,
+                "description": tool.description,
+                "strict": strict.is_some(),
+                "parameters": strict.unwrap_or(portable),
+            })
+        };
+        tools.iter().map(declare).collect()
+    }
+
+    fn read_calls(&self, body: Value) -> Result<Vec<ToolCall>, FormatError> {
+        items::read(body, |mut item| match item.text("type") {
+            // A call that has only begun, or was interrupted, lacks some of its arguments.
+            Some("function_call") if matches!(item.text("status"), Some("in_progress" | "incomplete")) => {
+                Ok(Found::Nothing)
+            }
+            Some("function_call") => {
+                let id = item.require("call_id")?;
+                item.into_call(Some(id), "arguments")
+            }
+            // Only Realtime's form of this event says which call it ends.
+            Some("response.function_call_arguments.done") if item.has("call_id") => {
+                let id = item.require("call_id")?;
+                item.into_call(Some(id), "arguments")
+            }
+            kind => {
+                // An item's own `output` is a result, not a list of items.
+                let wrappers: &[&str] = if kind.is_some() { &["response", "item"] } else { &["output"] };
+                match item.take(wrappers) {
+                    Some(inner) => Ok(Found::Inside(inner)),
+                    None => item.skip("items of type `function_call`"),
+                }
+            }
+        })
+    }
+
+    fn results(&self, results: &[ToolResult]) -> Vec<Value> {
+        let item = |result: &ToolResult| {
+            let call_id = result.id.unwrap_or("");
+            json!({"type": "function_call_output", "call_id": call_id, "output": result.output})
+        };
+        results.iter().map(item).collect()
+    }
+}

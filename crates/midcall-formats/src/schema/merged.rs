@@ -1,0 +1,89 @@
+//! A schema together with everything that it includes through `$ref` and `allOf`.
+
+use std::collections::{HashMap, HashSet};
+
+use serde_json::Value;
+
+use super::{Object, resolve, type_names};
+
+/// Bounds the work for one value. Real schemas include a handful of others.
+const MAX_INCLUDED: usize = 128;
+
+/// The schemas that all apply to one value, outermost first. Nothing is copied, and a cycle is followed once.
+pub struct Merged<'a> {
+    pub parts: Vec<&'a Object>,
+}
+
+/// Values by name, in the order in which the names first came.
+pub type Grouped<'a, T> = Vec<(&'a str, Vec<T>)>;
+
+impl<'a> Merged<'a> {
+    pub fn new(root: &'a Value, schemas: &[&'a Value]) -> Self {
+        let mut parts: Vec<&Object> = Vec::new();
+        let mut unread: Vec<&Value> = schemas.iter().take(MAX_INCLUDED).rev().copied().collect();
+        for _ in 0..MAX_INCLUDED {
+            let Some(next) = unread.pop() else { break };
+            let Some(part) = next.as_object().filter(|part| !parts.iter().any(|seen| std::ptr::eq(*seen, *part)))
+            else {
+                continue;
+            };
+            parts.push(part);
+            if let Some(Value::Array(included)) = part.get("allOf") {
+                unread.extend(included.iter().take(MAX_INCLUDED).rev());
+            }
+            unread.extend(part.get("$ref").and_then(Value::as_str).and_then(|reference| resolve(root, reference)));
+        }
+        Self { parts }
+    }
+
+    /// Every value that the parts give a keyword.
+    pub fn all(&self, keyword: &str) -> impl Iterator<Item = &'a Value> {
+        self.parts.iter().filter_map(move |part| part.get(keyword))
+    }
+
+    /// The outermost value of a keyword.
+    pub fn get(&self, keyword: &str) -> Option<&'a Value> {
+        self.all(keyword).next()
+    }
+
+    /// The types that every part allows. Empty when none says.
+    pub fn types(&self) -> Vec<&'a str> {
+        let stated = self.parts.iter().map(|part| type_names(part)).filter(|names| !names.is_empty());
+        let common = stated.reduce(|mut common, names| {
+            if names.contains(&"integer") && !names.contains(&"number") {
+                common.iter_mut().filter(|name| **name == "number").for_each(|name| *name = "integer");
+            }
+            common.retain(|name| names.contains(name) || (*name == "integer" && names.contains(&"number")));
+            common
+        });
+        common.unwrap_or_default()
+    }
+
+    /// Each property, with all the schemas that apply to it.
+    pub fn properties(&self) -> Grouped<'a, &'a Value> {
+        let declared = self.all("properties").filter_map(Value::as_object).flatten();
+        Self::group(declared.map(|(name, schema)| (name.as_str(), schema)))
+    }
+
+    pub fn required(&self) -> HashSet<&'a str> {
+        self.all("required").filter_map(Value::as_array).flatten().filter_map(Value::as_str).collect()
+    }
+
+    /// The branches of the outermost `anyOf` or `oneOf`.
+    pub fn alternatives(&self) -> &'a [Value] {
+        self.get("anyOf").or_else(|| self.get("oneOf")).and_then(Value::as_array).map_or(&[], Vec::as_slice)
+    }
+
+    pub fn group<T>(entries: impl Iterator<Item = (&'a str, T)>) -> Grouped<'a, T> {
+        let mut groups: Grouped<T> = Vec::new();
+        let mut places = HashMap::new();
+        for (name, value) in entries {
+            let place = *places.entry(name).or_insert(groups.len());
+            if place == groups.len() {
+                groups.push((name, Vec::new()));
+            }
+            groups[place].1.push(value);
+        }
+        groups
+    }
+}
