@@ -2,6 +2,8 @@
 //!
 //! Everything here is a pure function of its input.
 
+pub mod mcp;
+pub mod openapi;
 mod provider;
 mod schema;
 

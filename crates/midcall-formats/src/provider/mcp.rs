@@ -18,7 +18,7 @@ impl Provider for Mcp {
             json!({
                 "name": tool.name,
                 "description": tool.description,
-                "inputSchema": schema::portable(tool.parameters),
+                "inputSchema": input_schema(tool.parameters),
                 "annotations": {
                     "readOnlyHint": tool.read_only,
                     "destructiveHint": !tool.read_only,
@@ -46,4 +46,18 @@ impl Provider for Mcp {
             .map(|result| json!({"content": [{"type": "text", "text": result.output}], "isError": result.is_error}))
             .collect()
     }
+}
+
+/// MCP takes all of JSON Schema, and asks servers to pass it on whole.
+fn input_schema(parameters: &Value) -> Value {
+    let mut written = parameters.as_object().cloned().unwrap_or_default();
+    written.insert("type".into(), "object".into());
+    // Clients of the 2025 revisions want an object for each property, where JSON Schema also allows a boolean.
+    if let Value::Object(properties) = written.entry("properties").or_insert_with(|| json!({})) {
+        properties.retain(|_, property| property != false);
+        properties.values_mut().filter(|property| **property == true).for_each(|property| *property = json!({}));
+    }
+    let mut written = Value::Object(written);
+    schema::remove_extensions(&mut written);
+    written
 }

@@ -10,6 +10,8 @@ mod openai_responses;
 
 use serde_json::Value;
 
+pub(crate) use self::mcp::Mcp;
+
 /// A tool as the model should see it.
 #[derive(Debug, Clone)]
 pub struct Declaration<'a> {
@@ -66,7 +68,7 @@ pub static PROVIDERS: &[&dyn Provider] = &[
     &openai_realtime::OpenAiRealtime,
     &anthropic::Anthropic,
     &gemini::Gemini,
-    &mcp::Mcp,
+    &Mcp,
 ];
 
 pub fn provider(name: &str) -> Option<&'static dyn Provider> {

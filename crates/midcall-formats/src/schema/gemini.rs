@@ -5,7 +5,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Merged, Object, add_note, weight};
+use super::{Merged, Object, add_note, is_of_type, weight};
 
 /// Inlining can multiply a schema. One that outgrows this is written again with fewer levels.
 const BUDGET_BYTES: usize = 128 * 1024;
@@ -160,13 +160,8 @@ impl<'a> Inliner<'a> {
             return as_text(schema, "A JSON object, as text.");
         }
         // Branches beside an object's own properties add optional ones.
-        for branch in merged.alternatives() {
-            if self.spend(BYTES_PER_SCHEMA) {
-                let extra = Merged::new(self.root, &[branch]).properties();
-                self.spend(extra.len());
-                declared.extend(extra);
-            }
-        }
+        declared
+            .extend(merged.branch_properties(self.root).into_iter().map(|(name, schemas)| (name, vec![schemas[0]])));
         let mut properties = Object::new();
         for (name, schemas) in declared {
             if !properties.contains_key(name) {
@@ -191,7 +186,7 @@ impl<'a> Inliner<'a> {
             (None, Some(Value::Array(values))) => values,
             _ => return,
         };
-        values.retain(|value| type_of(value) == kind || (value.is_number() && matches!(kind, "integer" | "number")));
+        values.retain(|value| is_of_type(value, kind));
         if values.is_empty() {
             return;
         }
@@ -213,28 +208,8 @@ fn as_text(schema: &mut Object, note: &str) {
     add_note(schema, note);
 }
 
-/// The types that a schema states, or else implies.
-fn types_of<'a>(merged: &Merged<'a>) -> Vec<&'a str> {
-    let mut types = merged.types();
-    if types.is_empty() {
-        let listed = merged.get("enum").and_then(Value::as_array).into_iter().flatten().take(64);
-        types.extend(merged.get("const").into_iter().chain(listed).map(|value| -> &'a str { type_of(value) }));
-        types.extend(merged.get("properties").map(|_| "object"));
-        types.extend(merged.get("items").map(|_| "array"));
-    }
-    let known = ["string", "integer", "number", "boolean", "array", "object", "null"];
-    let types: Vec<&str> = known.into_iter().filter(|kind| types.contains(kind)).collect();
+/// Gemini has no schema for "anything", and text can hold anything.
+fn types_of(merged: &Merged) -> Vec<&'static str> {
+    let types = merged.implied_types();
     if types.is_empty() { vec!["string"] } else { types }
-}
-
-fn type_of(value: &Value) -> &'static str {
-    match value {
-        Value::Null => "null",
-        Value::Bool(_) => "boolean",
-        Value::Number(number) if number.is_i64() => "integer",
-        Value::Number(_) => "number",
-        Value::String(_) => "string",
-        Value::Array(_) => "array",
-        Value::Object(_) => "object",
-    }
 }

@@ -4,18 +4,19 @@ use std::collections::{HashMap, HashSet};
 
 use serde_json::Value;
 
-use super::{Object, resolve, type_names};
+use super::{Object, is_of_type, resolve, type_names};
 
 /// Bounds the work for one value. Real schemas include a handful of others.
 const MAX_INCLUDED: usize = 128;
+const MAX_BRANCHES: usize = 64;
 
 /// The schemas that all apply to one value, outermost first. Nothing is copied, and a cycle is followed once.
 pub struct Merged<'a> {
     pub parts: Vec<&'a Object>,
 }
 
-/// Values by name, in the order in which the names first came.
-pub type Grouped<'a, T> = Vec<(&'a str, Vec<T>)>;
+/// Schemas by property name, in the order in which the names first came.
+pub type Grouped<'a> = Vec<(&'a str, Vec<&'a Value>)>;
 
 impl<'a> Merged<'a> {
     pub fn new(root: &'a Value, schemas: &[&'a Value]) -> Self {
@@ -59,8 +60,26 @@ impl<'a> Merged<'a> {
         common.unwrap_or_default()
     }
 
+    /// The JSON types that the parts state, or else imply by their other keywords.
+    pub fn implied_types(&self) -> Vec<&'static str> {
+        let stated = self.types();
+        let listed = self.get("enum").and_then(Value::as_array).into_iter().flatten().take(64);
+        let values: Vec<&Value> = self.get("const").into_iter().chain(listed).collect();
+        let is_implied = |kind: &str| match kind {
+            "object" if self.get("properties").is_some() => true,
+            "array" if self.get("items").is_some() => true,
+            "number" => values.iter().any(|value| value.is_number() && !is_of_type(value, "integer")),
+            _ => values.iter().any(|value| is_of_type(value, kind)),
+        };
+        let known = ["string", "integer", "number", "boolean", "array", "object", "null"];
+        known
+            .into_iter()
+            .filter(|kind| if stated.is_empty() { is_implied(kind) } else { stated.contains(kind) })
+            .collect()
+    }
+
     /// Each property, with all the schemas that apply to it.
-    pub fn properties(&self) -> Grouped<'a, &'a Value> {
+    pub fn properties(&self) -> Grouped<'a> {
         let declared = self.all("properties").filter_map(Value::as_object).flatten();
         Self::group(declared.map(|(name, schema)| (name.as_str(), schema)))
     }
@@ -74,8 +93,28 @@ impl<'a> Merged<'a> {
         self.get("anyOf").or_else(|| self.get("oneOf")).and_then(Value::as_array).map_or(&[], Vec::as_slice)
     }
 
-    pub fn group<T>(entries: impl Iterator<Item = (&'a str, T)>) -> Grouped<'a, T> {
-        let mut groups: Grouped<T> = Vec::new();
+    /// The properties that branches of a union or a condition declare, each with the schema that every branch gives it.
+    pub fn branch_properties(&self, root: &'a Value) -> Grouped<'a> {
+        let mut branches = self.branches();
+        let mut seen: HashSet<_> = self.parts.iter().map(|part| std::ptr::from_ref(*part)).collect();
+        let mut found = Vec::new();
+        for index in 0..MAX_BRANCHES {
+            let Some(&branch) = branches.get(index) else { break };
+            let mut branch = Merged::new(root, &[branch]);
+            branch.parts.retain(|part| seen.insert(std::ptr::from_ref(*part)));
+            found.extend(branch.properties().into_iter().map(|(name, schemas)| (name, schemas[0])));
+            branches.extend(branch.branches());
+        }
+        Self::group(found.into_iter())
+    }
+
+    fn branches(&self) -> Vec<&'a Value> {
+        let unions = self.all("anyOf").chain(self.all("oneOf")).filter_map(Value::as_array).flatten();
+        unions.chain(self.all("then")).chain(self.all("else")).take(MAX_BRANCHES).collect()
+    }
+
+    fn group(entries: impl Iterator<Item = (&'a str, &'a Value)>) -> Grouped<'a> {
+        let mut groups: Grouped = Vec::new();
         let mut places = HashMap::new();
         for (name, value) in entries {
             let place = *places.entry(name).or_insert(groups.len());

@@ -3,6 +3,7 @@
 //! One refused keyword fails a provider's whole request, so each rewrite keeps only what is known to pass.
 //! Arguments are still checked against the schema as written.
 
+mod extensions;
 mod gemini;
 mod merged;
 mod portable;
@@ -13,6 +14,7 @@ use std::borrow::Cow;
 use percent_encoding::percent_decode_str;
 use serde_json::{Map, Value};
 
+pub use extensions::remove_extensions;
 pub use gemini::gemini;
 pub use merged::Merged;
 pub use portable::portable;
@@ -68,6 +70,17 @@ pub fn type_names(schema: &Object) -> Vec<&str> {
         Some(Value::String(name)) => vec![name],
         Some(Value::Array(names)) => names.iter().filter_map(Value::as_str).collect(),
         _ => Vec::new(),
+    }
+}
+
+pub fn is_of_type(value: &Value, kind: &str) -> bool {
+    match value {
+        Value::Null => kind == "null",
+        Value::Bool(_) => kind == "boolean",
+        Value::Number(number) => kind == "number" || (kind == "integer" && (number.is_i64() || number.is_u64())),
+        Value::String(_) => kind == "string",
+        Value::Array(_) => kind == "array",
+        Value::Object(_) => kind == "object",
     }
 }
 

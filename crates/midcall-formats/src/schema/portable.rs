@@ -1,4 +1,4 @@
-//! The schema as written, less what OpenAI, Anthropic or an MCP client would refuse.
+//! The schema as written, less what OpenAI or Anthropic would refuse.
 
 use std::collections::{HashMap, HashSet};
 
@@ -8,9 +8,6 @@ use super::{Holds, Merged, Object, add_note, holds, modernise_bounds, resolve, t
 
 /// Providers take a plain object at the top level: no `anyOf`, `enum`, `not` or the like.
 const TOP_LEVEL: &[&str] = &["title", "description", "additionalProperties", "patternProperties"];
-
-/// Bounds the branches of a top-level union whose properties are offered.
-const MAX_BRANCHES: usize = 64;
 
 /// Escapes and groups that the validators of some providers call invalid.
 const UNPORTABLE_PATTERNS: &[&str] = &[r"\p", r"\P", r"\z", r"\u{", r"\x{", r"\c", "(?<"];
@@ -48,7 +45,7 @@ impl<'a> Rewriter<'a> {
         for (name, schemas) in merged.properties() {
             properties.insert(name.into(), self.combine("allOf", &schemas));
         }
-        for (name, schemas) in Merged::group(self.branch_properties(&merged).into_iter()) {
+        for (name, schemas) in merged.branch_properties(self.root) {
             if !properties.contains_key(name) {
                 properties.insert(name.into(), self.combine("anyOf", &schemas));
             }
@@ -69,25 +66,6 @@ impl<'a> Rewriter<'a> {
             }
         }
         top
-    }
-
-    /// The properties that only some branches of a union have. The model is offered them all, as optional.
-    fn branch_properties(&self, merged: &Merged<'a>) -> Vec<(&'a str, &'a Value)> {
-        let branches_of = |merged: &Merged<'a>| -> Vec<&'a Value> {
-            let unions = merged.all("anyOf").chain(merged.all("oneOf")).filter_map(Value::as_array).flatten();
-            unions.chain(merged.all("then")).chain(merged.all("else")).take(MAX_BRANCHES).collect()
-        };
-        let mut branches = branches_of(merged);
-        let mut seen = HashSet::new();
-        let mut found = Vec::new();
-        for index in 0..MAX_BRANCHES {
-            let Some(&branch) = branches.get(index) else { break };
-            let mut branch = Merged::new(self.root, &[branch]);
-            branch.parts.retain(|part| seen.insert(std::ptr::from_ref(*part)));
-            found.extend(branch.properties().into_iter().map(|(name, schemas)| (name, schemas[0])));
-            branches.extend(branches_of(&branch));
-        }
-        found
     }
 
     fn combine(&mut self, keyword: &str, schemas: &[&'a Value]) -> Value {

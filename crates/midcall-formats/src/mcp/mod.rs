@@ -1,0 +1,12 @@
+//! The server's side of the Model Context Protocol, for tools alone, with no session and no transport.
+//!
+//! [`read`] answers every message that needs no tools, and hands back the two requests that do.
+
+mod reply;
+mod request;
+
+pub use reply::{Answer, Responder};
+pub use request::{Headers, Message, read};
+
+/// Newest first. The first has no handshake: each request names its revision.
+pub const REVISIONS: &[&str] = &["2026-07-28", "2025-11-25", "2025-06-18", "2025-03-26"];

@@ -1,0 +1,209 @@
+//! Reads one JSON-RPC message, borrowing from its bytes.
+
+use std::borrow::Cow;
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use serde::{Deserialize, Deserializer};
+use serde_json::value::RawValue;
+use serde_json::{Value, json};
+
+use super::REVISIONS;
+use super::reply::{
+    Answer, HEADER_MISMATCH, INVALID_PARAMS, INVALID_REQUEST, METHOD_NOT_FOUND, PARSE_ERROR, Responder,
+};
+
+/// The HTTP headers that repeat parts of the message.
+#[derive(Debug, Default, Clone, Copy)]
+pub struct Headers<'a> {
+    /// `MCP-Protocol-Version`
+    pub revision: Option<&'a [u8]>,
+    /// `Mcp-Method`
+    pub method: Option<&'a [u8]>,
+    /// `Mcp-Name`
+    pub name: Option<&'a [u8]>,
+}
+
+#[derive(Debug)]
+pub enum Message<'a> {
+    CallTool {
+        responder: Responder<'a>,
+        name: Cow<'a, str>,
+        arguments: Value,
+    },
+    ListTools(Responder<'a>),
+    /// The client no longer wants the answer to the request with this id, as JSON text.
+    Cancelled(&'a str),
+    /// It needed no tools, or was refused.
+    Answered(Answer),
+    /// A notification or a response: there is nothing to do or to say.
+    Accepted,
+}
+
+#[derive(Deserialize)]
+#[serde(expecting = "one JSON-RPC message")]
+struct Envelope<'a> {
+    #[serde(borrow)]
+    jsonrpc: Option<Text<'a>>,
+    #[serde(borrow, default, deserialize_with = "even_null")]
+    id: Option<&'a RawValue>,
+    #[serde(borrow)]
+    method: Option<Text<'a>>,
+    #[serde(borrow)]
+    params: Option<Params<'a>>,
+    #[serde(borrow, alias = "error")]
+    result: Option<&'a RawValue>,
+}
+
+/// The parameters of every method that is served, so that a message is parsed once.
+#[derive(Deserialize, Default)]
+#[serde(rename_all = "camelCase", expecting = "`params` as an object")]
+struct Params<'a> {
+    #[serde(borrow)]
+    name: Option<Text<'a>>,
+    #[serde(default)]
+    arguments: Value,
+    #[serde(borrow)]
+    protocol_version: Option<Text<'a>>,
+    #[serde(borrow)]
+    request_id: Option<&'a RawValue>,
+    #[serde(borrow)]
+    cursor: Option<&'a RawValue>,
+    #[serde(borrow, rename = "_meta")]
+    meta: Option<Meta<'a>>,
+}
+
+#[derive(Deserialize, Default)]
+#[serde(expecting = "`_meta` as an object")]
+struct Meta<'a> {
+    #[serde(borrow, rename = "io.modelcontextprotocol/protocolVersion")]
+    revision: Option<Text<'a>>,
+    #[serde(borrow, rename = "io.modelcontextprotocol/clientCapabilities")]
+    capabilities: Option<&'a RawValue>,
+}
+
+/// serde borrows a `Cow` only when it is a field by itself, not inside an `Option`.
+#[derive(Deserialize)]
+struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
+
+fn text<'t>(field: &'t Option<Text>) -> Option<&'t str> {
+    field.as_ref().map(|text| &*text.0)
+}
+
+fn even_null<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<&'de RawValue>, D::Error> {
+    Deserialize::deserialize(deserializer).map(Some)
+}
+
+/// `headers` is `None` on standard input.
+pub fn read<'a>(message: &'a [u8], headers: Option<Headers>) -> Message<'a> {
+    route(message, headers).unwrap_or_else(Message::Answered)
+}
+
+fn route<'a>(message: &'a [u8], headers: Option<Headers>) -> Result<Message<'a>, Answer> {
+    let nobody = Responder { id: RawValue::NULL, is_modern: false };
+    if message.trim_ascii_start().starts_with(b"[") {
+        return Err(nobody.error(400, INVALID_REQUEST, "Batches are not supported: send one message at a time"));
+    }
+    let envelope: Envelope = serde_json::from_slice(message).map_err(|error| malformed(message, &error))?;
+    let mut responder = Responder { id: envelope.id.filter(is_valid_id).unwrap_or(RawValue::NULL), is_modern: false };
+    if text(&envelope.jsonrpc) != Some("2.0") {
+        return Err(responder.error(400, INVALID_REQUEST, "`jsonrpc` should be \"2.0\""));
+    }
+    let mut params = envelope.params.unwrap_or_default();
+    let method = match (text(&envelope.method), envelope.id) {
+        (None, _) if envelope.result.is_some() => return Ok(Message::Accepted),
+        (None, _) => return Err(responder.error(400, INVALID_REQUEST, "`method` is missing")),
+        (Some("notifications/cancelled"), None) => {
+            return Ok(params.request_id.map_or(Message::Accepted, |id| Message::Cancelled(id.get())));
+        }
+        (Some(_), None) => return Ok(Message::Accepted),
+        (Some(method), Some(id)) if is_valid_id(&id) => method,
+        _ => return Err(nobody.error(400, INVALID_REQUEST, "`id` should be a string or a number")),
+    };
+    responder.is_modern = check_revision(responder, method, &mut params, headers)?;
+    // Clients of the earlier revisions take an HTTP error for a broken transport, and a 404 for a lost session.
+    let status = |modern| if responder.is_modern { modern } else { 200 };
+
+    Ok(match (method, responder.is_modern) {
+        ("tools/call", _) => {
+            let name = params.name.ok_or_else(|| responder.error(status(400), INVALID_PARAMS, "`name` is missing"))?;
+            Message::CallTool { responder, name: name.0, arguments: params.arguments }
+        }
+        ("tools/list", _) if params.cursor.is_some_and(|cursor| cursor.get() != r#""""#) => {
+            return Err(responder.error(status(400), INVALID_PARAMS, "Unknown cursor: the list has one page"));
+        }
+        ("tools/list", _) => Message::ListTools(responder),
+        ("server/discover", true) => Message::Answered(responder.discover()),
+        ("initialize", false) => Message::Answered(responder.initialize(text(&params.protocol_version))),
+        ("ping", false) => Message::Answered(responder.result(&json!({}))),
+        _ => return Err(responder.error(status(404), METHOD_NOT_FOUND, "Method not found")),
+    })
+}
+
+fn is_valid_id(id: &&RawValue) -> bool {
+    id.get().starts_with(|c: char| c == '"' || c == '-' || c.is_ascii_digit())
+}
+
+/// A client waits for an answer with its own id, so that is looked for even in a message that cannot be used.
+fn malformed(message: &[u8], error: &serde_json::Error) -> Answer {
+    #[derive(Deserialize)]
+    struct OnlyId<'a> {
+        #[serde(borrow)]
+        id: Option<&'a RawValue>,
+    }
+    let id = serde_json::from_slice::<OnlyId>(message).ok().and_then(|only| only.id).filter(is_valid_id);
+    let code = if error.is_data() { INVALID_REQUEST } else { PARSE_ERROR };
+    Responder { id: id.unwrap_or(RawValue::NULL), is_modern: false }.error(400, code, &error.to_string())
+}
+
+/// Whether the request is in the newest revision, whose rules it must then keep.
+fn check_revision(
+    responder: Responder,
+    method: &str,
+    params: &mut Params,
+    headers: Option<Headers>,
+) -> Result<bool, Answer> {
+    let meta = params.meta.take().unwrap_or_default();
+    let in_header = headers.and_then(|headers| headers.revision).map(String::from_utf8_lossy);
+    let mismatch = |header| {
+        responder.error(400, HEADER_MISMATCH, &format!("The {header} header is missing or differs from the body"))
+    };
+    let revision = match (text(&meta.revision), in_header.as_deref()) {
+        (Some(in_body), in_header) if headers.is_some() && in_header != Some(in_body) => {
+            return Err(mismatch("MCP-Protocol-Version"));
+        }
+        // The handshake settles the revision, whichever one the client hoped for.
+        (None, _) if method == "initialize" => return Ok(false),
+        (Some(revision), _) | (None, Some(revision)) => revision,
+        (None, None) if method == "server/discover" => REVISIONS[0],
+        (None, None) => return Ok(false),
+    };
+    if !REVISIONS.contains(&revision) {
+        return Err(responder.unsupported(revision));
+    }
+    if revision != REVISIONS[0] {
+        return Ok(false);
+    }
+    if meta.revision.is_none() || !meta.capabilities.is_some_and(|given| given.get().starts_with('{')) {
+        let message =
+            "`_meta` needs io.modelcontextprotocol/protocolVersion and io.modelcontextprotocol/clientCapabilities";
+        return Err(responder.error(400, INVALID_PARAMS, message));
+    }
+    if let Some(headers) = headers {
+        if headers.method != Some(method.as_bytes()) {
+            return Err(mismatch("Mcp-Method"));
+        }
+        if method == "tools/call" && headers.name.and_then(decode).as_deref() != text(&params.name).map(str::as_bytes) {
+            return Err(mismatch("Mcp-Name"));
+        }
+    }
+    Ok(true)
+}
+
+/// A value that a header cannot carry comes as `=?base64?…?=`.
+fn decode(value: &[u8]) -> Option<Cow<'_, [u8]>> {
+    match value.strip_prefix(b"=?base64?").and_then(|rest| rest.strip_suffix(b"?=")) {
+        Some(encoded) => BASE64_STANDARD.decode(encoded).ok().map(Cow::Owned),
+        None => Some(Cow::Borrowed(value)),
+    }
+}

@@ -1,0 +1,93 @@
+//! The one flat list of arguments that a tool's parameters and body make.
+
+use serde_json::{Value, json};
+
+use super::text::{Names, has_placeholder, identifier};
+use crate::schema::Object;
+
+/// One value that the API takes.
+pub struct Argument<'a> {
+    /// `path`, `query`, `header` or `body`.
+    pub place: &'static str,
+    /// What the API calls it.
+    pub name: &'a str,
+    pub schema: Object,
+    pub required: bool,
+    /// OpenAPI's `style` and `explode`, where they differ from what midcall does anyway.
+    pub style: Object,
+}
+
+pub struct Arguments {
+    default_place: &'static str,
+    names: Names,
+    properties: Object,
+    required: Vec<String>,
+    /// The tool's `request.arguments`.
+    pub placements: Object,
+}
+
+impl Arguments {
+    pub fn new(method: &str) -> Self {
+        Self {
+            default_place: if matches!(method, "GET" | "DELETE") { "query" } else { "body" },
+            names: Names::default(),
+            properties: Object::new(),
+            required: Vec::new(),
+            placements: Object::new(),
+        }
+    }
+
+    /// Gives the name that the model will use.
+    pub fn add(&mut self, mut argument: Argument) -> String {
+        let (place, wire_name, style) = (argument.place, argument.name, std::mem::take(&mut argument.style));
+        let name = self.declare(argument);
+        if place != "path" && (place != self.default_place || name != wire_name || !style.is_empty()) {
+            let mut placement = Object::from_iter([("in".into(), place.into())]);
+            if name != wire_name {
+                placement.insert("name".into(), wire_name.into());
+            }
+            placement.extend(style);
+            self.placements.insert(name.clone(), placement.into());
+        }
+        name
+    }
+
+    /// Like [`add`](Self::add), for an argument that a template places.
+    pub fn declare(&mut self, Argument { place, name, mut schema, required, .. }: Argument) -> String {
+        let mut wanted = identifier(name, "");
+        if self.names.is_taken(&wanted) {
+            wanted = identifier(&format!("{place} {name}"), "");
+        }
+        let name = self.names.claim(&wanted);
+        if required {
+            hide_if_fixed(&mut schema);
+            self.required.push(name.clone());
+        }
+        self.properties.insert(name.clone(), schema.into());
+        name
+    }
+
+    /// The tool's `parameters`.
+    pub fn into_schema(self, definitions: Object) -> Value {
+        let mut schema = json!({"type": "object"});
+        schema["properties"] = self.properties.into();
+        if !self.required.is_empty() {
+            schema["required"] = self.required.into();
+        }
+        if !definitions.is_empty() {
+            schema["$defs"] = definitions.into();
+        }
+        schema
+    }
+}
+
+/// A required argument with one possible value leaves the model nothing to decide.
+fn hide_if_fixed(schema: &mut Object) {
+    let only = match schema.get("enum").and_then(Value::as_array).map(Vec::as_slice) {
+        Some([Value::String(text)]) if !has_placeholder(text) => json!(text),
+        Some([plain @ (Value::Bool(_) | Value::Number(_))]) => plain.clone(),
+        _ => return,
+    };
+    schema.retain(|keyword, _| keyword == "type");
+    schema.insert("const".into(), only);
+}

@@ -1,0 +1,160 @@
+//! Turns an OpenAPI 3 description into a tools file.
+//!
+//! A description is someone else's text. Nothing in it can become a `{{variable}}`, or name an environment variable
+//! outside [`Options::env_prefix`].
+
+mod arguments;
+mod body;
+mod keywords;
+mod operation;
+mod parameters;
+mod schemas;
+mod security;
+mod text;
+mod tool;
+mod url;
+
+use std::collections::BTreeSet;
+
+use serde_json::{Value, json};
+
+use self::keywords::Patterns;
+use self::operation::Operation;
+use crate::schema::Object;
+
+/// As many as one tenant can load.
+pub const MAX_TOOLS: usize = 1000;
+
+#[derive(Debug, Clone)]
+pub struct Options {
+    /// Stands in for the description's servers. It may hold a `${NAME}`.
+    pub base_url: Option<String>,
+    /// With either list set, an operation is imported if one of them names it.
+    pub tags: Vec<String>,
+    /// Operation ids or tool names.
+    pub operations: Vec<String>,
+    /// Begins the name of every credential's environment variable.
+    pub env_prefix: String,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self { base_url: None, tags: Vec::new(), operations: Vec::new(), env_prefix: "API".into() }
+    }
+}
+
+#[derive(Debug)]
+pub struct Import {
+    /// The tools file.
+    pub file: Value,
+    /// How many operations the filters chose, and how many of those became tools.
+    pub chosen: usize,
+    pub imported: usize,
+    pub notes: Vec<Note>,
+    /// The environment variables that the file reads credentials from.
+    pub environment: BTreeSet<String>,
+}
+
+/// An operation that was skipped, or lost something.
+#[derive(Debug, PartialEq)]
+pub struct Note {
+    /// Such as `GET /pets/{id}`.
+    pub operation: String,
+    pub skipped: bool,
+    pub reason: String,
+}
+
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum ImportError {
+    #[error("this is Swagger 2.0; convert it to OpenAPI 3 first, for example with swagger2openapi")]
+    Swagger,
+    #[error("`openapi` should be a version 3, such as 3.0.3 or 3.1.0")]
+    NotOpenApi,
+    #[error("`paths` has no operations")]
+    NoOperations,
+    #[error("no operation has the tag {0:?}; the tags are {1:?}")]
+    UnknownTag(String, BTreeSet<String>),
+    #[error("no operation has the id or name {0:?}")]
+    UnknownOperation(String),
+    #[error("`servers` has no absolute http or https URL; give --base-url")]
+    NoServer,
+    #[error("--base-url should be an http or https URL with no query or password")]
+    BadBaseUrl,
+    #[error("--env-prefix should be letters, digits and underscores, beginning with a letter")]
+    BadEnvPrefix,
+}
+
+/// Why an operation cannot be a tool.
+type Skip = String;
+
+pub fn import(description: &Value, options: &Options) -> Result<Import, ImportError> {
+    check(description, options)?;
+    let mut notes = Vec::new();
+    let all = operation::list(description, &mut notes);
+    if all.is_empty() && notes.is_empty() {
+        return Err(ImportError::NoOperations);
+    }
+    let mut chosen = choose(&all, options)?;
+    if !chosen.is_empty() && chosen.iter().all(|operation| url::base(operation, options).is_none()) {
+        return Err(ImportError::NoServer);
+    }
+    if chosen.len() > MAX_TOOLS {
+        chosen.sort_by_key(|operation| operation.is_deprecated());
+    }
+
+    let mut patterns = Patterns::default();
+    let (mut tools, mut secrets, mut environment) = (Vec::new(), Object::new(), BTreeSet::new());
+    for operation in &chosen {
+        let note = |skipped, reason| Note { operation: operation.to_string(), skipped, reason };
+        if tools.len() == MAX_TOOLS {
+            notes.push(note(true, format!("a tenant has at most {MAX_TOOLS} tools; choose with --tag or --operation")));
+            continue;
+        }
+        match tool::build(operation, options, &mut patterns) {
+            Ok(tool) => {
+                tools.push(tool.definition);
+                secrets.extend(tool.credentials.secrets);
+                environment.extend(tool.credentials.environment);
+                notes.extend(tool.losses.into_iter().map(|loss| note(false, loss)));
+            }
+            Err(reason) => notes.push(note(true, reason)),
+        }
+    }
+    let imported = tools.len();
+    let mut file = if secrets.is_empty() { json!({}) } else { json!({"secrets": secrets}) };
+    file["tools"] = tools.into();
+    Ok(Import { file, chosen: chosen.len(), imported, notes, environment })
+}
+
+fn check(description: &Value, options: &Options) -> Result<(), ImportError> {
+    // In YAML, an unquoted `3.1` is a number.
+    let version = description["openapi"].to_string();
+    let prefix = &options.env_prefix;
+    if description.get("swagger").is_some() {
+        Err(ImportError::Swagger)
+    } else if !version.trim_start_matches('"').starts_with("3.") {
+        Err(ImportError::NotOpenApi)
+    } else if options.base_url.as_deref().is_some_and(|base| !url::is_usable_base(base)) {
+        Err(ImportError::BadBaseUrl)
+    } else if !prefix.starts_with(|c: char| c.is_ascii_alphabetic()) || text::identifier(prefix, "") != *prefix {
+        Err(ImportError::BadEnvPrefix)
+    } else {
+        Ok(())
+    }
+}
+
+fn choose<'o, 'a>(all: &'o [Operation<'a>], options: &Options) -> Result<Vec<&'o Operation<'a>>, ImportError> {
+    if let Some(tag) = options.tags.iter().find(|tag| !all.iter().any(|operation| operation.has_tag(tag))) {
+        let known = all.iter().flat_map(Operation::tags).map(str::to_owned).collect();
+        return Err(ImportError::UnknownTag(tag.clone(), known));
+    }
+    if let Some(name) = options.operations.iter().find(|name| !all.iter().any(|operation| operation.is_named(name))) {
+        return Err(ImportError::UnknownOperation(name.clone()));
+    }
+    let is_chosen = |operation: &&Operation| {
+        (options.tags.is_empty() && options.operations.is_empty())
+            || options.tags.iter().any(|tag| operation.has_tag(tag))
+            || options.operations.iter().any(|name| operation.is_named(name))
+    };
+    Ok(all.iter().filter(is_chosen).collect())
+}

@@ -1,0 +1,100 @@
+//! The operations of a description, and their names as tools.
+
+use std::fmt;
+
+use serde_json::Value;
+
+use super::text::{Names, identifier};
+use super::{Note, Skip};
+use crate::schema::resolve;
+
+const METHODS: [&str; 9] = ["GET", "POST", "PUT", "PATCH", "DELETE", "HEAD", "OPTIONS", "TRACE", "QUERY"];
+const MAX_REFERENCE_HOPS: usize = 16;
+
+pub struct Operation<'a> {
+    pub root: &'a Value,
+    pub path: &'a str,
+    pub path_item: &'a Value,
+    pub method: &'static str,
+    pub fields: &'a Value,
+    pub name: String,
+}
+
+pub fn list<'a>(root: &'a Value, notes: &mut Vec<Note>) -> Vec<Operation<'a>> {
+    let mut operations = Vec::new();
+    for (path, item) in root["paths"].as_object().into_iter().flatten().filter(|(path, _)| !path.starts_with("x-")) {
+        let path_item = match follow(root, item) {
+            Ok(path_item) => path_item,
+            Err(reason) => {
+                notes.push(Note { operation: path.clone(), skipped: true, reason });
+                continue;
+            }
+        };
+        for (key, fields) in path_item.as_object().into_iter().flatten() {
+            if let Some(method) = METHODS.into_iter().find(|method| method.eq_ignore_ascii_case(key)) {
+                operations.push(Operation { root, path, path_item, method, fields, name: String::new() });
+            }
+        }
+    }
+    name(&mut operations);
+    operations
+}
+
+/// Ids that are valid as they stand are served first, so that none is lost to a mended one.
+fn name(operations: &mut [Operation]) {
+    let mut names = Names::default();
+    for operation in operations.iter_mut() {
+        if let Some(id) = operation.id().filter(|id| identifier(id, "-") == *id && !names.is_taken(id)) {
+            operation.name = names.claim(id);
+        }
+    }
+    for operation in operations.iter_mut().filter(|operation| operation.name.is_empty()) {
+        let from_path = format!("{} {}", operation.method.to_ascii_lowercase(), operation.path);
+        let id = operation.id().filter(|id| id.contains(|c: char| c.is_ascii_alphabetic()));
+        operation.name = names.claim(&identifier(id.unwrap_or(&from_path), "-"));
+    }
+}
+
+/// The object that `value` is, or refers to.
+pub fn follow<'a>(root: &'a Value, mut value: &'a Value) -> Result<&'a Value, Skip> {
+    for _ in 0..MAX_REFERENCE_HOPS {
+        let Some(reference) = value["$ref"].as_str() else { return Ok(value) };
+        value = target(root, reference)?;
+    }
+    Err(format!("`$ref` {} leads in a circle", value["$ref"]))
+}
+
+pub fn target<'a>(root: &'a Value, reference: &str) -> Result<&'a Value, Skip> {
+    resolve(root, reference).ok_or_else(|| match reference.starts_with('#') {
+        true => format!("`$ref` {reference:?} points to nothing"),
+        false => format!("`$ref` {reference:?} is in another file; bundle the description into one"),
+    })
+}
+
+impl<'a> Operation<'a> {
+    fn id(&self) -> Option<&'a str> {
+        self.fields["operationId"].as_str()
+    }
+
+    pub fn is_named(&self, name: &str) -> bool {
+        self.name == name || self.id() == Some(name)
+    }
+
+    pub fn tags(&self) -> impl Iterator<Item = &'a str> + use<'a> {
+        self.fields["tags"].as_array().into_iter().flatten().filter_map(Value::as_str)
+    }
+
+    pub fn has_tag(&self, tag: &str) -> bool {
+        self.tags().any(|own| own.eq_ignore_ascii_case(tag))
+    }
+
+    pub fn is_deprecated(&self) -> bool {
+        self.fields["deprecated"] == true
+    }
+}
+
+impl fmt::Display for Operation<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{} {}", self.method, self.path)
+    }
+}

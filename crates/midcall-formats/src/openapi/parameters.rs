@@ -1,0 +1,150 @@
+//! An operation's path, query and header parameters.
+
+use std::collections::HashMap;
+
+use serde_json::Value;
+
+use super::Skip;
+use super::arguments::Argument;
+use super::operation::follow;
+use super::schemas::{describe, forbid_null};
+use super::text::is_token;
+use super::tool::Draft;
+use super::url::{self, Piece};
+use crate::schema::{Object, add_note, type_names};
+
+/// OpenAPI says to ignore the first three. The rest belong to HTTP itself, or midcall sends them.
+const RESERVED_HEADERS: &[&str] = &[
+    "accept",
+    "content-type",
+    "authorization",
+    "accept-encoding",
+    "connection",
+    "content-length",
+    "expect",
+    "host",
+    "keep-alive",
+    "te",
+    "trailer",
+    "transfer-encoding",
+    "upgrade",
+    "idempotency-key",
+    "midcall-call-id",
+    "midcall-signature",
+];
+
+type Key<'a> = (&'a str, &'a str);
+
+/// Adds the parameters as arguments, and gives the tool's path.
+pub fn add(draft: &mut Draft) -> Result<String, Skip> {
+    let (order, declared) = declared(draft)?;
+    let mut path = String::from(if draft.operation.path.starts_with('/') { "" } else { "/" });
+    let mut placed = HashMap::new();
+    for piece in url::pieces(draft.operation.path)? {
+        match piece {
+            Piece::Text(text) => path.push_str(&url::literal(text)),
+            Piece::Parameter(name) => {
+                if !placed.contains_key(name) {
+                    let parameter = declared.get(&("path", name)).copied().unwrap_or(&Value::Null);
+                    let argument = argument(draft, "path", name, parameter)?;
+                    placed.insert(name, draft.arguments.add(argument));
+                }
+                path.push_str(&format!("{{{}}}", placed[name]));
+            }
+        }
+    }
+    let fixed_query = draft.operation.path.split_once('?').map_or("", |(_, query)| query);
+    for (place, name) in order {
+        let parameter = declared[&(place, name)];
+        let required = parameter["required"] == true;
+        let place = match place {
+            "path" => continue,
+            _ if draft.credentials.covers(place, name) => continue,
+            "query" if fixed_query.split('&').any(|pair| pair.split('=').next() == Some(name)) => continue,
+            "header" if name.eq_ignore_ascii_case("authorization") => {
+                if required {
+                    draft.credentials.add_authorization_header();
+                } else {
+                    draft.losses.push("left out the optional header \"Authorization\"; add `auth` to send it".into());
+                }
+                continue;
+            }
+            "header" if RESERVED_HEADERS.iter().any(|reserved| name.eq_ignore_ascii_case(reserved)) => continue,
+            "header" if is_token(name) => "header",
+            "query" if !name.is_empty() => "query",
+            _ if required => {
+                return Err(format!("it needs the parameter {name:?} in {place:?}, which is not supported"));
+            }
+            _ => {
+                draft.losses.push(format!("left out the parameter {name:?} in {place:?}, which is not supported"));
+                continue;
+            }
+        };
+        let argument = argument(draft, place, name, parameter)?;
+        draft.arguments.add(argument);
+    }
+    Ok(path)
+}
+
+/// The path's parameters and the operation's own, which replace those with the same place and name.
+fn declared<'a>(draft: &Draft<'_, 'a>) -> Result<(Vec<Key<'a>>, HashMap<Key<'a>, &'a Value>), Skip> {
+    let (mut order, mut declared) = (Vec::new(), HashMap::new());
+    for level in [draft.operation.path_item, draft.operation.fields] {
+        for (index, parameter) in level["parameters"].as_array().into_iter().flatten().enumerate() {
+            let parameter = follow(draft.operation.root, parameter)?;
+            let key = (parameter["in"].as_str().zip(parameter["name"].as_str()))
+                .ok_or_else(|| format!("parameters[{index}] needs `name` and `in`"))?;
+            if declared.insert(key, parameter).is_none() {
+                order.push(key);
+            }
+        }
+    }
+    Ok((order, declared))
+}
+
+fn argument<'a>(
+    draft: &mut Draft<'_, 'a>,
+    place: &'static str,
+    name: &'a str,
+    parameter: &'a Value,
+) -> Result<Argument<'a>, Skip> {
+    if let Some(style @ ("label" | "matrix")) = parameter["style"].as_str() {
+        return Err(format!("the parameter {name:?} has the style {style}, which is not supported"));
+    }
+    let as_json = parameter["content"].as_object().and_then(|content| content.values().next());
+    let mut schema = draft.schemas.inline(&[&as_json.unwrap_or(parameter)["schema"]])?;
+    // A URL or a header has no null: the argument is simply left out.
+    forbid_null(&mut schema);
+    describe(&mut schema, parameter["description"].as_str());
+    let mut style = Object::new();
+    if type_names(&schema) == ["array"] && (place != "query" || as_json.is_some()) {
+        schema.retain(|keyword, _| keyword == "description");
+        add_note(&mut schema, if as_json.is_some() { "A JSON array, as text." } else { "Values joined by commas." });
+    } else if place == "query" && as_json.is_none() {
+        style = self::style(parameter, &schema);
+    }
+    if schema.keys().all(|keyword| keyword == "description") {
+        schema.shift_insert(0, "type".into(), "string".into());
+    }
+    Ok(Argument { place, name, schema, required: place == "path" || parameter["required"] == true, style })
+}
+
+/// How a list or an object is written in a query or a form, where that is more than repeating the key.
+pub fn style(written: &Value, schema: &Object) -> Object {
+    let may_be = |kind: &str| {
+        let branches = schema.get("anyOf").and_then(Value::as_array).into_iter().flatten().filter_map(Value::as_object);
+        branches.chain([schema]).any(|schema| type_names(schema).contains(&kind) || schema.contains_key("$ref"))
+    };
+    let known = ["form", "spaceDelimited", "pipeDelimited", "deepObject"];
+    let style = known.into_iter().find(|style| written["style"] == *style).unwrap_or("form");
+    let explodes = matches!(style, "form" | "deepObject");
+    let explode = style == "deepObject" || written["explode"].as_bool().unwrap_or(explodes);
+    let mut result = Object::new();
+    if may_be("object") || (may_be("array") && (style, explode) != ("form", true)) {
+        result.insert("style".into(), style.into());
+        if explode != explodes {
+            result.insert("explode".into(), explode.into());
+        }
+    }
+    result
+}
