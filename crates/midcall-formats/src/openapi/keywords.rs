@@ -8,20 +8,35 @@ use serde_json::{Value, json};
 use super::text::prose;
 use crate::schema::{Merged, Object, add_note, is_of_type, modernise_bounds};
 
+/// As many as a tool's schema may have.
+const MAX_PATTERNS_IN_TOOL: usize = 200;
 const MAX_PATTERN: usize = 1000;
 const MAX_COMPILED_PATTERN_BYTES: usize = 256 * 1024;
 
 /// Remembers which patterns the validator takes, since compiling one is slow and descriptions repeat them.
 #[derive(Default)]
-pub struct Patterns(HashMap<String, bool>);
+pub struct Patterns {
+    usable: HashMap<String, bool>,
+    in_tool: usize,
+}
 
 impl Patterns {
+    pub fn begin_tool(&mut self) {
+        self.in_tool = 0;
+    }
+
+    fn admit(&mut self, pattern: &str) -> bool {
+        let admitted = self.in_tool < MAX_PATTERNS_IN_TOOL && self.is_usable(pattern);
+        self.in_tool += usize::from(admitted);
+        admitted
+    }
+
     fn is_usable(&mut self, pattern: &str) -> bool {
         // `/…/` is JavaScript's notation, which as a pattern would match nothing that the API takes.
         let is_literal = pattern.starts_with("/^") || pattern.ends_with("$/");
         !is_literal
             && pattern.len() <= MAX_PATTERN
-            && *self.0.entry(pattern.into()).or_insert_with(|| {
+            && *self.usable.entry(pattern.into()).or_insert_with(|| {
                 let linear_time = PatternOptions::regex().size_limit(MAX_COMPILED_PATTERN_BYTES);
                 jsonschema::options().with_pattern_options(linear_time).build(&json!({"pattern": pattern})).is_ok()
             })
@@ -43,7 +58,7 @@ pub fn add(schema: &mut Object, merged: &Merged, types: &[&str], patterns: &mut 
     keep(is("string"), &["minLength", "maxLength"], Value::is_u64);
     keep(is_numeric, &["minimum", "maximum"], is_finite);
     keep(is_numeric, &["exclusiveMinimum", "exclusiveMaximum"], |value| is_finite(value) || value.is_boolean());
-    keep(is_numeric, &["multipleOf"], |value| value.as_f64().is_some_and(|number| number > 0.0));
+    keep(is_numeric, &["multipleOf"], |value| is_finite(value) && value.as_f64() > Some(0.0));
     keep(is("array"), &["minItems", "maxItems"], Value::is_u64);
     keep(is("array"), &["uniqueItems"], |value| value == true);
     keep(true, &["default"], |value| !value.is_null() && !value.is_object() && !value.to_string().contains('{'));
@@ -54,7 +69,7 @@ pub fn add(schema: &mut Object, merged: &Merged, types: &[&str], patterns: &mut 
         schema.insert("enum".into(), values.into());
     }
     if let Some(pattern) = merged.get("pattern").and_then(Value::as_str).filter(|_| is("string")) {
-        if patterns.is_usable(pattern) {
+        if patterns.admit(pattern) {
             schema.insert("pattern".into(), pattern.into());
         } else {
             add_note(schema, &format!("Pattern: {}", prose(pattern, 200)));
@@ -63,7 +78,7 @@ pub fn add(schema: &mut Object, merged: &Merged, types: &[&str], patterns: &mut 
 }
 
 fn is_finite(value: &Value) -> bool {
-    value.as_f64().is_some()
+    value.as_number().is_some_and(|number| number.as_str().len() <= 400 && number.as_f64().is_some())
 }
 
 /// `const` becomes `enum`: in a tools file it would hide the argument and always send it.

@@ -42,6 +42,7 @@ pub struct Member<'a> {
 
 impl<'p, 'a> Schemas<'p, 'a> {
     pub fn new(root: &'a Value, patterns: &'p mut Patterns) -> Self {
+        patterns.begin_tool();
         let (names, defined, unwritten) = Default::default();
         Self { root, patterns, budget: BUDGET_BYTES, path: Vec::new(), names, defined, unwritten }
     }
