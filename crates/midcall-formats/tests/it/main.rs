@@ -1,3 +1,6 @@
+// Lets clippy see the helpers here as test code.
+#![cfg(test)]
+
 mod mcp;
 mod openapi;
 mod provider_calls;
