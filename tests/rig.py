@@ -27,6 +27,13 @@ def wait_until(condition):
     return value
 
 
+def midcall(*args, input="", status=0):
+    """Runs one command to its end."""
+    done = subprocess.run([BINARY, *args], input=input, capture_output=True, text=True, timeout=PATIENCE)
+    assert done.returncode == status, done.stderr
+    return done
+
+
 @dataclass
 class Request:
     method: str
