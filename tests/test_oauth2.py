@@ -1,0 +1,165 @@
+"""`auth: {type: oauth2}` against an authorisation server made of oauthlib."""
+
+import base64
+import json
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
+from urllib.parse import unquote_plus
+
+import pytest
+from oauthlib import oauth2
+from rig import wait_until
+
+CLIENT_ID, CLIENT_SECRET = "voice agent", "a secret: with + and % in it"
+FIRST_REFRESH_TOKEN = "the-first-refresh-token"
+
+
+class Provider(oauth2.RequestValidator):
+    """The storage that oauthlib asks for, with `/token` and a protected `/orders`. A refresh token works once."""
+
+    def __init__(self, endpoint):
+        self.access_tokens = {}
+        self.refresh_tokens = {FIRST_REFRESH_TOKEN}
+        self.grants = []
+        self.lifetime = 3600
+        self.open = threading.Event()
+        self.open.set()
+        self._server = oauth2.Server(self, token_expires_in=lambda _: self.lifetime)
+        endpoint.answers |= {"/token": self._token, "/orders": self._orders}
+
+    def _token(self, request):
+        self.open.wait()
+        _, body, status = self._server.create_token_response(
+            request.target, request.method, request.body.decode(), dict(request.headers)
+        )
+        return status, json.loads(body)
+
+    def _orders(self, request):
+        valid, _ = self._server.verify_request(request.target, request.method, None, dict(request.headers), ["orders"])
+        return {"orders": ["A17"]} if valid else (401, {"error": "invalid_token"})
+
+    def authenticate_client(self, request):
+        given = [request.client_id, request.client_secret]
+        if header := request.headers.get("Authorization"):
+            # RFC 6749, section 2.3.1: each part is form-encoded.
+            given = [unquote_plus(part) for part in base64.b64decode(header.split()[1]).decode().split(":")]
+        request.client = SimpleNamespace(client_id=CLIENT_ID)
+        return given == [CLIENT_ID, CLIENT_SECRET]
+
+    def validate_grant_type(self, client_id, grant_type, client, request):
+        return grant_type in ("client_credentials", "refresh_token")
+
+    def get_default_scopes(self, client_id, request):
+        return []
+
+    def get_original_scopes(self, refresh_token, request):
+        return ["orders", "profile"]
+
+    def validate_scopes(self, client_id, scopes, client, request):
+        return set(scopes) <= {"orders", "profile"}
+
+    def validate_refresh_token(self, refresh_token, client, request):
+        return refresh_token in self.refresh_tokens
+
+    def save_bearer_token(self, token, request):
+        self.grants.append(request.grant_type)
+        self.access_tokens[token["access_token"]] = (request.scopes, time.monotonic() + token["expires_in"])
+        if "refresh_token" in token:
+            self.refresh_tokens = {token["refresh_token"]}
+
+    def validate_bearer_token(self, token, scopes, request):
+        granted, expires = self.access_tokens.get(token, ([], 0))
+        return set(scopes) <= set(granted) and time.monotonic() < expires
+
+
+@pytest.fixture
+def provider(endpoint):
+    return Provider(endpoint)
+
+
+@pytest.fixture
+def start(serve, endpoint, provider):
+    def start(method="GET", **fields):
+        auth = {"type": "oauth2", "token_url": f"{endpoint.url}/token", "scope": "orders profile"}
+        auth |= {"client_id": CLIENT_ID, "client_secret": CLIENT_SECRET, **fields}
+        tool = {"name": "orders", "description": "Orders", "profile": "plain", "url": f"{endpoint.url}/orders"}
+        return serve([tool | {"method": method, "auth": auth}])
+
+    return start
+
+
+def orders(server):
+    return server.invoke(server.start_call(), "orders")
+
+
+@pytest.mark.parametrize("client_auth", ["basic", "body"])
+def test_client_credentials_give_one_token_for_many_calls(start, provider, endpoint, client_auth):
+    server = start(client_auth=client_auth)
+    assert [orders(server)["status"] for _ in range(3)] == ["ok"] * 3
+    assert provider.grants == ["client_credentials"]
+    assert ("Authorization" in endpoint.to("/token")[0].headers) == (client_auth == "basic")
+
+
+def test_a_refused_client_sends_nothing(start, endpoint):
+    result = orders(start(client_secret="not-the-client-secret"))
+    assert (result["status"], result["error"]["code"], endpoint.to("/orders")) == ("error", "auth_failed", [])
+
+
+def test_a_token_is_renewed_before_it_is_refused(start, provider, endpoint):
+    provider.lifetime = 1
+    server = start()
+    orders(server)
+    provider.lifetime = 3600
+    time.sleep(1.1)
+    endpoint.requests.clear()
+    assert orders(server)["status"] == "ok"
+    assert len(endpoint.to("/orders")) == 1
+
+
+@pytest.mark.parametrize("method", ["GET", "POST"])
+def test_a_revoked_token_is_replaced_after_its_401(start, provider, endpoint, method):
+    server = start(method)
+    orders(server)
+    provider.access_tokens.clear()
+    assert orders(server)["status"] == "ok"
+    assert (len(provider.grants), len(endpoint.to("/orders"))) == (2, 3)
+
+
+def test_a_401_that_stays_renews_only_once(start, provider, endpoint):
+    server = start()
+    orders(server)
+    endpoint.answers["/orders"] = (401, {})
+    result = orders(server)
+    assert (result["status"], result["http_status"]) == ("error", 401)
+    assert (len(provider.grants), len(endpoint.to("/orders"))) == (2, 3)
+
+
+def test_many_waiters_share_one_renewal(start, provider, endpoint):
+    server = start(refresh_token=FIRST_REFRESH_TOKEN)
+    orders(server)
+    provider.access_tokens.clear()
+    provider.open.clear()
+    with ThreadPoolExecutor(8) as pool:
+        results = pool.map(orders, [server] * 8)
+        wait_until(lambda: len(endpoint.to("/token")) > 1 and len(server.get("/v1/calls")["data"]) == 9)
+        time.sleep(0.2)
+        provider.open.set()
+        assert [result["status"] for result in results] == ["ok"] * 8
+    assert len(endpoint.to("/token")) == 2
+
+
+def test_a_rotated_refresh_token_survives_a_crash_and_is_never_shown(start, provider, tmp_path):
+    server = start(refresh_token=FIRST_REFRESH_TOKEN)
+    for _ in range(3):
+        assert orders(server)["status"] == "ok"
+        assert FIRST_REFRESH_TOKEN not in provider.refresh_tokens
+        shown = json.dumps([server.get("/v1/invocations"), server.get("/v1/tools")]).encode()
+        stored = b"".join(file.read_bytes() for file in tmp_path.rglob("midcall.db*"))
+        assert stored
+        for token in (*provider.refresh_tokens, *provider.access_tokens):
+            assert token.encode() not in shown + stored
+        provider.access_tokens.clear()
+        server.restart()
+    assert provider.grants == ["refresh_token"] * 3
