@@ -1,1 +1,32 @@
+//! The rules of midcall. Nothing here does I/O or reads a clock: time and the environment are arguments.
 
+pub mod address;
+pub mod advice;
+pub mod arguments;
+pub mod breaker;
+pub mod call;
+pub mod catalog;
+pub mod credential;
+pub mod document;
+pub mod fault;
+pub mod id;
+pub mod json;
+pub mod load;
+pub mod log;
+pub mod mask;
+pub mod notice;
+pub mod outcome;
+pub mod path;
+pub mod profile;
+pub mod rate;
+pub mod redirect;
+pub mod repeat;
+pub mod request;
+pub mod response;
+pub mod retry;
+pub mod signature;
+pub mod spec;
+pub mod stats;
+pub mod template;
+pub mod tool;
+pub mod write_only;

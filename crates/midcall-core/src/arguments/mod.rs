@@ -1,0 +1,223 @@
+//! From what a model gave to arguments that fit the tool's schema.
+
+mod convert;
+mod explain;
+mod graph;
+mod mend;
+mod unwrap;
+
+use jsonschema::{PatternOptions, Validator};
+use serde_json::{Map, Value, json};
+
+use self::convert::Types;
+use self::graph::Graph;
+use crate::call::Call;
+use crate::fault::{Faults, Place};
+use crate::json;
+use crate::outcome::{Code, Failure};
+use crate::template::{self, Arguments, Scope, Structure, Template, Values};
+
+/// Arithmetic on longer numbers takes time that grows faster than their text.
+const MAX_CHECKED_DIGITS: usize = 1000;
+
+pub struct Parameters {
+    /// The schema without its hidden properties.
+    visible: Value,
+    constants: Vec<Constant>,
+    check: Check,
+}
+
+struct Constant {
+    name: String,
+    value: Structure,
+    types: Types,
+}
+
+enum Check {
+    Ignore,
+    Anything,
+    Schema(Box<Validator>, Graph),
+}
+
+fn validator(schema: &Value) -> Result<Validator, jsonschema::ValidationError<'static>> {
+    // Patterns come from tenants, so they run on the linear-time engine, in bounded memory.
+    let patterns = PatternOptions::regex().size_limit(1 << 20).dfa_size_limit(1 << 18);
+    jsonschema::options().offline().should_validate_formats(false).with_pattern_options(patterns).build(schema)
+}
+
+impl Parameters {
+    /// `described` are the optional string arguments that `query_params` adds.
+    pub fn compile(
+        mut schema: Map<String, Value>,
+        described: &[(String, String)],
+        place: &Place,
+        faults: &mut Faults,
+    ) -> Self {
+        if schema.get("type").is_some_and(|kind| kind != "object") {
+            faults.add(place.at("type"), "the arguments must be of type `object`");
+        }
+        let only = |schema: &Map<_, _>, keys: &[&str]| schema.keys().all(|key: &String| keys.contains(&key.as_str()));
+        let notes = ["type", "title", "description", "$schema"];
+        let bare = only(&schema, &[&notes[..], &["properties", "required", "additionalProperties"]].concat())
+            && ["properties", "required"].iter().all(|key| schema.get(*key).is_none_or(crate::path::is_empty))
+            && schema.get("additionalProperties").is_none_or(Value::is_boolean);
+        let extra = schema.get("additionalProperties").and_then(Value::as_bool);
+        let open = extra.unwrap_or(!schema.is_empty() && !schema.contains_key("properties"));
+        schema.shift_insert(0, "type".into(), "object".into());
+        if bare && open && !described.is_empty() {
+            schema.insert("additionalProperties".into(), true.into());
+        }
+        if !described.is_empty() || (bare && !open) {
+            let properties = schema.entry("properties").or_insert(json!({})).as_object_mut();
+            if let Some(properties) = properties {
+                for (name, description) in described {
+                    properties.entry(name).or_insert(json!({"type": "string", "description": description}));
+                }
+            }
+        }
+        let constants = take_constants(&mut schema, place, faults);
+        let visible = Value::Object(schema);
+        let check = match (bare && described.is_empty(), open) {
+            (true, true) => Check::Anything,
+            (true, false) => Check::Ignore,
+            (false, _) => compile_check(&visible, !constants.is_empty(), place, faults).unwrap_or(Check::Anything),
+        };
+        Self { visible, constants, check }
+    }
+
+    /// The schema as the model sees it, with variables filled into its descriptions.
+    pub fn for_model(&self, call: &Call) -> Value {
+        fn fill(value: &mut Value, call: &Call) {
+            match value {
+                Value::Array(items) => items.iter_mut().for_each(|item| fill(item, call)),
+                Value::Object(fields) => fields.iter_mut().for_each(|(key, field)| match field {
+                    Value::String(text) if key == "description" => *text = template::render(text, call),
+                    other => fill(other, call),
+                }),
+                _ => {}
+            }
+        }
+        let mut schema = self.visible.clone();
+        fill(&mut schema, call);
+        schema
+    }
+
+    /// Whether an invocation can have an argument of this name.
+    pub fn admits(&self, name: &str) -> bool {
+        self.constants.iter().any(|constant| constant.name == name)
+            || match &self.check {
+                Check::Ignore => false,
+                Check::Anything => true,
+                Check::Schema(_, graph) => graph.admits(name),
+            }
+    }
+
+    pub fn templates(&self) -> impl Iterator<Item = &Template> {
+        self.constants.iter().flat_map(|constant| constant.value.templates())
+    }
+
+    pub fn constant_variables(&self, name: &str) -> Option<Vec<String>> {
+        let constant = self.constants.iter().find(|constant| constant.name == name)?;
+        Some(constant.value.templates().into_iter().flat_map(Template::variables).map(Into::into).collect())
+    }
+
+    /// The model's own arguments, mended and checked, with keys sorted at every depth.
+    pub fn accept(&self, given: Value) -> Result<Arguments, Failure> {
+        if matches!(self.check, Check::Ignore) {
+            return Ok(Arguments::new());
+        }
+        let invalid = |message: String| Failure::new(Code::InvalidArguments, message);
+        let mut arguments = unwrap::object(given).map_err(|error| invalid(error.to_string()))?;
+        for constant in &self.constants {
+            arguments.swap_remove(&constant.name);
+        }
+        let mut arguments = Value::Object(arguments);
+        if let Check::Schema(validator, graph) = &self.check {
+            check(validator, graph, &mut arguments).map_err(invalid)?;
+        }
+        arguments.sort_all_objects();
+        Ok(if let Value::Object(arguments) = arguments { arguments } else { Arguments::new() })
+    }
+
+    /// Lays the hidden properties over the arguments, keeping the keys sorted.
+    pub fn complete(&self, arguments: &mut Arguments, call: &Call) -> Result<(), Failure> {
+        for Constant { name, value: structure, types } in &self.constants {
+            let mut value = structure.fill(Values { call, arguments })?.unwrap_or_default();
+            if !convert::fit(&mut value, *types) {
+                let variable = structure.templates().into_iter().flat_map(Template::variables).next().unwrap_or(name);
+                return Err(Failure::new(
+                    Code::MissingVariable,
+                    format!("The call's `{variable}` is not of the type that the tool needs."),
+                ));
+            }
+            value.sort_all_objects();
+            arguments.insert(name.clone(), value);
+        }
+        if !self.constants.is_empty() {
+            arguments.sort_keys();
+        }
+        Ok(())
+    }
+}
+
+fn check(validator: &Validator, graph: &Graph, arguments: &mut Value) -> Result<(), String> {
+    let affordable = |arguments: &Value| match graph.affordable(arguments) {
+        _ if json::has_number_over(arguments, MAX_CHECKED_DIGITS) => {
+            Err(format!("A number has over {MAX_CHECKED_DIGITS} digits."))
+        }
+        false => Err("The arguments are too intricate to check against this tool's schema.".to_owned()),
+        true => Ok(()),
+    };
+    affordable(arguments)?;
+    let valid = validator.is_valid(arguments);
+    let mut problems = mend::mend(graph, arguments, !valid);
+    if !valid {
+        affordable(arguments)?;
+        problems.extend(
+            validator.iter_errors(arguments).take(explain::MOST).filter_map(|error| explain::describe(&error, graph)),
+        );
+        if problems.is_empty() && !validator.is_valid(arguments) {
+            problems.push("the arguments do not fit the schema".into());
+        }
+    }
+    if problems.is_empty() { Ok(()) } else { Err(explain::message(&problems)) }
+}
+
+fn compile_check(schema: &Value, closed: bool, place: &Place, faults: &mut Faults) -> Option<Check> {
+    if json::has_number_over(schema, MAX_CHECKED_DIGITS) {
+        faults.add(place.clone(), format!("a number in the schema has over {MAX_CHECKED_DIGITS} digits"));
+        return None;
+    }
+    let graph = faults.note(place.clone(), Graph::new(schema, closed))?;
+    let validator = validator(schema).map_err(|error| {
+        let message = match error.kind() {
+            jsonschema::error::ValidationErrorKind::Format { format } if format == "regex" => {
+                "the pattern is not valid, is too large, or uses look-around or back-references".to_owned()
+            }
+            _ => format!("not valid JSON Schema: {error}"),
+        };
+        faults.add(place.below(error.instance_path().as_str()), message);
+    });
+    Some(Check::Schema(Box::new(validator.ok()?), graph))
+}
+
+fn take_constants(schema: &mut Map<String, Value>, place: &Place, faults: &mut Faults) -> Vec<Constant> {
+    let mut constants = Vec::new();
+    if let Some(Value::Object(properties)) = schema.get_mut("properties") {
+        properties.retain(|name, property| {
+            let Some(value) = property.get("const") else { return true };
+            let (place, types) = (place.at("properties").at(name).at("const"), Types::named(&property["type"]));
+            if value.is_number() && !types.admits(value) {
+                faults
+                    .add(place.clone(), "this is a number, which the property's type does not allow; put it in quotes");
+            }
+            let value = faults.note(place, Structure::parse(value, Scope::default()));
+            constants.extend(value.map(|value| Constant { name: name.clone(), value, types }));
+            false
+        });
+    }
+    if let Some(Value::Array(required)) = schema.get_mut("required") {
+        required.retain(|name| constants.iter().all(|constant| *name != constant.name));
+    }
+    constants
+}

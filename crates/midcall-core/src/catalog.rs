@@ -1,0 +1,134 @@
+//! Everything that a tenant has defined, as one immutable snapshot.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, OnceLock};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use crate::call::{Call, Vars};
+use crate::mask::Masker;
+use crate::notice::Webhook;
+use crate::request::url::UrlTemplate;
+use crate::signature::Keys;
+use crate::template::Template;
+use crate::tool::Tool;
+
+pub const MAX_TOOLS: usize = 1000;
+pub const MAX_WEBHOOKS: usize = 20;
+pub const MAX_AGENTS: usize = 1000;
+
+/// A set of tools, and the variables that its calls start with.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Agent {
+    pub tools: Vec<String>,
+    #[serde(default)]
+    pub vars: Vars,
+}
+
+#[derive(Clone, Default)]
+pub struct Settings {
+    pub tenant_id: Option<String>,
+    pub webhook_url: Option<Template>,
+    pub webhook_keys: Keys,
+    pub secrets: BTreeMap<String, String>,
+    pub defaults: Map<String, Value>,
+    pub retention_days: Option<u32>,
+    pub log_content: Option<bool>,
+    pub secret_overlap_hours: Option<u32>,
+    /// As they were written, with their secrets.
+    pub definition: Map<String, Value>,
+}
+
+impl Settings {
+    pub fn retention_days(&self) -> u32 {
+        self.retention_days.unwrap_or(30)
+    }
+
+    pub fn log_content(&self) -> bool {
+        self.log_content.unwrap_or(true)
+    }
+
+    pub fn secret_overlap_hours(&self) -> u32 {
+        self.secret_overlap_hours.unwrap_or(72)
+    }
+
+    pub fn webhook_address(&self) -> Option<UrlTemplate> {
+        UrlTemplate::new(self.webhook_url.as_ref()?).ok()
+    }
+}
+
+#[derive(Clone, Default)]
+pub struct Catalog {
+    pub settings: Settings,
+    pub webhooks: Vec<Arc<Webhook>>,
+    pub agents: BTreeMap<String, Agent>,
+    tools: Vec<Arc<Tool>>,
+    by_name: BTreeMap<String, usize>,
+    undoers: BTreeSet<String>,
+    masker: OnceLock<Masker>,
+}
+
+impl Catalog {
+    pub fn new(settings: Settings) -> Self {
+        Self { settings, ..Self::default() }
+    }
+
+    /// False, and no change, if the name is taken.
+    pub fn add(&mut self, tool: Arc<Tool>) -> bool {
+        if self.by_name.contains_key(&tool.name) {
+            return false;
+        }
+        self.by_name.insert(tool.name.clone(), self.tools.len());
+        self.undoers.extend(tool.rules.undone_by.iter().cloned());
+        self.masker = OnceLock::new();
+        self.tools.push(tool);
+        true
+    }
+
+    /// In the order of their definition.
+    pub fn tools(&self) -> &[Arc<Tool>] {
+        &self.tools
+    }
+
+    pub fn tool(&self, name: &str) -> Option<&Arc<Tool>> {
+        self.tools.get(*self.by_name.get(name)?)
+    }
+
+    /// A call whose agent has been deleted has no tools.
+    pub fn offers(&self, call: &Call, tool: &str) -> bool {
+        let has = |agent: &Agent| agent.tools.iter().any(|name| name == tool);
+        call.record.agent.as_ref().is_none_or(|agent| self.agents.get(agent).is_some_and(has))
+    }
+
+    pub fn tools_of<'a>(&'a self, call: &'a Call) -> impl Iterator<Item = &'a Arc<Tool>> {
+        self.tools.iter().filter(|tool| self.offers(call, &tool.name))
+    }
+
+    pub fn webhook(&self, id: &str) -> Option<&Arc<Webhook>> {
+        self.webhooks.iter().find(|webhook| webhook.id == id)
+    }
+
+    /// Whether some tool names this one in `undone_by`.
+    pub fn undoes(&self, tool: &str) -> bool {
+        self.undoers.contains(tool)
+    }
+
+    /// Finds any of the tenant's secrets, since one server often stands behind several tools.
+    pub fn masker(&self) -> &Masker {
+        self.masker.get_or_init(|| {
+            let endpoints = self.tools.iter().filter_map(|tool| tool.endpoint.as_deref());
+            let of_tools = endpoints
+                .flat_map(|endpoint| endpoint.keys.secrets().chain(endpoint.credentials.iter().map(String::as_str)));
+            let of_webhooks = self
+                .webhooks
+                .iter()
+                .flat_map(|hook| hook.keys.secrets().chain(hook.url.secrets.iter().map(String::as_str)));
+            let of_tenant =
+                self.settings.webhook_keys.secrets().chain(self.settings.secrets.values().map(String::as_str));
+            Masker::for_secrets(of_tools.chain(of_webhooks).chain(of_tenant))
+        })
+    }
+}

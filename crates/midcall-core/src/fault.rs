@@ -1,0 +1,90 @@
+//! What is wrong with a definition, and where.
+
+use std::fmt;
+
+/// The keys and indexes that lead to a value.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Place(pub Vec<String>);
+
+impl Place {
+    pub fn at(&self, step: impl ToString) -> Self {
+        Self(self.0.iter().cloned().chain([step.to_string()]).collect())
+    }
+
+    /// From a JSON Pointer, below this place.
+    pub fn below(&self, pointer: &str) -> Self {
+        let steps = pointer.split('/').skip(1).map(|step| step.replace("~1", "/").replace("~0", "~"));
+        Self(self.0.iter().cloned().chain(steps).collect())
+    }
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for (position, step) in self.0.iter().enumerate() {
+            match step.parse::<usize>() {
+                Ok(index) => write!(f, "[{index}]")?,
+                Err(_) if position == 0 => f.write_str(step)?,
+                Err(_) => write!(f, ".{step}")?,
+            }
+        }
+        Ok(())
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Fault {
+    pub line: Option<usize>,
+    pub place: Place,
+    pub message: String,
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if !self.place.0.is_empty() {
+            write!(f, "{}: ", self.place)?;
+        }
+        f.write_str(&self.message)
+    }
+}
+
+/// Every fault found, so that one reading reports them all.
+#[derive(Clone, Debug, Default)]
+pub struct Faults(pub Vec<Fault>);
+
+impl Faults {
+    pub fn one(line: Option<usize>, message: impl Into<String>) -> Self {
+        Self(vec![Fault { line, place: Place::default(), message: message.into() }])
+    }
+
+    pub fn add(&mut self, place: Place, message: impl Into<String>) {
+        self.0.push(Fault { line: None, place, message: message.into() });
+    }
+
+    /// The value, or nothing once its error is noted.
+    pub fn note<T>(&mut self, place: Place, result: Result<T, impl ToString>) -> Option<T> {
+        result.map_err(|error| self.add(place, error.to_string())).ok()
+    }
+
+    pub fn or<T>(self, value: T) -> Result<T, Self> {
+        if self.0.is_empty() { Ok(value) } else { Err(self) }
+    }
+}
+
+impl fmt::Display for Faults {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let line = |fault: &Fault| fault.line.map_or_else(|| fault.to_string(), |line| format!("line {line}: {fault}"));
+        f.write_str(&self.0.iter().map(line).collect::<Vec<_>>().join("\n"))
+    }
+}
+
+impl std::error::Error for Faults {}
+
+/// "; did you mean …?" for the known name nearest to `name`.
+pub fn suggestion<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+    let name = crate::json::prefix(name, 64).to_lowercase();
+    let nearest = known.into_iter().take(2000).min_by_key(|known| {
+        strsim::damerau_levenshtein(&name, &crate::json::prefix(known, 64).to_lowercase())
+            + 3 * usize::from(!known.starts_with(&name))
+    });
+    nearest.map_or_else(String::new, |known| format!("; did you mean `{known}`?"))
+}

@@ -1,0 +1,196 @@
+//! Compiles definitions, from a file or the API, and reports every fault in them.
+
+mod auth;
+mod endpoint;
+mod fields;
+mod settings;
+mod tool;
+mod webhook;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+use sha2::{Digest, Sha256};
+
+pub use self::tool::flatten;
+use crate::catalog::{Catalog, MAX_TOOLS, MAX_WEBHOOKS, Settings};
+use crate::document::Document;
+use crate::fault::{Faults, Place, suggestion};
+use crate::id::Time;
+use crate::notice::Webhook;
+use crate::signature::{Key, Keys};
+use crate::spec::{self, Retry};
+use crate::template::{Environment, Hidden, Scope, Template};
+use crate::tool::Tool;
+
+/// Defaults from the command line, for a file that cannot be edited.
+#[derive(Clone, Debug, Default)]
+pub struct Fallbacks {
+    pub webhook_url: Option<String>,
+    pub webhook_secret: Option<String>,
+    pub retry: Option<Retry>,
+}
+
+/// A signing secret that was replaced through the API, and still signs for a while.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Retired {
+    pub secret: String,
+    pub until: Time,
+}
+
+/// Reads one document, and gathers its faults.
+struct Loader<'a> {
+    document: &'a Document,
+    /// None for what comes through the API.
+    environment: Option<Environment<'a>>,
+    retired: &'a [Retired],
+    secrets: BTreeMap<String, String>,
+    faults: Faults,
+}
+
+impl<'a> Loader<'a> {
+    fn new(document: &'a Document, environment: Option<Environment<'a>>, retired: &'a [Retired]) -> Self {
+        Self { document, environment, retired, secrets: BTreeMap::new(), faults: Faults::default() }
+    }
+
+    /// A template that may read the environment and `secrets`.
+    fn template(&mut self, text: &str, place: &Place, arguments: bool) -> Option<Template> {
+        let hidden = Some(Hidden { environment: self.environment, secrets: &self.secrets });
+        let (template, errors) = Template::scan(text, Scope { arguments, hidden });
+        errors.iter().for_each(|error| self.faults.add(place.clone(), error.to_string()));
+        errors.is_empty().then_some(template)
+    }
+
+    /// Text that is the same for every call.
+    fn fixed(&mut self, text: &str, place: &Place) -> Option<String> {
+        let fixed = self.template(text, place, false)?.fixed().ok_or("this cannot hold a call's `{{variable}}`");
+        self.faults.note(place.clone(), fixed)
+    }
+
+    fn keys(
+        &mut self,
+        secret: Option<spec::Secret>,
+        place: &Place,
+        key: fn(&str) -> Result<Key, &'static str>,
+    ) -> Keys {
+        let mut keys = Vec::new();
+        for written in
+            secret.map(spec::Secret::into_list).unwrap_or_default().iter().filter(|written| !written.is_empty())
+        {
+            let Some(secret) = self.fixed(written, place) else { continue };
+            let key = if secret.is_empty() { Err("the secret is empty") } else { key(&secret) };
+            keys.extend(self.faults.note(place.clone(), key));
+        }
+        let retired = self.retired.iter().filter(|_| !keys.is_empty()).filter_map(|retired| {
+            let mut key = key(&retired.secret).ok()?;
+            key.until = Some(retired.until);
+            Some(key)
+        });
+        let retired: Vec<_> = retired.collect();
+        Keys([keys, retired].concat())
+    }
+
+    fn finish<T>(self, value: Option<T>) -> Result<T, Faults> {
+        let faults = self.document.with_lines(self.faults);
+        faults.or(value)?.ok_or_else(|| Faults::one(None, "the definition is incomplete"))
+    }
+}
+
+fn plain_key(secret: &str) -> Result<Key, &'static str> {
+    Ok(Key::new(secret))
+}
+
+/// Compiles a tools file: an object with `tools`, a bare list of tools, or one tool.
+pub fn file(document: &Document, environment: Environment, fallbacks: &Fallbacks) -> Result<Catalog, Faults> {
+    let mut loader = Loader::new(document, Some(environment), &[]);
+    let (root, mut top) = (Place::default(), Map::new());
+    for (place, _) in document.repeated_keys() {
+        loader.faults.add(place.clone(), "this key is written twice");
+    }
+    let listed = |tools: &[Value], place: Place| {
+        tools.iter().cloned().enumerate().map(|(index, tool)| (tool, place.at(index))).collect()
+    };
+    let tools: Vec<(Value, Place)> = match &document.value {
+        Value::Array(tools) => listed(tools, root.clone()),
+        Value::Object(fields)
+            if !fields.contains_key("tools")
+                && ["name", "function", "url"].iter().any(|key| fields.contains_key(*key)) =>
+        {
+            vec![(document.value.clone(), root.clone())]
+        }
+        Value::Object(fields) => {
+            top = fields.clone();
+            loader.take_list(&mut top, "tools").map_or_else(Vec::new, |tools| listed(&tools, root.at("tools")))
+        }
+        _ => return Err(Faults::one(Some(1), "a tools file is an object with `tools`, a list of tools, or one tool")),
+    };
+    let webhooks = loader.take_list(&mut top, "webhooks").unwrap_or_default();
+    if tools.len() > MAX_TOOLS || webhooks.len() > MAX_WEBHOOKS {
+        return Err(Faults::one(None, format!("a tenant has at most {MAX_TOOLS} tools and {MAX_WEBHOOKS} webhooks")));
+    }
+    let mut catalog = Catalog::new(loader.settings(top, &Settings::default()));
+    loader.apply_fallbacks(&mut catalog.settings, fallbacks);
+    let mut places = Vec::new();
+    for (definition, place) in &tools {
+        let Some(tool) = loader.tool(definition.clone(), place, &catalog.settings).map(Arc::new) else { continue };
+        if !catalog.add(tool.clone()) {
+            loader.faults.add(place.at("name"), format!("another tool is named `{}`", tool.name));
+        }
+        places.push((tool, place));
+    }
+    // A tool that is faulty still has a name to be known by.
+    let names: Vec<_> =
+        tools.iter().filter_map(|(tool, _)| tool["name"].as_str().or(tool["function"]["name"].as_str())).collect();
+    for (tool, place) in places {
+        check_undoers(&tool, &names, place, &mut loader.faults);
+    }
+    for (index, definition) in webhooks.into_iter().enumerate() {
+        // Its id must outlive edits to the file, since queued notices name it.
+        let place = root.at("webhooks").at(index);
+        let address = format!("{}{}", definition["url"], definition["profile"]);
+        let twins = catalog
+            .webhooks
+            .iter()
+            .filter(|other| format!("{}{}", other.definition["url"], other.definition["profile"]) == address);
+        let id = format!("wh_{}", hex::encode(&Sha256::digest(format!("{address}{}", twins.count()))[..8]));
+        catalog.webhooks.extend(loader.webhook(id, definition, &place, &catalog.settings).map(Arc::new));
+    }
+    loader.finish(Some(catalog))
+}
+
+/// A misspelt `undone_by` would tell a caller that a cancelled booking still stands.
+pub fn check_undoers(tool: &Tool, names: &[&str], place: &Place, faults: &mut Faults) {
+    for unknown in tool.rules.undone_by.iter().filter(|name| !names.contains(&name.as_str())) {
+        faults.add(
+            place.at("undone_by"),
+            format!("there is no tool `{unknown}`{}", suggestion(unknown, names.iter().copied())),
+        );
+    }
+}
+
+/// Compiles settings from the API, beneath those of a `file`.
+pub fn settings(definition: Map<String, Value>, retired: &[Retired], file: &Settings) -> Result<Settings, Faults> {
+    from_api(retired, file, |loader| Some(loader.settings(definition, file)))
+}
+
+pub fn tool(definition: Value, retired: &[Retired], settings: &Settings) -> Result<Tool, Faults> {
+    from_api(retired, settings, |loader| loader.tool(definition, &Place::default(), settings))
+}
+
+pub fn webhook(id: String, definition: Value, retired: &[Retired], settings: &Settings) -> Result<Webhook, Faults> {
+    from_api(retired, settings, |loader| loader.webhook(id, definition, &Place::default(), settings))
+}
+
+fn from_api<T>(
+    retired: &[Retired],
+    settings: &Settings,
+    load: impl FnOnce(&mut Loader) -> Option<T>,
+) -> Result<T, Faults> {
+    let document = Document::default();
+    let mut loader = Loader::new(&document, None, retired);
+    loader.secrets = settings.secrets.clone();
+    let loaded = load(&mut loader);
+    loader.finish(loaded)
+}

@@ -1,0 +1,60 @@
+//! An event endpoint.
+
+use serde_json::Value;
+
+use super::{Loader, plain_key};
+use crate::call::Call;
+use crate::catalog::Settings;
+use crate::fault::Place;
+use crate::notice::{self, Webhook};
+use crate::request::View;
+use crate::request::url::UrlTemplate;
+use crate::spec::{self, EventProfile};
+use crate::template::{Arguments, Values};
+
+impl Loader<'_> {
+    pub(super) fn webhook(
+        &mut self,
+        id: String,
+        mut definition: Value,
+        place: &Place,
+        settings: &Settings,
+    ) -> Option<Webhook> {
+        self.conform(&mut definition, "Webhook", place).then_some(())?;
+        let spec: spec::Webhook = self.read(definition.clone(), place)?;
+        let profile = spec.profile.unwrap_or(EventProfile::Standard);
+        let standard_key =
+            |secret: &str| notice::standard_key(secret).map_err(|_| "what follows `whsec_` must be base64");
+        let keys = self.keys(
+            spec.secret,
+            &place.at("secret"),
+            if profile == EventProfile::Standard { standard_key } else { plain_key },
+        );
+        let (url, target) = self.fixed_url(&spec.url, &place.at("url"))?;
+        let same_place = |tools: UrlTemplate| {
+            tools.origin == url.origin && fixed_target(&tools).is_some_and(|other| path(&other) == path(&target))
+        };
+        if profile == EventProfile::Thunderphone && settings.webhook_address().is_some_and(same_place) {
+            let problem = "a `thunderphone` notice at `webhook_url` would look like a second request to run the tool; use another URL";
+            self.faults.add(place.at("url"), problem);
+        }
+        Some(Webhook { id, url, target, profile, keys, tools: spec.tools, statuses: spec.statuses, definition })
+    }
+
+    /// A URL that is the same for every call, with its path and query.
+    pub(super) fn fixed_url(&mut self, text: &str, place: &Place) -> Option<(UrlTemplate, String)> {
+        self.fixed(text, place)?;
+        let template = self.template(text.trim(), place, false)?;
+        let url = self.faults.note(place.clone(), UrlTemplate::new(&template))?;
+        let target = fixed_target(&url)?;
+        Some((url, target))
+    }
+}
+
+fn fixed_target(url: &UrlTemplate) -> Option<String> {
+    url.fill(Values { call: &Call::default(), arguments: &Arguments::new() }, View::Real, |_| Ok(())).ok()
+}
+
+fn path(target: &str) -> &str {
+    target.split('?').next().unwrap_or(target).trim_end_matches('/')
+}

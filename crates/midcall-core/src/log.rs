@@ -1,0 +1,221 @@
+//! What the log keeps of an invocation.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+use crate::call::Vars;
+use crate::id::{InvocationId, Time};
+use crate::outcome::{Code, Failure, Outcome, Status};
+use crate::request::ShownRequest;
+use crate::spec::Effect;
+
+/// An attempt's start and its five phases in microseconds, whether it reused a connection, its status and its cause
+/// of failure. A tuple, since nearly every row stores one.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Attempt(pub u32, pub [u32; 5], pub bool, pub Option<u16>, pub Option<String>);
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum SettledBy {
+    LateAnswer,
+    Person,
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+/// The part of an entry that is never searched. This is a stored format: fields may be added, with defaults.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Detail {
+    pub turn: u32,
+    pub effect: Option<Effect>,
+    /// Absent where they are the same as `arguments`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub given: Option<Box<RawValue>>,
+    pub arguments: Option<Box<RawValue>>,
+    pub request: Option<ShownRequest>,
+    /// Absent where it is the same as `output`, or where there was none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub response: Option<String>,
+    pub output: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<Failure>,
+    pub http_status: Option<u16>,
+    pub attempts: Vec<Attempt>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub truncated: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub vars: Vars,
+    pub micros: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub replay_of: Option<InvocationId>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub resend_of: Option<InvocationId>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub settled_by: Option<SettledBy>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hint: Option<String>,
+}
+
+/// An invocation as it is stored, with secrets and sensitive values masked.
+#[derive(Clone, Debug)]
+pub struct Record {
+    pub id: InvocationId,
+    pub tool_call_id: Option<String>,
+    pub name: String,
+    pub status: Status,
+    pub detail: Detail,
+}
+
+impl Record {
+    /// `outcome` must be fit to show. Without `content`, nothing that a caller or an endpoint said is kept.
+    pub fn conclude(&mut self, outcome: &Outcome, content: bool) {
+        self.status = outcome.status;
+        let detail = &mut self.detail;
+        (detail.http_status, detail.truncated) = (outcome.http_status, outcome.truncated);
+        detail.output = content.then(|| outcome.output.clone());
+        detail.error = if content { outcome.error.clone() } else { outcome.code().map(Failure::from) };
+    }
+
+    pub fn entry(self, call_id: String) -> Entry {
+        let Self { id, tool_call_id, name, status, detail } = self;
+        let answered = status == Status::Ok
+            && detail.http_status.is_some()
+            && detail.replay_of.is_none()
+            && detail.settled_by != Some(SettledBy::Person);
+        Entry {
+            id,
+            call_id,
+            tool_call_id,
+            name,
+            status,
+            hint: detail.hint.clone().or_else(|| hint(status, &detail).map(Into::into)),
+            response: detail.response.or_else(|| detail.output.clone().filter(|_| answered)),
+            output: detail.output,
+            error: detail.error,
+            http_status: detail.http_status,
+            attempts: detail.attempts.len(),
+            replayed: detail.replay_of.is_some(),
+            truncated: detail.truncated,
+            vars: detail.vars,
+            duration_ms: milliseconds(detail.micros),
+            created_at: id.time(),
+            turn: detail.turn,
+            effect: detail.effect,
+            given_arguments: detail.given.or_else(|| detail.arguments.clone()),
+            arguments: detail.arguments,
+            request: detail.request,
+            attempt_log: detail.attempts.into_iter().map(AttemptEntry::from).collect(),
+            replay_of: detail.replay_of,
+            resend_of: detail.resend_of,
+            settled_by: detail.settled_by,
+        }
+    }
+}
+
+pub fn milliseconds(micros: impl Into<u64>) -> f64 {
+    micros.into() as f64 / 1000.0
+}
+
+/// An entry of the log, as the API gives it.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Entry {
+    pub id: InvocationId,
+    pub call_id: String,
+    pub tool_call_id: Option<String>,
+    pub name: String,
+    pub status: Status,
+    pub output: Option<String>,
+    pub error: Option<Failure>,
+    pub http_status: Option<u16>,
+    pub attempts: usize,
+    pub replayed: bool,
+    pub truncated: bool,
+    pub vars: Vars,
+    pub duration_ms: f64,
+    pub created_at: Time,
+    pub turn: u32,
+    pub effect: Option<Effect>,
+    pub given_arguments: Option<Box<RawValue>>,
+    pub arguments: Option<Box<RawValue>>,
+    pub request: Option<ShownRequest>,
+    pub response: Option<String>,
+    pub attempt_log: Vec<AttemptEntry>,
+    pub replay_of: Option<InvocationId>,
+    pub resend_of: Option<InvocationId>,
+    pub settled_by: Option<SettledBy>,
+    /// What to do about a failure or a cut.
+    pub hint: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct AttemptEntry {
+    /// From the start of the invocation.
+    pub start_ms: f64,
+    pub dns_ms: f64,
+    pub connect_ms: f64,
+    pub tls_ms: f64,
+    pub wait_ms: f64,
+    pub body_ms: f64,
+    /// It went over a connection that was already open.
+    pub reused: bool,
+    pub http_status: Option<u16>,
+    pub error: Option<String>,
+}
+
+impl From<Attempt> for AttemptEntry {
+    fn from(Attempt(start, phases, reused, http_status, error): Attempt) -> Self {
+        let [dns_ms, connect_ms, tls_ms, wait_ms, body_ms] = phases.map(milliseconds);
+        Self { start_ms: milliseconds(start), dns_ms, connect_ms, tls_ms, wait_ms, body_ms, reused, http_status, error }
+    }
+}
+
+pub const HELD_BACK: &str = "A retry was held back, because it could have doubled a write. Declare `effect: read` or \
+    `idempotent` if that is true; `execution.retry: always` (or `--retry always`) restores Audact's rule. Meanwhile, ask \
+    the business's own system whether the action took effect, and settle it.";
+
+fn hint(status: Status, detail: &Detail) -> Option<&'static str> {
+    let Some(failure) = &detail.error else {
+        return detail
+            .truncated
+            .then_some("The output was cut. Keep only what the model needs with `response.select`.");
+    };
+    Some(match (failure.code, detail.http_status) {
+        _ if status == Status::Unknown => {
+            "Ask the business's own system whether the action took effect, then settle it."
+        }
+        (Code::UnknownTool, _) => "Check the name against the tools that this call's agent has.",
+        (Code::InvalidArguments, _) => {
+            "If the model keeps making this slip, describe the argument more exactly in `parameters`."
+        }
+        (Code::MissingVariable, _) => {
+            "Set the variable when the call starts, run the tool that stores it first, or write `{{name|fallback}}`."
+        }
+        (Code::NoEndpoint, _) => "Give the tool a `url`, or set `webhook_url`.",
+        (Code::BlockedAddress, _) => "Use a public address, or have the operator permit this one with `--allow`.",
+        (Code::ConnectFailed, _) => {
+            "Check the host, the port and the certificate, and that the server is running. The attempts give the cause."
+        }
+        (Code::ConnectionLost, _) => "Look in the endpoint's own log for a crash or a restart.",
+        (Code::Timeout, _) => "Make the endpoint faster, or raise `execution.timeout_ms` and add `speak_during`.",
+        (Code::HttpError, Some(401 | 403)) => {
+            "The endpoint refused the request's proof. Check that the tool's `secret` or credential is the endpoint's."
+        }
+        (Code::HttpError, Some(404 | 405)) => "Check the tool's `url` and `method` against the endpoint's routes.",
+        (Code::HttpError, Some(400 | 415 | 422)) => {
+            "Compare the request with what the endpoint expects. The `profile` or `args_only` may be wrong."
+        }
+        (Code::HttpError, _) => "Read the response, and the endpoint's own log.",
+        (Code::Redirected, _) => "Give the tool the final URL, or set `execution.follow_redirects`.",
+        (Code::Cancelled, _) => "The caller interrupted or the call ended. Nothing needs doing.",
+        (Code::Interrupted, _) => "midcall stopped while this ran. Use the tool again.",
+        (Code::AuthFailed, _) => "Check `token_url` and the client's credentials. The attempts give the cause.",
+        (Code::CircuitOpen, _) => {
+            "Earlier invocations of this server kept failing. Mend the cause that they show; service then resumes by itself."
+        }
+        (Code::RateLimited, _) => "Invoke less often, or have the operator raise this tenant's limits.",
+    })
+}

@@ -1,0 +1,192 @@
+//! How an invocation ended, and what the model is told.
+
+use std::fmt;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::call::Vars;
+use crate::id::InvocationId;
+use crate::json;
+use crate::response::cut;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Status {
+    Ok,
+    Error,
+    Unknown,
+    Pending,
+}
+
+impl Status {
+    pub const ALL: [Self; 4] = [Self::Ok, Self::Error, Self::Unknown, Self::Pending];
+
+    pub fn as_str(self) -> &'static str {
+        ["ok", "error", "unknown", "pending"][self as usize]
+    }
+
+    pub fn is_failure(self) -> bool {
+        matches!(self, Self::Error | Self::Unknown)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Code {
+    UnknownTool,
+    InvalidArguments,
+    MissingVariable,
+    NoEndpoint,
+    BlockedAddress,
+    ConnectFailed,
+    ConnectionLost,
+    Timeout,
+    HttpError,
+    Redirected,
+    Cancelled,
+    Interrupted,
+    AuthFailed,
+    CircuitOpen,
+    RateLimited,
+}
+
+impl fmt::Display for Code {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// Its message is for the model, so it never holds an address, a header or a secret.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Failure {
+    pub code: Code,
+    pub message: String,
+}
+
+impl Failure {
+    pub fn new(code: Code, message: impl Into<String>) -> Self {
+        Self { code, message: message.into() }
+    }
+}
+
+impl From<Code> for Failure {
+    fn from(code: Code) -> Self {
+        let message = match code {
+            Code::UnknownTool => "There is no such tool.",
+            Code::InvalidArguments => "The arguments do not fit the tool.",
+            Code::MissingVariable => "The tool needs a value that this call does not have yet.",
+            Code::NoEndpoint => "The tool has no endpoint to send to.",
+            Code::BlockedAddress => "The tool's address is not allowed.",
+            Code::ConnectFailed => "The endpoint could not be reached.",
+            Code::ConnectionLost => "The connection was lost before the endpoint answered.",
+            Code::Timeout => "The endpoint did not answer in time.",
+            Code::HttpError => "The endpoint reported a failure.",
+            Code::Redirected => "The endpoint answered with a redirect that was not followed.",
+            Code::Cancelled => "The invocation was cancelled.",
+            Code::Interrupted => "The gateway was interrupted before it could record the answer.",
+            Code::AuthFailed => "The tool could not sign in to its service. Nothing was sent.",
+            Code::CircuitOpen => "The endpoint keeps failing, so nothing was sent. Try again shortly.",
+            Code::RateLimited => "Too many invocations at once, so nothing was sent. Try again shortly.",
+        };
+        Self::new(code, message)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Outcome {
+    pub status: Status,
+    /// JSON text of at most [`cut::MAX_OUTPUT`] characters.
+    pub output: String,
+    pub error: Option<Failure>,
+    pub http_status: Option<u16>,
+    pub attempts: u8,
+    pub truncated: bool,
+}
+
+const IN_DOUBT: &str = "The action may or may not have taken effect. Do not say that it succeeded or that it failed; \
+    say that it could not be confirmed.";
+
+impl Outcome {
+    pub fn ok(output: String) -> Self {
+        Self { status: Status::Ok, output, error: None, http_status: None, attempts: 0, truncated: false }
+    }
+
+    pub fn ok_with(value: &Value) -> Self {
+        let (output, truncated) = cut::fit(value);
+        Self { truncated, ..Self::ok(output) }
+    }
+
+    pub fn pending() -> Self {
+        let output =
+            json!({"pending": true, "message": "This is still running. Its result will follow; do not guess it."});
+        Self { status: Status::Pending, ..Self::ok(json::text(&output)) }
+    }
+
+    pub fn accepted() -> Self {
+        Self::ok_with(&json!({"ok": true, "message": "The action was accepted, but its details are missing."}))
+    }
+
+    pub fn error(failure: impl Into<Failure>) -> Self {
+        Self::failed(failure.into(), false)
+    }
+
+    pub fn failed(mut failure: Failure, in_doubt: bool) -> Self {
+        if in_doubt {
+            failure.message = format!("{IN_DOUBT} {}", failure.message);
+        }
+        let Self { output, truncated, .. } = Self::ok_with(&json!({"error": failure}));
+        let status = if in_doubt { Status::Unknown } else { Status::Error };
+        Self { status, output, error: Some(failure), http_status: None, attempts: 0, truncated }
+    }
+
+    pub fn already_done(arguments: &Value, first: &Self, since: &[String]) -> Self {
+        let result: Value = serde_json::from_str(&first.output).unwrap_or_default();
+        let done =
+            Self::ok_with(&json!({"already_done": true, "arguments": arguments, "result": result, "since": since}));
+        Self { http_status: first.http_status, truncated: done.truncated || first.truncated, ..done }
+    }
+
+    /// What a person says became of this `unknown` outcome.
+    pub fn settled(&self, succeeded: bool, output: Option<&Value>) -> Self {
+        let settled = match (succeeded, output) {
+            (true, Some(Value::String(text))) => {
+                Self::ok_with(&json::parse(text).unwrap_or_else(|| json!({"data": text})))
+            }
+            (true, Some(output)) => Self::ok_with(output),
+            (true, None) => Self::ok_with(&json!({"ok": true})),
+            (false, _) => {
+                let code = self.code().unwrap_or(Code::HttpError);
+                let note = output.map(|output| format!(" {}", json::as_text(output))).unwrap_or_default();
+                Self::error(Failure::new(code, format!("The action did not take effect.{}", json::prefix(&note, 2000))))
+            }
+        };
+        Self { http_status: self.http_status, attempts: self.attempts, ..settled }
+    }
+
+    pub fn code(&self) -> Option<Code> {
+        self.error.as_ref().map(|failure| failure.code)
+    }
+}
+
+/// What the runtime gets for an invocation.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct ToolResult {
+    pub id: InvocationId,
+    pub call_id: String,
+    pub tool_call_id: Option<String>,
+    pub name: String,
+    pub status: Status,
+    /// The text for the model: JSON of at most 15,000 characters.
+    pub output: String,
+    pub error: Option<Failure>,
+    pub http_status: Option<u16>,
+    pub attempts: u8,
+    /// Nothing was sent: this is the result of an identical invocation.
+    pub replayed: bool,
+    pub truncated: bool,
+    /// The variables that this invocation set.
+    pub vars: Vars,
+    pub duration_ms: f64,
+}

@@ -1,0 +1,57 @@
+//! Wire formats. A new one is a file here and a line in [`PROFILES`].
+
+pub mod audact;
+pub mod plain;
+pub mod retell;
+pub mod thunderphone;
+pub mod vapi;
+
+use std::time::Duration;
+
+use http::{HeaderMap, HeaderName};
+use serde_json::Value;
+
+use crate::call::CallRecord;
+use crate::signature::{Keys, Message};
+use crate::spec::Retry;
+use crate::template::Arguments;
+
+pub static PROFILES: [&Profile; 5] =
+    [&audact::PROFILE, &thunderphone::PROFILE, &plain::PROFILE, &retell::PROFILE, &vapi::PROFILE];
+
+pub struct Profile {
+    pub name: &'static str,
+    pub timeout: Duration,
+    pub retry: Retry,
+    /// Whether `webhook_secret` signs a tool that has no secret of its own.
+    pub shares_secret: bool,
+    /// The headers that `sign` sets, which a tool may not.
+    pub headers: &'static [HeaderName],
+    /// Makes a canonical body around the arguments.
+    pub wrap: Option<fn(&Envelope) -> String>,
+    /// Whether the endpoint understands nothing but a POST of that body.
+    pub needs_wrapper: bool,
+    pub sign: fn(&mut HeaderMap, &Keys, Message, &CallRecord),
+    pub unwrap: Option<Unwrap>,
+}
+
+/// Takes the tool's own answer, or its own failure, out of a 2xx body. None leaves the body as it is.
+pub type Unwrap = fn(body: &Value, tool_call_id: &str) -> Option<Result<Value, Value>>;
+
+/// What a wrapper may hold.
+pub struct Envelope<'a> {
+    pub name: &'a str,
+    /// With their keys sorted.
+    pub arguments: &'a Arguments,
+    pub call: &'a CallRecord,
+    pub turn: u32,
+    pub tool_call_id: &'a str,
+}
+
+pub fn names() -> Vec<&'static str> {
+    PROFILES.iter().map(|profile| profile.name).collect()
+}
+
+pub fn named(name: &str) -> Option<&'static Profile> {
+    PROFILES.iter().copied().find(|profile| profile.name == name)
+}

@@ -1,0 +1,18 @@
+//! An ordinary API: no wrapper and no vendor headers.
+
+use std::time::Duration;
+
+use super::Profile;
+use crate::spec::Retry;
+
+pub const PROFILE: Profile = Profile {
+    name: "plain",
+    timeout: Duration::from_secs(20),
+    retry: Retry::Transient,
+    shares_secret: false,
+    headers: &[],
+    wrap: None,
+    needs_wrapper: false,
+    sign: |_, _, _, _| {},
+    unwrap: None,
+};

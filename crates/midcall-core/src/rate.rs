@@ -1,0 +1,40 @@
+//! A tenant's limits on one node.
+
+use std::time::{Duration, Instant};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// None lifts a limit, and lets that tenant take all of a node's time or memory.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Limits {
+    /// Invocations a second. Other API requests have a separate allowance of the same size.
+    #[schemars(range(min = 1))]
+    pub per_second: Option<u32>,
+    /// Invocations at once, each of which may hold two sockets and a response.
+    #[schemars(range(min = 1))]
+    pub in_flight: Option<u32>,
+}
+
+impl Limits {
+    pub const FOR_NEW_TENANTS: Self = Self { per_second: Some(500), in_flight: Some(500) };
+}
+
+/// Admits a steady rate, and a burst of one second's worth.
+#[derive(Debug, Default)]
+pub struct Allowance {
+    paid_until: Option<Instant>,
+}
+
+impl Allowance {
+    pub fn take(&mut self, per_second: u32, now: Instant) -> bool {
+        const SECOND: Duration = Duration::from_secs(1);
+        let paid_until = self.paid_until.map_or(now, |paid| paid.max(now)) + SECOND / per_second.max(1);
+        let admitted = paid_until <= now + SECOND;
+        if admitted {
+            self.paid_until = Some(paid_until);
+        }
+        admitted
+    }
+}

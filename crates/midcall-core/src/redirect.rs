@@ -1,0 +1,48 @@
+//! Which redirects are followed, and with what.
+
+use std::sync::Arc;
+
+use http::Method;
+use url::{Position, Url};
+
+use crate::address::Origin;
+
+pub const MAX_HOPS: u8 = 3;
+
+/// One request of an attempt.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Hop {
+    pub origin: Arc<Origin>,
+    pub method: Method,
+    pub target: String,
+    /// Whether it carries the tool's headers, credentials and signatures. Once lost, never regained.
+    pub trusted: bool,
+    /// An earlier hop may have done the work.
+    pub after_acting: bool,
+}
+
+impl Hop {
+    /// The request that an answer of `status` with this `location` leads to, if it is to be followed.
+    pub fn follow(&self, status: u16, location: &str, anywhere: bool, is_action: bool) -> Option<Self> {
+        let url = Url::parse(&format!("{}{}", self.origin, self.target)).ok()?.join(location).ok()?;
+        let origin = Origin::of(&url).ok()?;
+        let (same_origin, is_get) = (origin == *self.origin, self.method == Method::GET);
+        let acted = matches!(status, 302 | 303);
+        let followed = match status {
+            _ if self.origin.https && !origin.https => false,
+            301 | 302 | 303 | 307 | 308 if same_origin && is_get => true,
+            307 | 308 if same_origin => true,
+            302 | 303 => anywhere,
+            // The request itself is wanted elsewhere, and only a bare GET may go there.
+            301 | 307 | 308 => anywhere && is_get && (self.after_acting || !is_action),
+            _ => false,
+        };
+        followed.then(|| Self {
+            origin: Arc::new(origin),
+            method: if acted { Method::GET } else { self.method.clone() },
+            target: url[Position::BeforePath..Position::AfterQuery].to_owned(),
+            trusted: self.trusted && same_origin,
+            after_acting: self.after_acting || acted,
+        })
+    }
+}

@@ -1,0 +1,225 @@
+//! Building and signing a tool's request.
+
+pub mod layout;
+pub mod query;
+pub mod url;
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use http::header::{ACCEPT_ENCODING, CONTENT_TYPE, USER_AGENT};
+use http::{HeaderMap, HeaderName, HeaderValue, Method};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use self::layout::Layout;
+use self::url::UrlTemplate;
+use crate::call::{Call, CallRecord};
+use crate::credential::{self, OAuth, Tls};
+use crate::json;
+use crate::mask::{self, MASK};
+use crate::outcome::{Code, Failure};
+use crate::profile::{Envelope, Profile};
+use crate::signature::{self, Keys, Message};
+use crate::spec::{Encoding, Location};
+use crate::template::{Arguments, Template, Values};
+
+/// What servers commonly accept is a quarter of this, and HTTP libraries take no more.
+const MAX_TARGET_BYTES: usize = 65_000;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum View {
+    Real,
+    /// With secrets masked or left unexpanded.
+    Shown,
+}
+
+pub struct Endpoint {
+    pub url: UrlTemplate,
+    pub method: Method,
+    pub headers: Vec<Header>,
+    pub layout: Layout,
+    pub profile: &'static Profile,
+    pub wrapped: bool,
+    pub keys: Keys,
+    pub oauth: Option<Arc<OAuth>>,
+    pub tls: Option<Arc<Tls>>,
+    /// The secrets in its URL, headers and `auth`.
+    pub credentials: Vec<String>,
+}
+
+pub struct Header {
+    pub name: HeaderName,
+    pub template: Template,
+    fixed: Option<HeaderValue>,
+    shown: Template,
+}
+
+/// What a request is built from.
+#[derive(Clone, Copy)]
+pub struct Input<'a> {
+    pub name: &'a str,
+    pub call: &'a Call,
+    /// With the hidden properties laid over them.
+    pub arguments: &'a Arguments,
+    pub turn: u32,
+    pub tool_call_id: Option<&'a str>,
+    pub idempotency_key: &'a str,
+}
+
+/// What stays the same in every attempt.
+#[derive(Clone, Debug)]
+pub struct Request {
+    pub target: String,
+    pub headers: Vec<(HeaderName, HeaderValue)>,
+    pub body: Bytes,
+    pub idempotency_key: String,
+}
+
+/// A request for a person to read.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct ShownRequest {
+    pub method: String,
+    pub url: String,
+    #[serde(with = "crate::request::as_map")]
+    #[schemars(with = "std::collections::BTreeMap<String, String>")]
+    pub headers: Vec<(String, String)>,
+    pub body: String,
+}
+
+mod as_map {
+    use serde::{Deserialize, Deserializer, Serializer};
+
+    pub fn serialize<S: Serializer>(pairs: &[(String, String)], serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(pairs.iter().map(|(name, value)| (name, value)))
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<(String, String)>, D::Error> {
+        let pair = |(name, value): (String, super::Value)| (name, crate::json::as_text(&value).into_owned());
+        Ok(super::Map::deserialize(deserializer)?.into_iter().map(pair).collect())
+    }
+}
+
+impl Header {
+    pub fn new(name: HeaderName, template: Template, secret: bool) -> Self {
+        let fixed = template.fixed().map(|text| header_value(&text));
+        Self { name, fixed, shown: credential::shown(&template, secret), template }
+    }
+}
+
+pub fn header_value(text: &str) -> HeaderValue {
+    HeaderValue::from_str(text.replace(char::is_control, " ").trim()).unwrap_or(HeaderValue::from_static(""))
+}
+
+/// What every request of midcall's says of its client, unless `headers` says otherwise.
+pub fn introduce(headers: &mut HeaderMap) {
+    headers
+        .entry(USER_AGENT)
+        .or_insert(const { HeaderValue::from_static(concat!("midcall/", env!("CARGO_PKG_VERSION"))) });
+    headers.entry(ACCEPT_ENCODING).or_insert(const { HeaderValue::from_static("gzip") });
+}
+
+impl Endpoint {
+    pub fn build(&self, input: Input) -> Result<Request, Failure> {
+        let target = self.target(input, View::Real)?;
+        if target.len() > MAX_TARGET_BYTES {
+            return Err(Failure::new(Code::InvalidArguments, "The arguments are too long for this tool's address."));
+        }
+        let (headers, body) = (self.header_list(input, View::Real)?, self.body(input)?.into());
+        Ok(Request { target, headers, body, idempotency_key: input.idempotency_key.to_owned() })
+    }
+
+    /// `body` is the one that was built from this same input, if there is one.
+    pub fn show(&self, input: Input, body: Option<&[u8]>) -> Result<ShownRequest, Failure> {
+        let text = |(name, value): (HeaderName, HeaderValue)| {
+            (name.as_str().into(), String::from_utf8_lossy(value.as_bytes()).into())
+        };
+        let mut headers: Vec<_> = self.header_list(input, View::Shown)?.into_iter().map(text).collect();
+        headers.extend(self.oauth.iter().map(|_| ("authorization".into(), format!("Bearer {MASK}"))));
+        headers.push((signature::IDEMPOTENCY_KEY.as_str().into(), input.idempotency_key.into()));
+        Ok(ShownRequest {
+            method: self.method.as_str().into(),
+            url: self.target(input, View::Shown)?,
+            headers,
+            body: body.map_or_else(|| self.body(input), |body| Ok(String::from_utf8_lossy(body).into()))?,
+        })
+    }
+
+    /// The headers of one attempt, with signatures made now.
+    pub fn sign(&self, request: &Request, call: &CallRecord, message: Message) -> HeaderMap {
+        let mut headers = HeaderMap::with_capacity(request.headers.len() + 10);
+        let bodiless = message.body.len() < request.body.len();
+        for (name, value) in request.headers.iter().filter(|(name, _)| !(bodiless && name == CONTENT_TYPE)) {
+            headers.append(name, value.clone());
+        }
+        signature::set(&mut headers, signature::IDEMPOTENCY_KEY, Some(request.idempotency_key.clone()));
+        signature::set(&mut headers, signature::CALL_ID, Some(call.id.clone()));
+        signature::set(
+            &mut headers,
+            signature::SIGNATURE,
+            signature::midcall(&self.keys, message, &request.idempotency_key, &call.id),
+        );
+        (self.profile.sign)(&mut headers, &self.keys, message, call);
+        headers
+    }
+
+    fn target(&self, input: Input, view: View) -> Result<String, Failure> {
+        let values = input.values();
+        self.url.fill(values, view, |pairs| {
+            self.layout
+                .going_to(Location::Query, values)
+                .try_for_each(|(name, value, styling)| pairs.add(name, value, styling))
+        })
+    }
+
+    fn header_list(&self, input: Input, view: View) -> Result<Vec<(HeaderName, HeaderValue)>, Failure> {
+        let values = input.values();
+        let mut headers = Vec::with_capacity(self.headers.len() + 1);
+        for Header { name, template, fixed, shown } in &self.headers {
+            let value = match (view, fixed) {
+                (View::Real, Some(fixed)) => Some(fixed.clone()),
+                _ => if view == View::Real { template } else { shown }
+                    .value(values)?
+                    .map(|value| header_value(&json::as_text(&value))),
+            };
+            headers.extend(value.map(|value| (name.clone(), value)));
+        }
+        for (name, value, _) in self.layout.going_to(Location::Header, values).filter(|(_, value, _)| !value.is_null())
+        {
+            let pieces: Vec<_> = query::flat(value).iter().map(|piece| json::as_text(piece).into_owned()).collect();
+            let text = if view == View::Shown && mask::is_secret_name(name) { MASK.into() } else { pieces.join(",") };
+            headers.extend(HeaderName::try_from(name).map(|name| (name, header_value(&text))));
+        }
+        if self.layout.has_body() && headers.iter().all(|(name, _)| name != CONTENT_TYPE) {
+            let kind = match self.layout.encoding {
+                Encoding::Json => const { HeaderValue::from_static("application/json") },
+                Encoding::Form => const { HeaderValue::from_static("application/x-www-form-urlencoded") },
+            };
+            headers.push((CONTENT_TYPE, kind));
+        }
+        Ok(headers)
+    }
+
+    fn body(&self, input: Input) -> Result<String, Failure> {
+        let Input { name, call, arguments, turn, .. } = input;
+        match self.profile.wrap.filter(|_| self.wrapped) {
+            _ if !self.layout.has_body() => Ok(String::new()),
+            Some(wrap) => {
+                Ok(wrap(&Envelope { name, arguments, call: &call.record, turn, tool_call_id: input.wire_id() }))
+            }
+            None => self.layout.body(input.values()),
+        }
+    }
+}
+
+impl<'a> Input<'a> {
+    fn values(self) -> Values<'a> {
+        Values { call: self.call, arguments: self.arguments }
+    }
+
+    /// The tool-call id for formats that need one.
+    pub fn wire_id(self) -> &'a str {
+        self.tool_call_id.unwrap_or(self.idempotency_key)
+    }
+}

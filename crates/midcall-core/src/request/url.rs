@@ -1,0 +1,199 @@
+//! A URL whose origin is fixed and whose path and query are templates.
+
+use std::sync::Arc;
+
+use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_encode};
+
+use super::query::{self, Pairs};
+use super::{View, credential};
+use crate::address::{Origin, OriginError};
+use crate::mask;
+use crate::outcome::{Code, Failure};
+use crate::template::{Part, Template, Values};
+
+/// What may not stand in a request line, though people type it into URLs.
+const TYPED: &AsciiSet = &CONTROLS
+    .add(b' ')
+    .add(b'"')
+    .add(b'<')
+    .add(b'>')
+    .add(b'`')
+    .add(b'{')
+    .add(b'}')
+    .add(b'\\')
+    .add(b'^')
+    .add(b'|')
+    .add(b'#');
+
+#[derive(Debug)]
+pub struct UrlTemplate {
+    pub origin: Arc<Origin>,
+    real: Target,
+    /// Its path begins with the origin as it was written.
+    shown: Target,
+    keys: Vec<String>,
+    pub secrets: Vec<String>,
+}
+
+#[derive(Debug)]
+struct Target {
+    path: Template,
+    query: Vec<Pair>,
+}
+
+#[derive(Debug)]
+struct Pair {
+    /// Encoded.
+    key: String,
+    /// Its text is encoded; its other parts are encoded as they are filled.
+    value: Option<Template>,
+}
+
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum UrlError {
+    #[error(transparent)]
+    Origin(#[from] OriginError),
+    #[error("the scheme, host and port must be written out or come from `${{NAME}}`")]
+    VariableOrigin,
+    #[error("a query key must be written out")]
+    VariableKey,
+}
+
+pub fn decode(text: &str) -> String {
+    percent_decode_str(text).decode_utf8_lossy().into_owned()
+}
+
+impl UrlTemplate {
+    pub fn new(written: &Template) -> Result<Self, UrlError> {
+        let (origin, rest) = split_origin(written)?;
+        let mut real = Target::new(&rest)?;
+        for template in real.query.iter_mut().filter_map(|pair| pair.value.as_mut()).chain([&mut real.path]) {
+            for part in &mut template.0 {
+                if let Part::Text(text) = part {
+                    *text = utf8_percent_encode(text, TYPED).collect();
+                }
+            }
+        }
+        let mut secrets = Vec::new();
+        for Pair { key, value } in &real.query {
+            let found = value.iter().filter(|_| mask::is_secret_name(&decode(key))).flat_map(credential::secrets_in);
+            secrets.extend(found.flat_map(|secret| [decode(&secret), secret]));
+        }
+        let mut shown = Target::new(written)?;
+        shown.path = shown.path.unexpanded();
+        for Pair { key, value } in &mut shown.query {
+            *value = value.as_ref().map(|value| credential::shown(value, mask::is_secret_name(&decode(key))));
+        }
+        let keys = real.query.iter().map(|pair| decode(&pair.key)).collect();
+        Ok(Self { origin: Arc::new(origin), real, shown, keys, secrets })
+    }
+
+    /// Adds a parameter whose key and text are not encoded yet.
+    pub fn add(&mut self, key: &str, value: &Template, secret: bool) {
+        let mut encoded = value.clone();
+        for part in &mut encoded.0 {
+            if let Part::Text(text) = part {
+                *text = query::encode(text);
+            }
+        }
+        self.secrets.extend(credential::secrets_in(value).into_iter().filter(|_| secret));
+        self.shown.query.push(Pair { key: query::encode(key), value: Some(credential::shown(&encoded, secret)) });
+        self.real.query.push(Pair { key: query::encode(key), value: Some(encoded) });
+        self.keys.push(key.to_owned());
+    }
+
+    pub fn templates(&self) -> impl Iterator<Item = &Template> {
+        self.real.query.iter().filter_map(|pair| pair.value.as_ref()).chain([&self.real.path])
+    }
+
+    /// The path and query, or for [`View::Shown`] the whole URL. `more` adds the arguments' pairs.
+    pub fn fill(
+        &self,
+        values: Values,
+        view: View,
+        more: impl FnOnce(&mut Pairs) -> Result<(), Failure>,
+    ) -> Result<String, Failure> {
+        let target = if view == View::Real { &self.real } else { &self.shown };
+        let mut text = fill(&target.path, values, true)?;
+        if view == View::Real && !text.starts_with('/') {
+            text.insert(0, '/');
+        }
+        let mut pairs = Pairs::default();
+        for Pair { key, value } in &target.query {
+            match value.as_ref().map(|template| (template, template.0.as_slice())) {
+                Some((_, [Part::Argument(name)])) => {
+                    values.arguments.get(name).map(|value| pairs.add(&decode(key), value, None)).transpose()?;
+                }
+                Some((template, _)) => pairs.push(key, Some(&fill(template, values, false)?)),
+                None => pairs.push(key, None),
+            }
+        }
+        pairs.reserved = &self.keys;
+        more(&mut pairs)?;
+        if !pairs.text.is_empty() {
+            text.extend(["?", &pairs.text]);
+        }
+        Ok(text)
+    }
+}
+
+fn fill(template: &Template, values: Values, in_path: bool) -> Result<String, Failure> {
+    let mut text = String::new();
+    for part in &template.0 {
+        match part {
+            Part::Text(literal) => text.push_str(literal),
+            // A base path from the environment keeps its slashes.
+            Part::Environment { value, .. } if in_path => {
+                text.push_str(&utf8_percent_encode(value, TYPED).to_string().replace('?', "%3F"))
+            }
+            Part::Environment { value, .. } | Part::Secret { value, .. } => text.push_str(&query::encode(value)),
+            Part::Argument(name) | Part::Variable { name, .. } => {
+                let value = part.value(values)?.filter(|value| !value.is_null());
+                let encoded = value.map(|value| query::component(name, &value)).transpose()?;
+                let usable = encoded.filter(|encoded| !in_path || !matches!(encoded.as_str(), "" | "." | ".."));
+                let problem = || format!("`{name}` goes into the address, so it cannot be absent, empty, `.` or `..`.");
+                text.push_str(&usable.ok_or_else(|| Failure::new(Code::InvalidArguments, problem()))?);
+            }
+        }
+    }
+    Ok(text)
+}
+
+/// The origin, and the rest of the template. An environment value that begins within the origin is URL text.
+fn split_origin(written: &Template) -> Result<(Origin, Template), UrlError> {
+    let end_of_origin =
+        |text: &str| text.find("://").and_then(|at| text[at + 3..].find(['/', '?', '#', '\\']).map(|end| at + 3 + end));
+    let (mut head, mut parts) = (String::new(), written.0.iter());
+    while end_of_origin(&head).is_none() {
+        match parts.next() {
+            Some(Part::Text(text)) => head.push_str(text),
+            Some(Part::Environment { value, .. }) => {
+                let before_slash = matches!(parts.as_slice(), [Part::Text(next), ..] if next.starts_with('/'));
+                head.push_str(if before_slash { value.trim().trim_end_matches('/') } else { value.trim() });
+            }
+            Some(_) => return Err(UrlError::VariableOrigin),
+            None => break,
+        }
+    }
+    if !head.contains("://") {
+        return Err(OriginError::Scheme.into());
+    }
+    let (origin, start) = head.split_at(end_of_origin(&head).unwrap_or(head.len()));
+    let mut rest = Template::text(start);
+    rest.0.extend(parts.cloned());
+    Ok((Origin::of(&origin.parse().map_err(OriginError::from)?)?, rest))
+}
+
+impl Target {
+    fn new(template: &Template) -> Result<Self, UrlError> {
+        let (path, query) = template.split_once('#').0.split_once('?');
+        let pair = |pair: Template| {
+            let (key, value) = pair.split_once('=');
+            let written = |part: &Part| matches!(part, Part::Text(_));
+            let key = key.fixed().filter(|_| key.0.iter().all(written)).ok_or(UrlError::VariableKey)?;
+            Ok(Pair { key: utf8_percent_encode(&key, TYPED).collect(), value })
+        };
+        let pairs = query.into_iter().flat_map(|query| query.split('&', usize::MAX)).filter(|pair| !pair.0.is_empty());
+        Ok(Self { path, query: pairs.map(pair).collect::<Result<_, UrlError>>()? })
+    }
+}

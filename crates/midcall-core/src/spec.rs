@@ -1,0 +1,327 @@
+//! Tools files as they are written. The doc comments become the JSON Schema that editors show.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use crate::outcome::Status;
+
+macro_rules! fields {
+    ($($item:item)*) => {$(
+        #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+        #[serde(deny_unknown_fields)]
+        $item
+    )*};
+}
+
+macro_rules! choices {
+    ($($item:item)*) => {$(
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+        $item
+    )*};
+}
+
+fields! {
+    /// A tools file: the tenant's settings, its tools and its event endpoints.
+    pub struct File {
+        pub tools: Option<Vec<Tool>>,
+        /// Endpoints that get a notice after each invocation.
+        pub webhooks: Option<Vec<Webhook>>,
+        /// Receives the tools that have no URL.
+        pub webhook_url: Option<String>,
+        /// The tenant-wide signing secret.
+        pub webhook_secret: Option<Secret>,
+        /// The default tenant's UUID. Generated if absent.
+        pub tenant_id: Option<String>,
+        /// Values for `{{secrets.NAME}}` in URLs, headers and credentials.
+        pub secrets: Option<BTreeMap<String, String>>,
+        /// Any tool fields, merged key by key. The tool wins.
+        pub defaults: Option<Tool>,
+        /// How long the log and ended calls are kept. 30 by default.
+        #[schemars(range(min = 1, max = 3650))]
+        pub retention_days: Option<u32>,
+        /// False keeps arguments, requests and responses out of the log and out of events.
+        pub log_content: Option<bool>,
+        /// How long a signing secret replaced through the API keeps signing. 72 by default.
+        #[schemars(range(min = 0, max = 8760))]
+        pub secret_overlap_hours: Option<u32>,
+        /// For editors.
+        #[serde(rename = "$schema")]
+        pub schema: Option<String>,
+    }
+
+    /// A tool, in the flat shape or with `function` and `endpoint`.
+    pub struct Tool {
+        /// Letters, digits, `_` and `-`; at most 64.
+        pub name: Option<String>,
+        /// Tells the model when to use the tool.
+        pub description: Option<String>,
+        /// A JSON Schema for the arguments. A top-level property with `const` is hidden from the model and always sent.
+        pub parameters: Option<Map<String, Value>>,
+        /// Path and query may hold `{argument}` and `{{variable}}`. Absent: the tool goes to `webhook_url`.
+        pub url: Option<String>,
+        pub method: Option<Method>,
+        pub headers: Option<Headers>,
+        #[serde(rename = "type")]
+        pub kind: Option<Kind>,
+        pub function: Option<Function>,
+        pub endpoint: Option<Endpoint>,
+        pub query_params: Option<Vec<QueryParam>>,
+        /// The wire format.
+        #[schemars(extend("enum" = crate::profile::names()))]
+        pub profile: Option<String>,
+        /// Send the arguments with no wrapper.
+        pub args_only: Option<bool>,
+        /// The signing secret.
+        pub secret: Option<Secret>,
+        /// What a repeat would do: nothing (`read`), the same again (`idempotent`), more (`write`), or harm (`once`).
+        pub effect: Option<Effect>,
+        /// The arguments and `{{variables}}` that make two actions the same.
+        pub identity: Option<Vec<String>>,
+        /// The tools that reverse this one.
+        pub undone_by: Option<Vec<String>>,
+        /// Arguments and response paths that are never stored or shown in the clear.
+        pub sensitive: Option<Vec<String>>,
+        pub execution: Option<Execution>,
+        /// Values of the response to keep as the call's variables.
+        pub response_vars: Option<Vec<ResponseVar>>,
+        pub request: Option<Request>,
+        pub response: Option<Response>,
+        pub auth: Option<Auth>,
+        pub tls: Option<Tls>,
+        /// Ignored.
+        pub tool_id: Option<Value>,
+        /// Ignored.
+        pub tenant_id: Option<Value>,
+        /// Ignored.
+        pub created_at: Option<Value>,
+        /// Ignored.
+        pub updated_at: Option<Value>,
+    }
+
+    /// What the model sees, in the nested shape.
+    pub struct Function {
+        pub name: Option<String>,
+        pub description: Option<String>,
+        pub parameters: Option<Map<String, Value>>,
+        /// Ignored.
+        pub strict: Option<Value>,
+    }
+
+    /// Where the request goes, in the nested shape.
+    pub struct Endpoint {
+        pub url: Option<String>,
+        pub method: Option<Method>,
+        pub headers: Option<Headers>,
+    }
+
+    pub struct Header {
+        pub key: String,
+        pub value: String,
+    }
+
+    pub struct QueryParam {
+        pub key: String,
+        pub mode: Option<QueryMode>,
+        /// The value to send (`const`), or what the model should give (`description`).
+        pub value: String,
+    }
+
+    pub struct Execution {
+        /// One deadline for all attempts. 0 means the profile's default.
+        #[schemars(range(min = 0, max = 300_000))]
+        pub timeout_ms: Option<u64>,
+        pub retry: Option<Retry>,
+        pub speak_during: Option<SpeakDuring>,
+        /// Answer `pending` at once, and put the result on the call's event stream.
+        pub background: Option<bool>,
+        /// Run this read as the call begins.
+        pub trigger: Option<Trigger>,
+        /// Follow redirects to other origins, which get no body, credential or signature.
+        pub follow_redirects: Option<bool>,
+        /// Ignored.
+        pub model_override: Option<Value>,
+    }
+
+    /// Lines for the runtime to say while the tool runs.
+    pub struct SpeakDuring {
+        pub enabled: Option<bool>,
+        pub text: Option<String>,
+        pub later: Option<Vec<LaterLine>>,
+    }
+
+    pub struct LaterLine {
+        /// From the start of the invocation.
+        #[schemars(range(min = 1, max = 300_000))]
+        pub after_ms: u64,
+        pub text: String,
+    }
+
+    pub struct ResponseVar {
+        pub name: String,
+        /// `a.b.0.c` or JSONPath.
+        pub json_path: String,
+    }
+
+    /// Where the arguments go, for `profile: plain`.
+    pub struct Request {
+        pub arguments: Option<BTreeMap<String, Placement>>,
+        /// A structure whose strings may hold `{argument}` and `{{variable}}`.
+        pub body: Option<Value>,
+        pub encoding: Option<Encoding>,
+    }
+
+    pub struct Placement {
+        #[serde(rename = "in")]
+        pub location: Option<Location>,
+        /// The name that the API knows it by.
+        pub name: Option<String>,
+        pub style: Option<Style>,
+        pub explode: Option<bool>,
+    }
+
+    /// What the model gets of the response.
+    pub struct Response {
+        /// Paths to keep.
+        pub select: Option<Vec<String>>,
+        /// Paths to drop.
+        pub hide: Option<Vec<String>>,
+        /// Signs that a 2xx answer is a failure.
+        pub fail_when: Option<Vec<FailWhen>>,
+    }
+
+    pub struct FailWhen {
+        pub path: String,
+        /// Absent: any value but null, false or an empty one.
+        pub equals: Option<Value>,
+    }
+
+    pub struct Auth {
+        #[serde(rename = "type")]
+        pub kind: Option<AuthKind>,
+        pub token: Option<String>,
+        pub username: Option<String>,
+        pub password: Option<String>,
+        #[serde(rename = "in")]
+        pub location: Option<Location>,
+        pub name: Option<String>,
+        pub value: Option<String>,
+        pub token_url: Option<String>,
+        pub client_id: Option<String>,
+        pub client_secret: Option<String>,
+        pub scope: Option<String>,
+        pub audience: Option<String>,
+        pub refresh_token: Option<String>,
+        pub client_auth: Option<ClientAuth>,
+    }
+
+    /// PEM text.
+    pub struct Tls {
+        /// Replaces the trusted roots for this tool.
+        pub ca: Option<String>,
+        pub cert: Option<String>,
+        pub key: Option<String>,
+    }
+
+    /// An endpoint that gets a notice after each invocation.
+    pub struct Webhook {
+        pub url: String,
+        pub secret: Option<Secret>,
+        pub profile: Option<EventProfile>,
+        /// Only these tools.
+        pub tools: Option<Vec<String>>,
+        /// Only these outcomes.
+        pub statuses: Option<Vec<Status>>,
+    }
+}
+
+choices! {
+    #[serde(rename_all = "lowercase")]
+    pub enum Kind { Function }
+
+    #[serde(rename_all = "UPPERCASE")]
+    pub enum Method { Get, Post, Put, Patch, Delete }
+
+    #[serde(rename_all = "lowercase")]
+    pub enum Effect { Read, Idempotent, Write, Once }
+
+    #[serde(rename_all = "lowercase")]
+    pub enum Retry { Safe, Transient, Always, Never }
+
+    #[serde(rename_all = "lowercase")]
+    pub enum QueryMode { Const, Description }
+
+    #[serde(rename_all = "snake_case")]
+    pub enum Trigger { CallStart }
+
+    #[serde(rename_all = "lowercase")]
+    pub enum Encoding { Json, Form }
+
+    #[serde(rename_all = "lowercase")]
+    pub enum Location { Query, Header, Body }
+
+    #[serde(rename_all = "camelCase")]
+    pub enum Style { Form, SpaceDelimited, PipeDelimited, DeepObject }
+
+    #[serde(rename_all = "snake_case")]
+    pub enum AuthKind { Bearer, Basic, ApiKey, Oauth2 }
+
+    #[serde(rename_all = "lowercase")]
+    pub enum ClientAuth { Basic, Body }
+
+    #[serde(rename_all = "lowercase")]
+    pub enum EventProfile { Standard, Audact, Thunderphone }
+}
+
+/// One secret, or several during rotation, newest first.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(untagged)]
+pub enum Secret {
+    One(String),
+    Rotating(Vec<String>),
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(untagged)]
+pub enum Headers {
+    Map(BTreeMap<String, String>),
+    List(Vec<Header>),
+}
+
+impl Secret {
+    pub fn into_list(self) -> Vec<String> {
+        match self {
+            Self::One(secret) => vec![secret],
+            Self::Rotating(secrets) => secrets,
+        }
+    }
+}
+
+impl Headers {
+    pub fn into_pairs(self) -> Vec<(String, String)> {
+        match self {
+            Self::Map(map) => map.into_iter().collect(),
+            Self::List(list) => list.into_iter().map(|header| (header.key, header.value)).collect(),
+        }
+    }
+}
+
+impl Effect {
+    pub fn is_action(self) -> bool {
+        self != Self::Read
+    }
+}
+
+/// The JSON Schema of a tools file in any of its three forms, for editors.
+pub fn file_schema() -> Value {
+    let mut generator = schemars::generate::SchemaSettings::draft07().into_generator();
+    let (file, tool) = (generator.subschema_for::<File>(), generator.subschema_for::<Tool>());
+    serde_json::json!({
+        "$schema": "http://json-schema.org/draft-07/schema#",
+        "title": "midcall tools file",
+        "anyOf": [file, {"type": "array", "items": tool}, tool],
+        "definitions": generator.take_definitions(true),
+    })
+}

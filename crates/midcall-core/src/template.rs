@@ -1,0 +1,300 @@
+//! Text with `{{variables}}`, `{arguments}`, `{{secrets.NAME}}` and `${ENVIRONMENT}` in it.
+//!
+//! A template is split once, when it is loaded, so whatever fills it later can never be read as template.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+
+use serde_json::{Map, Value};
+
+use crate::call::Call;
+use crate::json;
+use crate::outcome::{Code, Failure};
+
+pub type Environment<'a> = &'a dyn Fn(&str) -> Option<String>;
+pub type Arguments = Map<String, Value>;
+
+/// What a template may hold where it stands, beside variables.
+#[derive(Clone, Copy, Default)]
+pub struct Scope<'a> {
+    pub arguments: bool,
+    pub hidden: Option<Hidden<'a>>,
+}
+
+/// The sources of values that are fixed at load and never shown.
+#[derive(Clone, Copy)]
+pub struct Hidden<'a> {
+    /// None for what comes through the API.
+    pub environment: Option<Environment<'a>>,
+    pub secrets: &'a BTreeMap<String, String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Part {
+    Text(String),
+    Environment { name: String, value: String },
+    Secret { name: String, value: String },
+    Variable { name: String, fallback: Option<String> },
+    Argument(String),
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Template(pub Vec<Part>);
+
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum TemplateError {
+    #[error("the environment variable {0} is not set")]
+    Unset(String),
+    #[error("`${{{0}}}` reads the environment, which only a tools file may do")]
+    NoEnvironment(String),
+    #[error("`secrets` has no `{0}`")]
+    UnknownSecret(String),
+    #[error("`{{{{secrets.{0}}}}}` works only in URLs, const query parameters, headers and credentials")]
+    MisplacedSecret(String),
+}
+
+/// The values at hand when a request is built.
+#[derive(Clone, Copy)]
+pub struct Values<'a> {
+    pub call: &'a Call,
+    pub arguments: &'a Arguments,
+}
+
+/// Splits `{name}` from what follows it, for a name made of `allowed` characters.
+fn braced(text: &str, allowed: impl Fn(char) -> bool) -> Option<(&str, &str)> {
+    let inner = text.strip_prefix('{')?;
+    let (name, rest) = inner.split_at(inner.find(|c| !allowed(c))?);
+    Some((name, rest.strip_prefix('}')?)).filter(|_| !name.is_empty())
+}
+
+fn variable_at(text: &str) -> Option<(&str, Option<&str>, &str)> {
+    let (inner, rest) = braced(text.strip_prefix('{')?, |c| !matches!(c, '{' | '}'))?;
+    let (name, fallback) =
+        inner.split_once('|').map_or((inner, None), |(name, fallback)| (name, Some(fallback.trim())));
+    let name = name.trim();
+    let valid = !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || "_.-".contains(c));
+    Some((name, fallback, rest.strip_prefix('}')?)).filter(|_| valid)
+}
+
+fn part_at<'t>(text: &'t str, scope: Scope) -> Result<Option<(Part, &'t str)>, TemplateError> {
+    if let Some(hidden) = scope.hidden
+        && let Some((name, rest)) =
+            text.strip_prefix('$').and_then(|t| braced(t, |c| c.is_ascii_alphanumeric() || c == '_'))
+    {
+        let environment = hidden.environment.ok_or_else(|| TemplateError::NoEnvironment(name.into()))?;
+        let value = environment(name).ok_or_else(|| TemplateError::Unset(name.into()))?;
+        return Ok(Some((Part::Environment { name: name.into(), value }, rest)));
+    }
+    if let Some((name, fallback, rest)) = variable_at(text) {
+        let Some(name) = name.strip_prefix("secrets.") else {
+            return Ok(Some((Part::Variable { name: name.into(), fallback: fallback.map(Into::into) }, rest)));
+        };
+        let hidden = scope.hidden.ok_or_else(|| TemplateError::MisplacedSecret(name.into()))?;
+        let value = hidden.secrets.get(name).ok_or_else(|| TemplateError::UnknownSecret(name.into()))?;
+        return Ok(Some((Part::Secret { name: name.into(), value: value.clone() }, rest)));
+    }
+    let argument = braced(text, |c| !c.is_whitespace() && !"{}\"".contains(c)).filter(|_| scope.arguments);
+    Ok(argument.map(|(name, rest)| (Part::Argument(name.into()), rest)))
+}
+
+impl Template {
+    pub fn parse(text: &str, scope: Scope) -> Result<Self, TemplateError> {
+        let (template, errors) = Self::scan(text, scope);
+        errors.into_iter().next().map_or(Ok(template), Err)
+    }
+
+    /// The template without the parts that are in error, and those errors.
+    pub fn scan(text: &str, scope: Scope) -> (Self, Vec<TemplateError>) {
+        let (mut template, mut errors, mut rest) = (Self::default(), Vec::new(), text);
+        while let Some(start) = rest.find(['{', '$']) {
+            template.push_text(&rest[..start]);
+            rest = &rest[start..];
+            match part_at(rest, scope) {
+                Ok(Some((part, after))) => {
+                    template.0.push(part);
+                    rest = after;
+                }
+                Ok(None) => {
+                    template.push_text(&rest[..1]);
+                    rest = &rest[1..];
+                }
+                Err(error) => {
+                    errors.push(error);
+                    let after = rest.split_once('}').map_or("", |(_, after)| after);
+                    rest = if rest.starts_with('{') { after.get(1..).unwrap_or_default() } else { after };
+                }
+            }
+        }
+        template.push_text(rest);
+        (template, errors)
+    }
+
+    pub fn text(text: &str) -> Self {
+        let mut template = Self::default();
+        template.push_text(text);
+        template
+    }
+
+    pub fn push_text(&mut self, text: &str) {
+        match self.0.last_mut() {
+            _ if text.is_empty() => {}
+            Some(Part::Text(last)) => last.push_str(text),
+            _ => self.0.push(Part::Text(text.into())),
+        }
+    }
+
+    /// The text, if nothing in it depends on a call.
+    pub fn fixed(&self) -> Option<String> {
+        self.0.iter().map(Part::fixed).collect()
+    }
+
+    pub fn variables(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().filter_map(|part| if let Part::Variable { name, .. } = part { Some(name.as_str()) } else { None })
+    }
+
+    pub fn arguments(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().filter_map(|part| if let Part::Argument(name) = part { Some(name.as_str()) } else { None })
+    }
+
+    /// Fills in text for a person or a model, where an unset variable is empty.
+    pub fn say(&self, call: &Call) -> String {
+        let values = Values { call, arguments: &Arguments::new() };
+        let text = |part: &Part| part.value(values).ok().flatten().map(|value| json::as_text(&value).into_owned());
+        self.0.iter().filter_map(text).collect()
+    }
+
+    /// A lone argument or variable keeps its type; anything else is text. None if an argument is absent.
+    pub fn value<'a>(&'a self, values: Values<'a>) -> Result<Option<Cow<'a, Value>>, Failure> {
+        if let [part] = self.0.as_slice() {
+            return part.value(values);
+        }
+        let mut text = String::new();
+        for part in &self.0 {
+            match part.value(values)? {
+                Some(value) if !value.is_null() => text.push_str(&json::as_text(&value)),
+                _ => return Ok(None),
+            }
+        }
+        Ok(Some(Cow::Owned(Value::String(text))))
+    }
+
+    /// The same template with its hidden values left unexpanded.
+    pub fn unexpanded(&self) -> Self {
+        let mut shown = Self::default();
+        for part in &self.0 {
+            match part {
+                Part::Text(text) => shown.push_text(text),
+                Part::Environment { name, .. } => shown.push_text(&format!("${{{name}}}")),
+                Part::Secret { name, .. } => shown.push_text(&format!("{{{{secrets.{name}}}}}")),
+                other => shown.0.push(other.clone()),
+            }
+        }
+        shown
+    }
+
+    /// Splits at each `separator` in the literal text, into at most `limit` templates.
+    pub fn split(&self, separator: char, limit: usize) -> Vec<Self> {
+        let (mut done, mut current) = (Vec::new(), Self::default());
+        for part in &self.0 {
+            let Part::Text(text) = part else {
+                current.0.push(part.clone());
+                continue;
+            };
+            for (index, piece) in text.splitn(limit - done.len(), separator).enumerate() {
+                if index > 0 {
+                    done.push(std::mem::take(&mut current));
+                }
+                current.push_text(piece);
+            }
+        }
+        done.push(current);
+        done
+    }
+
+    pub fn split_once(&self, separator: char) -> (Self, Option<Self>) {
+        let mut pieces = self.split(separator, 2).into_iter();
+        (pieces.next().unwrap_or_default(), pieces.next())
+    }
+}
+
+impl Part {
+    pub fn fixed(&self) -> Option<&str> {
+        match self {
+            Self::Text(text) | Self::Environment { value: text, .. } | Self::Secret { value: text, .. } => Some(text),
+            Self::Variable { .. } | Self::Argument(_) => None,
+        }
+    }
+
+    /// None for an absent argument.
+    pub fn value<'a>(&'a self, values: Values<'a>) -> Result<Option<Cow<'a, Value>>, Failure> {
+        let text = |text: &str| Cow::Owned(Value::from(text));
+        match self {
+            Self::Argument(name) => Ok(values.arguments.get(name).map(Cow::Borrowed)),
+            Self::Variable { name, fallback } => {
+                let unset =
+                    || Failure::new(Code::MissingVariable, format!("The tool needs `{name}`, which is not known yet."));
+                values.call.variable(name).or_else(|| fallback.as_deref().map(text)).map(Some).ok_or_else(unset)
+            }
+            fixed => Ok(fixed.fixed().map(text)),
+        }
+    }
+}
+
+/// Fills the variables into text that was never checked, such as a prompt.
+pub fn render(text: &str, call: &Call) -> String {
+    Template::scan(text, Scope::default()).0.say(call)
+}
+
+/// JSON whose strings are templates. Filling it can change values, but never the structure.
+#[derive(Clone, Debug)]
+pub enum Structure {
+    Fixed(Value),
+    Text(Template),
+    List(Vec<Structure>),
+    Object(Vec<(String, Structure)>),
+}
+
+impl Structure {
+    pub fn parse(value: &Value, scope: Scope) -> Result<Self, TemplateError> {
+        Ok(match value {
+            Value::String(text) => Self::Text(Template::parse(text, scope)?),
+            Value::Array(items) => {
+                Self::List(items.iter().map(|item| Self::parse(item, scope)).collect::<Result<_, _>>()?)
+            }
+            Value::Object(fields) => {
+                let field = |(key, value): (&String, _)| Ok((key.clone(), Self::parse(value, scope)?));
+                Self::Object(fields.iter().map(field).collect::<Result<_, _>>()?)
+            }
+            other => Self::Fixed(other.clone()),
+        })
+    }
+
+    pub fn templates(&self) -> Vec<&Template> {
+        match self {
+            Self::Fixed(_) => Vec::new(),
+            Self::Text(template) => vec![template],
+            Self::List(items) => items.iter().flat_map(Self::templates).collect(),
+            Self::Object(fields) => fields.iter().flat_map(|(_, field)| field.templates()).collect(),
+        }
+    }
+
+    /// None if it holds only absent arguments, so that an unused branch is left out whole.
+    pub fn fill(&self, values: Values) -> Result<Option<Value>, Failure> {
+        Ok(match self {
+            Self::Fixed(value) => Some(value.clone()),
+            Self::Text(template) => template.value(values)?.map(Cow::into_owned),
+            Self::List(items) => {
+                let filled =
+                    items.iter().filter_map(|item| item.fill(values).transpose()).collect::<Result<Vec<_>, _>>()?;
+                (items.is_empty() || !filled.is_empty()).then_some(Value::Array(filled))
+            }
+            Self::Object(fields) => {
+                let mut filled = Map::new();
+                for (key, field) in fields {
+                    filled.extend(field.fill(values)?.map(|value| (key.clone(), value)));
+                }
+                (fields.is_empty() || !filled.is_empty()).then_some(Value::Object(filled))
+            }
+        })
+    }
+}

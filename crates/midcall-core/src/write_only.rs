@@ -1,0 +1,176 @@
+//! Secrets in definitions are write-only: they read back masked, and a replacement that lacks one keeps it.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Map, Value, json};
+
+use crate::credential::is_reference;
+use crate::load::flatten;
+use crate::mask::{MASK, is_secret_name};
+use crate::request::url::decode;
+use crate::template::{Hidden, Scope, Template};
+
+type Fields = Map<String, Value>;
+
+/// Where a secret stands in a tool, an event endpoint or the settings.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Slot {
+    Field(&'static str),
+    Within(&'static str, String),
+    Header(String),
+    QueryParam(String),
+    InUrl(&'static str, String),
+    Default(Box<Slot>),
+}
+
+const CREDENTIALS: [&str; 5] = ["token", "password", "value", "client_secret", "refresh_token"];
+
+/// Calls `visit` on each secret, and removes those for which it says false.
+fn each(fields: &mut Fields, visit: &mut dyn FnMut(Slot, &mut Value) -> bool) {
+    fields.retain(|key, value| match ["secret", "webhook_secret"].into_iter().find(|name| name == key) {
+        Some(name) => visit(Slot::Field(name), value),
+        None => true,
+    });
+    for holder in ["secrets", "auth", "tls"] {
+        let Some(Value::Object(held)) = fields.get_mut(holder) else { continue };
+        let name_is_key = held.get("password").is_none_or(|password| password == "");
+        let is_secret = |key: &str| match holder {
+            "auth" => CREDENTIALS.contains(&key) || (key == "username" && name_is_key),
+            "tls" => key == "key",
+            _ => true,
+        };
+        held.retain(|key, value| !is_secret(key) || value == "" || visit(Slot::Within(holder, key.clone()), value));
+        each_in_url(held, "token_url", visit);
+    }
+    let mut pair = |slot: fn(String) -> Slot, name: &str, value: &mut Value| {
+        !is_secret_name(name) || visit(slot(name.to_lowercase()), value)
+    };
+    for (field, slot) in [("headers", Slot::Header as fn(_) -> _), ("query_params", Slot::QueryParam)] {
+        match fields.get_mut(field) {
+            Some(Value::Object(map)) => map.retain(|name, value| pair(slot, name, value)),
+            Some(Value::Array(list)) => list.retain_mut(|entry| {
+                match (entry["key"].as_str().map(str::to_owned), entry["mode"] == "description") {
+                    (Some(name), false) => entry.get_mut("value").is_none_or(|value| pair(slot, &name, value)),
+                    _ => true,
+                }
+            }),
+            _ => {}
+        }
+    }
+    each_in_url(fields, "url", visit);
+    each_in_url(fields, "webhook_url", visit);
+    if let Some(Value::Object(endpoint)) = fields.get_mut("endpoint") {
+        each(endpoint, visit);
+    }
+    if let Some(Value::Object(defaults)) = fields.get_mut("defaults") {
+        each(defaults, &mut |slot, value| visit(Slot::Default(Box::new(slot)), value));
+    }
+}
+
+fn each_in_url(fields: &mut Fields, field: &'static str, visit: &mut dyn FnMut(Slot, &mut Value) -> bool) {
+    let Some(Value::String(url)) = fields.get_mut(field) else { return };
+    let Some((start, query)) = url.split_once('?') else { return };
+    let pairs = query.split('&').filter_map(|pair| match pair.split_once('=') {
+        Some((key, secret)) if is_secret_name(&decode(key)) => {
+            let mut secret = Value::from(secret);
+            visit(Slot::InUrl(field, key.into()), &mut secret)
+                .then(|| format!("{key}={}", crate::json::as_text(&secret)))
+        }
+        _ => Some(pair.to_owned()),
+    });
+    *url = format!("{start}?{}", pairs.collect::<Vec<_>>().join("&"));
+}
+
+/// The definition with a mask for each secret. A reference such as `${NAME}` gives nothing away, and stays.
+pub fn masked(definition: &Fields) -> Fields {
+    fn mask(slot: &Slot, value: &mut Value) {
+        let hidden = Hidden { environment: Some(&|_| Some(String::new())), secrets: &BTreeMap::new() };
+        let scope = Scope { arguments: matches!(slot, Slot::InUrl(..)), hidden: Some(hidden) };
+        match value {
+            Value::Array(secrets) => secrets.iter_mut().for_each(|secret| mask(slot, secret)),
+            Value::String(text) if is_reference(&Template::scan(&text.replace("secrets.", ""), scope).0) => {}
+            _ => *value = MASK.into(),
+        }
+    }
+    let mut shown = definition.clone();
+    each(&mut shown, &mut |slot, value| {
+        mask(&slot, value);
+        true
+    });
+    shown
+}
+
+fn origins(definition: &Fields) -> [Option<url::Origin>; 2] {
+    let flat = Value::Object(flatten(definition));
+    let origin = |url: &Value| url::Url::parse(url.as_str()?.trim()).ok().map(|url| url.origin());
+    [origin(&flat["url"]), origin(&flat["auth"]["token_url"])]
+}
+
+/// Gives `new` the secrets of `old` that it masks or leaves out, unless they would go to another origin. Null removes one.
+pub fn carry_over(new: &mut Fields, old: Option<&Fields>) {
+    let mut kept = BTreeMap::new();
+    if let Some(old) = old.filter(|old| origins(old)[0] == origins(new)[0]) {
+        if let (false, Some(auth)) = (new.contains_key("auth"), old.get("auth")) {
+            new.insert("auth".into(), auth.clone());
+        }
+        let same_auth = origins(old) == origins(new)
+            && old.get("auth").map(|auth| &auth["type"]) == new.get("auth").map(|auth| &auth["type"]);
+        each(&mut old.clone(), &mut |slot, value| {
+            if same_auth || !matches!(slot, Slot::Within("auth", _)) {
+                kept.insert(slot, value.clone());
+            }
+            true
+        });
+    }
+    each(new, &mut |slot, value| unmask(value, kept.remove(&slot)));
+    for (slot, secret) in kept {
+        restore(new, slot, secret, old);
+    }
+}
+
+/// False if nothing is left of the value.
+fn unmask(value: &mut Value, old: Option<Value>) -> bool {
+    match value {
+        Value::Array(secrets) => {
+            let mut old =
+                old.map_or_else(Vec::new, |old| old.as_array().cloned().unwrap_or_else(|| vec![old])).into_iter();
+            secrets.retain_mut(|secret| *secret != MASK || old.next().map(|old| *secret = old).is_some());
+            !secrets.is_empty()
+        }
+        _ if *value == MASK => old.map(|old| *value = old).is_some(),
+        _ => !value.is_null(),
+    }
+}
+
+fn restore(new: &mut Fields, slot: Slot, secret: Value, old: Option<&Fields>) {
+    match slot {
+        Slot::Field(name) => drop(new.insert(name.into(), secret)),
+        Slot::Within(holder, key) => {
+            if let Some(Value::Object(held)) =
+                new.get_mut(holder).filter(|held| holder != "tls" || held.get("cert").is_some())
+            {
+                held.insert(key, secret);
+            }
+        }
+        Slot::Header(name) => {
+            let holder = match new.get_mut("endpoint") {
+                Some(Value::Object(endpoint)) => endpoint,
+                _ => new,
+            };
+            match holder.entry("headers").or_insert(json!({})) {
+                Value::Object(map) => drop(map.insert(name, secret)),
+                Value::Array(list) => list.push(json!({"key": name, "value": secret})),
+                _ => {}
+            }
+        }
+        Slot::QueryParam(name) => {
+            let mut earlier = old.and_then(|old| old.get("query_params")?.as_array()).into_iter().flatten();
+            let entry = earlier.find(|entry| entry["key"].as_str().is_some_and(|key| key.to_lowercase() == name));
+            if let Value::Array(list) = new.entry("query_params").or_insert(json!([])) {
+                list.extend(entry.cloned());
+            }
+        }
+        // A URL is given whole, and settings change by PATCH, where leaving out removes nothing.
+        Slot::InUrl(..) | Slot::Default(_) => {}
+    }
+}

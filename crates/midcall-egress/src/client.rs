@@ -1,0 +1,125 @@
+//! The process's way out, and each tenant's share of it.
+
+use std::sync::{Arc, Weak};
+
+use foldhash::HashMap;
+use midcall_core::address::{Allow, Origin, Policy};
+use midcall_core::credential::Tls;
+use parking_lot::Mutex;
+use tokio::time::timeout;
+
+use crate::connection::Connection;
+use crate::dial::{ConnectError, Setup};
+use crate::network::{Network, System};
+use crate::pool::{Pool, TICK};
+use crate::proxy::Proxy;
+use crate::tls::{Roots, TlsError};
+
+/// The most destinations that one tenant's calls keep warm on a node.
+const MOST_WARM: usize = 64;
+
+#[derive(Clone, Default)]
+pub struct Options {
+    /// What every tenant may reach beyond the public internet.
+    pub allow: Vec<Allow>,
+    pub proxy: Option<Proxy>,
+    /// PEM certificates to trust beside the system's.
+    pub extra_roots: Option<String>,
+    /// None: the machine's own.
+    pub network: Option<Arc<dyn Network>>,
+}
+
+pub struct Egress {
+    allow: Vec<Allow>,
+    pub(crate) proxy: Option<Proxy>,
+    pub(crate) roots: Roots,
+    pub(crate) network: Arc<dyn Network>,
+}
+
+impl Egress {
+    pub fn new(options: Options) -> Result<Arc<Self>, TlsError> {
+        Ok(Arc::new(Self {
+            allow: options.allow,
+            proxy: options.proxy,
+            roots: options.extra_roots.as_deref().map(Roots::with).transpose()?.unwrap_or_default(),
+            network: options.network.unwrap_or_else(|| Arc::new(System::default())),
+        }))
+    }
+
+    /// A client's policy never changes, so every connection in its pools has passed the one in force.
+    pub fn client(self: &Arc<Self>, also_allow: Vec<Allow>) -> Client {
+        Client {
+            egress: self.clone(),
+            policy: Arc::new(Policy([self.allow.clone(), also_allow].concat())),
+            pools: Arc::default(),
+        }
+    }
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Destination {
+    pub origin: Arc<Origin>,
+    pub tls: Option<Arc<Tls>>,
+}
+
+type Pools = Mutex<HashMap<Destination, Arc<Pool>>>;
+
+/// One tenant's connections. No other tenant shares them, or waits for them.
+#[derive(Clone)]
+pub struct Client {
+    egress: Arc<Egress>,
+    policy: Arc<Policy>,
+    pools: Arc<Pools>,
+}
+
+/// Keeps a connection ready until it is dropped.
+pub struct Warmth(Arc<Pool>);
+
+impl Drop for Warmth {
+    fn drop(&mut self) {
+        self.0.remove_call();
+    }
+}
+
+impl Client {
+    /// Sends nothing, so it may be abandoned at any point.
+    pub async fn connect(&self, destination: &Destination, setup: &mut Setup) -> Result<Connection, ConnectError> {
+        let pool = self.pool(&mut self.pools.lock(), destination);
+        pool.connection(setup).await
+    }
+
+    /// Resolves and connects in the background, and sends no request.
+    pub fn warm(&self, destination: &Destination) -> Option<Warmth> {
+        let mut pools = self.pools.lock();
+        let is_warm = pools.get(destination).is_some_and(|pool| pool.is_wanted());
+        if !is_warm && pools.values().filter(|pool| pool.is_wanted()).count() >= MOST_WARM {
+            return None;
+        }
+        let pool = self.pool(&mut pools, destination);
+        pool.add_call();
+        Some(Warmth(pool))
+    }
+
+    fn pool(&self, pools: &mut HashMap<Destination, Arc<Pool>>, destination: &Destination) -> Arc<Pool> {
+        pools.get(destination).cloned().unwrap_or_else(|| {
+            let pool = Arc::new(Pool::new(self.egress.clone(), self.policy.clone(), destination.clone()));
+            pools.insert(destination.clone(), pool.clone());
+            tokio::spawn(keep(pool.clone(), Arc::downgrade(&self.pools)));
+            pool
+        })
+    }
+}
+
+/// Tends a pool until nothing uses it or its client is gone.
+async fn keep(pool: Arc<Pool>, pools: Weak<Pools>) {
+    loop {
+        let _ = timeout(TICK, pool.wanted.notified()).await;
+        pool.tend().await;
+        let Some(pools) = pools.upgrade() else { return };
+        let mut pools = pools.lock();
+        if pool.is_unused() {
+            pools.remove(&pool.destination);
+            return;
+        }
+    }
+}
