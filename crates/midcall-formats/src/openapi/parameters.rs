@@ -8,7 +8,7 @@ use super::Skip;
 use super::arguments::Argument;
 use super::operation::follow;
 use super::schemas::{describe, forbid_null};
-use super::text::is_token;
+use super::text::{has_placeholder, is_token};
 use super::tool::Draft;
 use super::url::{self, Piece};
 use crate::schema::{Object, add_note, type_names};
@@ -54,19 +54,19 @@ pub fn add(draft: &mut Draft) -> Result<String, Skip> {
         }
     }
     let fixed_query = draft.operation.path.split_once('?').map_or("", |(_, query)| query);
+    let fixed_keys: Vec<&str> = fixed_query.split('&').filter_map(|pair| pair.split('=').next()).collect();
+    if fixed_keys.iter().any(|key| has_placeholder(key)) {
+        return Err("its path has a parameter in place of a query key".into());
+    }
     for (place, name) in order {
         let parameter = declared[&(place, name)];
         let required = parameter["required"] == true;
         let place = match place {
             "path" => continue,
             _ if draft.credentials.covers(place, name) => continue,
-            "query" if fixed_query.split('&').any(|pair| pair.split('=').next() == Some(name)) => continue,
+            "query" if fixed_keys.contains(&name) => continue,
             "header" if name.eq_ignore_ascii_case("authorization") => {
-                if required {
-                    draft.credentials.add_authorization_header();
-                } else {
-                    draft.losses.push("left out the optional header \"Authorization\"; add `auth` to send it".into());
-                }
+                draft.credentials.add_authorization_header();
                 continue;
             }
             "header" if RESERVED_HEADERS.iter().any(|reserved| name.eq_ignore_ascii_case(reserved)) => continue,
@@ -117,7 +117,7 @@ fn argument<'a>(
     forbid_null(&mut schema);
     describe(&mut schema, parameter["description"].as_str());
     let mut style = Object::new();
-    if type_names(&schema) == ["array"] && (place != "query" || as_json.is_some()) {
+    if type_names(&schema) == ["array"] && (place == "path" || as_json.is_some()) {
         schema.retain(|keyword, _| keyword == "description");
         add_note(&mut schema, if as_json.is_some() { "A JSON array, as text." } else { "Values joined by commas." });
     } else if place == "query" && as_json.is_none() {

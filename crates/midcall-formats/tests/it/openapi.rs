@@ -146,6 +146,15 @@ fn credentials_come_from_prefixed_variables() {
 }
 
 #[test]
+fn an_authorization_parameter_is_a_credential_and_not_an_argument() {
+    let get = json!({"parameters": [{"name": "Authorization", "in": "header"}]});
+    let file = run(json!({"/a": {"get": get}}), json!({})).file;
+    assert_eq!(file["secrets"], json!({"authorization": "${API_AUTHORIZATION}"}));
+    assert_eq!(file["tools"][0]["headers"], json!({"Authorization": "{{secrets.authorization}}"}));
+    assert_eq!(file["tools"][0]["parameters"]["properties"], json!({}));
+}
+
+#[test]
 fn text_never_becomes_a_placeholder() {
     let hostile = "${HOME} {{from_number}} {{{secrets.key}}}";
     let parameter =
