@@ -3,7 +3,7 @@ import { get, path, post, request } from "./api.js";
 import { ask } from "./dialog.js";
 import { fill, h } from "./dom.js";
 import { invocationCard } from "./invocation.js";
-import { callout, code, empty, field, heading } from "./parts.js";
+import { callout, code, empty, heading } from "./parts.js";
 import { schemaForm } from "./schema-form.js";
 import { descriptionOf } from "./tools.js";
 
