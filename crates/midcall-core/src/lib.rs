@@ -29,4 +29,5 @@ pub mod spec;
 pub mod stats;
 pub mod template;
 pub mod tool;
+pub mod verify;
 pub mod write_only;
