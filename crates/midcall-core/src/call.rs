@@ -259,8 +259,9 @@ impl Call {
         self.held_cancels.iter().any(|(held, until)| held == tool_call_id && *until > now)
     }
 
-    pub fn release_cancel(&mut self, tool_call_id: &str) {
-        self.held_cancels.retain(|(held, _)| held != tool_call_id);
+    /// Whether it was held.
+    pub fn release_cancel(&mut self, tool_call_id: &str) -> bool {
+        self.held_cancels.extract_if(.., |(held, _)| held == tool_call_id).count() > 0
     }
 
     fn remove(&mut self, name: &str) {

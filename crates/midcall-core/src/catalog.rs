@@ -76,6 +76,10 @@ impl Catalog {
         Self { settings, ..Self::default() }
     }
 
+    pub fn set_settings(&mut self, settings: Settings) {
+        (self.settings, self.masker) = (settings, OnceLock::new());
+    }
+
     /// False, and no change, if the name is taken.
     pub fn add(&mut self, tool: Arc<Tool>) -> bool {
         if self.by_name.contains_key(&tool.name) {
@@ -103,8 +107,9 @@ impl Catalog {
         call.record.agent.as_ref().is_none_or(|agent| self.agents.get(agent).is_some_and(has))
     }
 
-    pub fn tools_of<'a>(&'a self, call: &'a Call) -> impl Iterator<Item = &'a Arc<Tool>> {
-        self.tools.iter().filter(|tool| self.offers(call, &tool.name))
+    pub fn tools_of(&self, call: &Call) -> Vec<&Arc<Tool>> {
+        let Some(agent) = &call.record.agent else { return self.tools.iter().collect() };
+        self.agents.get(agent).into_iter().flat_map(|agent| &agent.tools).filter_map(|name| self.tool(name)).collect()
     }
 
     pub fn webhook(&self, id: &str) -> Option<&Arc<Webhook>> {

@@ -53,6 +53,8 @@ pub struct Tls {
 }
 
 pub struct OAuth {
+    /// Equal for tools that can share a token. Tools with one refresh token must, since using it may revoke it.
+    pub identity: String,
     pub origin: Arc<Origin>,
     pub target: String,
     pub client_id: String,
@@ -64,11 +66,11 @@ pub struct OAuth {
 }
 
 impl OAuth {
-    /// Equal for tools that can share a token. Tools with one refresh token must, since using it may revoke it.
-    pub fn identity(&self) -> String {
-        let scope = (&self.scope, &self.audience, &self.client_secret);
+    /// Fills in `identity`.
+    pub fn identified(self) -> Self {
+        let scope = Some((&self.scope, &self.audience, &self.client_secret)).filter(|_| self.refresh_token.is_none());
         let client = (self.origin.to_string(), &self.target, &self.client_id, &self.refresh_token);
-        hex::encode(Sha256::digest(crate::json::text(&(client, Some(scope).filter(|_| self.refresh_token.is_none())))))
+        Self { identity: hex::encode(Sha256::digest(crate::json::text(&(client, scope)))), ..self }
     }
 
     /// The `Authorization` header, if any, and the form body. `rotated` replaces the configured refresh token.

@@ -6,7 +6,7 @@ use serde_json::value::RawValue;
 
 use crate::call::Vars;
 use crate::id::{InvocationId, Time};
-use crate::outcome::{Code, Failure, Outcome, Status};
+use crate::outcome::{Code, Failure, Outcome, Status, ToolResult};
 use crate::request::ShownRequest;
 use crate::spec::Effect;
 
@@ -78,6 +78,33 @@ impl Record {
         (detail.http_status, detail.truncated) = (outcome.http_status, outcome.truncated);
         detail.output = content.then(|| outcome.output.clone());
         detail.error = if content { outcome.error.clone() } else { outcome.code().map(Failure::from) };
+    }
+
+    /// The outcome as the log shows it.
+    pub fn outcome(&self) -> Outcome {
+        let Detail { output, error, http_status, attempts, truncated, .. } = self.detail.clone();
+        let (output, attempts) = (output.unwrap_or_default(), attempts.len() as u8);
+        Outcome { status: self.status, output, error, http_status, attempts, truncated }
+    }
+
+    /// What the runtime gets, given the true outcome.
+    pub fn result(&self, call_id: &str, outcome: Outcome, vars: Vars) -> ToolResult {
+        let (Outcome { status, output, error, http_status, attempts, truncated }, detail) = (outcome, &self.detail);
+        ToolResult {
+            id: detail.replay_of.unwrap_or(self.id),
+            call_id: call_id.to_owned(),
+            tool_call_id: self.tool_call_id.clone(),
+            name: self.name.clone(),
+            status,
+            output,
+            error,
+            http_status,
+            attempts,
+            replayed: detail.replay_of.is_some(),
+            truncated,
+            vars,
+            duration_ms: milliseconds(detail.micros),
+        }
     }
 
     pub fn entry(self, call_id: String) -> Entry {

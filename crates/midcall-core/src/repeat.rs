@@ -58,7 +58,7 @@ pub struct History {
 
 impl History {
     /// The place in the order for an action that finishes now.
-    pub fn next(&mut self) -> i64 {
+    pub fn finish(&mut self) -> i64 {
         self.finished += 1;
         self.finished
     }

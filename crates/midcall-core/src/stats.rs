@@ -11,8 +11,8 @@ pub const SLOT_MS: i64 = 5 * 60_000;
 const BUCKETS_A_DOUBLING: f64 = 4.0;
 const SHORTEST_MS: f64 = 0.1;
 
-pub fn bucket(duration_ms: f64) -> i64 {
-    ((duration_ms.max(SHORTEST_MS) / SHORTEST_MS).log2() * BUCKETS_A_DOUBLING).round() as i64
+pub fn bucket(micros: u64) -> i64 {
+    ((crate::log::milliseconds(micros).max(SHORTEST_MS) / SHORTEST_MS).log2() * BUCKETS_A_DOUBLING).round() as i64
 }
 
 #[derive(Clone, Debug, Default)]

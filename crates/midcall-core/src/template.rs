@@ -245,6 +245,14 @@ pub fn render(text: &str, call: &Call) -> String {
     Template::scan(text, Scope::default()).0.say(call)
 }
 
+/// None if the result would be over `limit` bytes, as a long variable used many times can make it.
+pub fn render_within(text: &str, call: &Call, limit: usize) -> Option<String> {
+    let template = Template::scan(text, Scope::default()).0;
+    let filled: usize =
+        template.variables().filter_map(|name| call.variable(name)).map(|value| json::as_text(&value).len()).sum();
+    (filled + text.len() <= limit).then(|| template.say(call))
+}
+
 /// JSON whose strings are templates. Filling it can change values, but never the structure.
 #[derive(Clone, Debug)]
 pub enum Structure {

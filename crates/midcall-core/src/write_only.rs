@@ -106,26 +106,34 @@ fn origins(definition: &Fields) -> [Option<url::Origin>; 2] {
     [origin(&flat["url"]), origin(&flat["auth"]["token_url"])]
 }
 
-/// Gives `new` the secrets of `old` that it masks or leaves out, unless they would go to another origin. Null removes one.
-pub fn carry_over(new: &mut Fields, old: Option<&Fields>) {
-    let mut kept = BTreeMap::new();
-    if let Some(old) = old.filter(|old| origins(old)[0] == origins(new)[0]) {
-        if let (false, Some(auth)) = (new.contains_key("auth"), old.get("auth")) {
-            new.insert("auth".into(), auth.clone());
-        }
-        let same_auth = origins(old) == origins(new)
-            && old.get("auth").map(|auth| &auth["type"]) == new.get("auth").map(|auth| &auth["type"]);
-        each(&mut old.clone(), &mut |slot, value| {
-            if same_auth || !matches!(slot, Slot::Within("auth", _)) {
-                kept.insert(slot, value.clone());
-            }
-            true
-        });
+/// Gives `new` the secrets of `old` that it masks or leaves out, unless they would go to another origin. Null removes
+/// one. Says whether the origin is the same.
+pub fn carry_over(new: &mut Fields, old: Option<&Fields>) -> bool {
+    let old = old.filter(|old| origins(old)[0] == origins(new)[0]);
+    if let (false, Some(auth)) = (new.contains_key("auth"), old.and_then(|old| old.get("auth"))) {
+        new.insert("auth".into(), auth.clone());
     }
+    let kind = |fields: &Fields| fields.get("auth").map(|auth| auth["type"].clone());
+    let same_auth = old.is_some_and(|old| origins(old) == origins(new) && kind(old) == kind(new));
+    let mut kept = secrets(old);
+    kept.retain(|slot, _| same_auth || !matches!(slot, Slot::Within("auth", _)));
     each(new, &mut |slot, value| unmask(value, kept.remove(&slot)));
     for (slot, secret) in kept {
         restore(new, slot, secret, old);
     }
+    old.is_some()
+}
+
+/// For a merged change, in which a secret that is missing was removed on purpose.
+pub fn unmask_only(new: &mut Fields, old: Option<&Fields>) {
+    let mut kept = secrets(old);
+    each(new, &mut |slot, value| unmask(value, kept.remove(&slot)));
+}
+
+fn secrets(definition: Option<&Fields>) -> BTreeMap<Slot, Value> {
+    let mut found = BTreeMap::new();
+    each(&mut definition.cloned().unwrap_or_default(), &mut |slot, value| found.insert(slot, value.clone()).is_none());
+    found
 }
 
 /// False if nothing is left of the value.

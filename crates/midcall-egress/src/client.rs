@@ -8,7 +8,8 @@ use midcall_core::credential::Tls;
 use parking_lot::Mutex;
 use tokio::time::timeout;
 
-use crate::connection::Connection;
+use crate::answer::Answer;
+use crate::connection::{Connection, Outgoing, SendError};
 use crate::dial::{ConnectError, Setup};
 use crate::network::{Network, System};
 use crate::pool::{Pool, TICK};
@@ -86,6 +87,20 @@ impl Client {
     pub async fn connect(&self, destination: &Destination, setup: &mut Setup) -> Result<Connection, ConnectError> {
         let pool = self.pool(&mut self.pools.lock(), destination);
         pool.connection(setup).await
+    }
+
+    /// Connects and sends, for requests whose failures need no telling apart. The error is the cause, for a log.
+    pub async fn fetch(&self, destination: &Destination, outgoing: Outgoing) -> Result<Answer, String> {
+        let send = async || {
+            let connection =
+                self.connect(destination, &mut Setup::default()).await.map_err(|error| error.to_string())?;
+            Ok::<_, String>(connection.send(outgoing.clone()).await)
+        };
+        match send().await? {
+            Err(SendError::Unsent) => send().await?,
+            sent => sent,
+        }
+        .map_err(|error| error.to_string())
     }
 
     /// Resolves and connects in the background, and sends no request.

@@ -45,9 +45,10 @@ impl Sender {
     }
 }
 
-pub struct Outgoing<'a> {
+#[derive(Clone)]
+pub struct Outgoing {
     pub method: Method,
-    pub target: &'a str,
+    pub target: String,
     pub headers: HeaderMap,
     pub body: Bytes,
 }
@@ -79,7 +80,7 @@ impl Drop for Lease {
 
 impl Connection {
     /// Dropping the future abandons the request, which may have been sent.
-    pub async fn send(mut self, outgoing: Outgoing<'_>) -> Result<Answer, SendError> {
+    pub async fn send(mut self, outgoing: Outgoing) -> Result<Answer, SendError> {
         let origin = &self.lease.0.destination.origin;
         let Outgoing { method, target, mut headers, body } = outgoing;
         midcall_core::request::introduce(&mut headers);

@@ -1,1 +1,47 @@
+//! Runs a voice agent's tool calls as signed HTTP requests, each write once.
+//!
+//! Start an [`Engine`] with some tools, start a [`Call`] for each conversation, and [`Call::invoke`] what the model asks
+//! for. The HTTP API, MCP and the command line are thin doors onto these same methods.
+//!
+//! ```no_run
+#![doc = include_str!("../examples/opening_hours.rs")]
+//! ```
 
+mod access;
+mod call;
+mod delivery;
+mod engine;
+mod error;
+mod invoke;
+mod live;
+mod manage;
+mod oauth;
+mod observe;
+mod operator;
+mod snapshot;
+mod streams;
+mod tenant;
+
+pub use midcall_core::call::{CallPatch, CallRecord, NewCall};
+pub use midcall_core::catalog::{Agent, Catalog};
+pub use midcall_core::outcome::{Status, ToolResult};
+pub use midcall_egress::Options as EgressOptions;
+pub use midcall_store::{EncryptionKey, Location};
+
+pub use self::access::{CallToken, GeneratedKeys, IssuedKey, Principal};
+pub use self::call::{Call, ModelTool, StartedCall};
+pub use self::engine::{Engine, Options, load_tools};
+pub use self::error::Error;
+pub use self::invoke::Invocation;
+pub use self::manage::{Collection, Put};
+pub use self::observe::{Observer, Report, Trace};
+pub use self::operator::{LimitsPatch, NewTenant, TenantPatch};
+pub use self::streams::{CallEvent, Progress};
+pub use self::tenant::Tenant;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// From the thread's generator, which spares a system call for each.
+fn random_uuid() -> uuid::Uuid {
+    uuid::Builder::from_random_bytes(rand::random()).into_uuid()
+}

@@ -52,7 +52,7 @@ impl Loader<'_> {
                 let (url, client_id) = (need(&mut auth.token_url, "token_url"), need(&mut auth.client_id, "client_id"));
                 let oauth = self.oauth(&url?, &client_id?, &mut auth, place)?;
                 endpoint.credentials.extend(oauth.client_secret.iter().chain(&oauth.refresh_token).cloned());
-                endpoint.oauth = Some(Arc::new(oauth));
+                endpoint.oauth = Some(Arc::new(oauth.identified()));
                 return self.nothing_left(&auth, place);
             }
         };
@@ -77,6 +77,7 @@ impl Loader<'_> {
         let (url, target) = self.fixed_url(url, &place.at("token_url"))?;
         let client_auth = auth.client_auth.take().unwrap_or(ClientAuth::Basic);
         Some(OAuth {
+            identity: String::new(),
             origin: url.origin,
             target,
             client_id: client_id?,

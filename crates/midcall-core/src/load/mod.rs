@@ -144,7 +144,7 @@ pub fn file(document: &Document, environment: Environment, fallbacks: &Fallbacks
     let names: Vec<_> =
         tools.iter().filter_map(|(tool, _)| tool["name"].as_str().or(tool["function"]["name"].as_str())).collect();
     for (tool, place) in places {
-        check_undoers(&tool, &names, place, &mut loader.faults);
+        check_undoers(tool.rules.undone_by.iter().map(String::as_str), &names, place, &mut loader.faults);
     }
     for (index, definition) in webhooks.into_iter().enumerate() {
         // Its id must outlive edits to the file, since queued notices name it.
@@ -161,8 +161,8 @@ pub fn file(document: &Document, environment: Environment, fallbacks: &Fallbacks
 }
 
 /// A misspelt `undone_by` would tell a caller that a cancelled booking still stands.
-pub fn check_undoers(tool: &Tool, names: &[&str], place: &Place, faults: &mut Faults) {
-    for unknown in tool.rules.undone_by.iter().filter(|name| !names.contains(&name.as_str())) {
+pub fn check_undoers<'a>(undoers: impl Iterator<Item = &'a str>, names: &[&str], place: &Place, faults: &mut Faults) {
+    for unknown in undoers.filter(|name| !names.contains(name)).take(10) {
         faults.add(
             place.at("undone_by"),
             format!("there is no tool `{unknown}`{}", suggestion(unknown, names.iter().copied())),

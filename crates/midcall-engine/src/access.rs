@@ -1,0 +1,162 @@
+//! Keys and tokens. Both name their tenant, so checking one needs only that tenant's snapshot.
+
+use midcall_core::id::{Id, KeyId};
+use midcall_store::{ApiKey, KeyScope, OPERATOR, Page, Paging, Store};
+use schemars::JsonSchema;
+use serde::Serialize;
+use sha2::{Digest, Sha256};
+
+use crate::{Call, Engine, Error, Result, Tenant};
+
+const SHORTEST_KEY: usize = 16;
+
+pub enum Principal {
+    Operator,
+    Key(Tenant, KeyScope),
+    Token(CallToken),
+}
+
+pub struct CallToken {
+    pub tenant: Tenant,
+    call: Id,
+}
+
+impl CallToken {
+    /// A handle that finds nothing unless `id` is the token's own call.
+    pub fn call(&self, id: &str) -> Call {
+        Call { only: Some(self.call), ..self.tenant.call(id) }
+    }
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct IssuedKey {
+    #[serde(flatten)]
+    pub record: ApiKey,
+    /// Shown this once.
+    pub api_key: String,
+}
+
+/// Keys that were made at this start. They are stored only as hashes, so this is the one chance to show them.
+pub struct GeneratedKeys {
+    pub api_key: Option<String>,
+    pub admin_key: Option<String>,
+}
+
+/// Hashes of the keys that this node was started with.
+pub(crate) struct GivenKeys {
+    default: Option<Hash>,
+    operator: Vec<Vec<u8>>,
+}
+
+type Hash = [u8; 32];
+
+/// Keys are long and random, so a fast hash is enough, and comparing hashes gives nothing away by its timing.
+fn hash(key: &str) -> Hash {
+    Sha256::digest(key).into()
+}
+
+pub(crate) fn issue(store: &Store, tenant: Id, scope: KeyScope) -> IssuedKey {
+    let (id, api_key): (KeyId, _) =
+        (store.new_id(), format!("mck_{tenant}_{}", hex::encode(rand::random::<[u8; 20]>())));
+    IssuedKey { record: ApiKey { id, scope, created_at: id.time(), hash: hash(&api_key).into() }, api_key }
+}
+
+impl Engine {
+    /// Sets the default tenant's key and the operator's. One that is not given is generated at first start, and is
+    /// revoked by giving one at a later start.
+    pub async fn enable_keys(&self, api_key: Option<&str>, admin_key: Option<&str>) -> Result<GeneratedKeys> {
+        let usable = |key: &str| key.len() >= SHORTEST_KEY && key.bytes().all(|byte| byte.is_ascii_graphic());
+        if !api_key.into_iter().chain(admin_key).all(usable) || (api_key.is_some() && api_key == admin_key) {
+            return Err(Error::Invalid(format!(
+                "MIDCALL_API_KEY and MIDCALL_ADMIN_KEY must differ, and have {SHORTEST_KEY} or more characters with no spaces"
+            )));
+        }
+        let generate = async |owner: Id, given: Option<&str>| {
+            let issued = given.is_none().then(|| issue(self.store(), owner, KeyScope::Manage));
+            let first =
+                self.store().scope(owner).set_initial_key(issued.as_ref().map(|issued| issued.record.clone())).await?;
+            Ok::<_, Error>(issued.filter(|_| first).map(|issued| issued.api_key))
+        };
+        let generated = GeneratedKeys {
+            api_key: generate(self.0.default.0.key, api_key).await?,
+            admin_key: generate(OPERATOR, admin_key).await?,
+        };
+        let stored = self.store().scope(OPERATOR).keys().await?.into_iter().map(|key| key.hash);
+        let _ = self.0.keys.set(GivenKeys {
+            default: api_key.map(hash),
+            operator: stored.chain(admin_key.map(|key| hash(key).into())).collect(),
+        });
+        Ok(generated)
+    }
+
+    pub async fn authenticate(&self, bearer: &str) -> Result<Principal> {
+        let (given, digest) = (self.0.keys.get(), hash(bearer));
+        if given.is_some_and(|given| given.operator.iter().any(|known| *known == digest)) {
+            return Ok(Principal::Operator);
+        }
+        let is_default = given.is_some_and(|given| given.default == Some(digest));
+        let mut parts = bearer.split('_');
+        let (kind, tenant) = (parts.next(), parts.next().and_then(|tenant| tenant.parse().ok()));
+        let tenant = match tenant {
+            _ if is_default => self.default_tenant(),
+            Some(key) => Box::pin(self.tenant_by_key(key)).await?.ok_or(Error::Unauthenticated)?,
+            None => return Err(Error::Unauthenticated),
+        };
+        let snapshot = tenant
+            .snapshot()
+            .await
+            .map_err(|error| if matches!(error, Error::NotFound(_)) { Error::Unauthenticated } else { error })?;
+        let principal = match kind {
+            _ if is_default => Some(Principal::Key(tenant, KeyScope::Manage)),
+            Some("mct") => {
+                let call = parts
+                    .next()
+                    .and_then(|call| call.parse().ok())
+                    .filter(|call| hash(&tenant.token_for(*call)) == digest);
+                call.map(|call| Principal::Token(CallToken { tenant, call }))
+            }
+            _ => snapshot.keys.iter().find(|key| key.hash == digest).map(|key| Principal::Key(tenant, key.scope)),
+        };
+        match principal {
+            Some(_) if snapshot.record.profile.suspended => Err(Error::Suspended),
+            principal => principal.ok_or(Error::Unauthenticated),
+        }
+    }
+}
+
+const MOST_KEYS: usize = 100;
+
+impl Tenant {
+    /// Derived, not stored, so any node can check it and a retried start gives the same one.
+    pub(crate) fn token_for(&self, call: Id) -> String {
+        let named = format!("mct_{}_{call}_", self.0.key);
+        let proof = self.0.node.store.digest(&[b"token", named.as_bytes()]);
+        named + &hex::encode(&proof[..20])
+    }
+
+    pub async fn keys(&self, paging: Paging) -> Result<Page<ApiKey>> {
+        Ok(paging.of(self.scope().keys().await?.into_iter().map(|key| (Id(key.id.0), key))))
+    }
+
+    pub async fn create_key(&self, scope: KeyScope) -> Result<IssuedKey> {
+        if self.snapshot().await?.keys.len() >= MOST_KEYS {
+            return Err(Error::Invalid(format!("a tenant has at most {MOST_KEYS} keys")));
+        }
+        self.add_key(scope, false).await
+    }
+
+    /// Revokes every stored `manage` key, and gives a new one.
+    pub async fn reissue_key(&self) -> Result<IssuedKey> {
+        self.add_key(KeyScope::Manage, true).await
+    }
+
+    async fn add_key(&self, scope: KeyScope, replace: bool) -> Result<IssuedKey> {
+        let issued = issue(&self.0.node.store, self.0.key, scope);
+        self.scope().add_key(issued.record.clone(), replace).await?;
+        Ok(issued)
+    }
+
+    pub async fn delete_key(&self, id: KeyId) -> Result<()> {
+        self.scope().delete_key(id).await?.then_some(()).ok_or(Error::NotFound("key"))
+    }
+}

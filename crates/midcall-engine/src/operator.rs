@@ -1,0 +1,125 @@
+//! What only the operator may do.
+
+use midcall_core::address::Allow;
+use midcall_core::call::check_label;
+use midcall_core::id::Id;
+use midcall_core::rate::Limits;
+use midcall_store::{KeyScope, Page, Paging, Profile, TenantRecord};
+use schemars::JsonSchema;
+use serde::{Deserialize, Deserializer};
+
+use crate::{Engine, Error, Result, Tenant, access};
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct NewTenant {
+    pub name: String,
+    /// A UUID. Generated if absent.
+    #[schemars(extend("format" = "uuid"))]
+    pub id: Option<String>,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct TenantPatch {
+    pub name: Option<String>,
+    pub suspended: Option<bool>,
+    pub limits: Option<LimitsPatch>,
+    /// Private addresses that it may reach, written as for `--allow`.
+    pub allow: Option<Vec<String>>,
+}
+
+/// A limit that is left out stays, and null lifts one.
+#[derive(Clone, Copy, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+pub struct LimitsPatch {
+    #[serde(deserialize_with = "present")]
+    pub per_second: Option<Option<std::num::NonZeroU32>>,
+    #[serde(deserialize_with = "present")]
+    pub in_flight: Option<Option<std::num::NonZeroU32>>,
+}
+
+fn present<'de, D: Deserializer<'de>, T: Deserialize<'de>>(deserializer: D) -> Result<Option<T>, D::Error> {
+    T::deserialize(deserializer).map(Some)
+}
+
+fn canonical(id: &str) -> Option<String> {
+    id.parse::<uuid::Uuid>().ok().map(|id| id.to_string())
+}
+
+impl Engine {
+    /// Gives the tenant's first key too, unless this repeats the request that made it.
+    pub async fn create_tenant(&self, new: NewTenant) -> Result<(TenantRecord, Option<String>)> {
+        check_label("name", Some(&new.name))?;
+        let id = new
+            .id
+            .map_or(Some(crate::random_uuid().to_string()), |id| canonical(&id))
+            .ok_or_else(|| Error::Invalid("`id` must be a UUID".into()))?;
+        let key: Id = self.store().new_id();
+        let profile = Profile { name: new.name, limits: Limits::FOR_NEW_TENANTS, ..Profile::default() };
+        let (record, issued) = (
+            TenantRecord { key, id, created_at: key.time(), default: false, profile },
+            access::issue(self.store(), key, KeyScope::Manage),
+        );
+        if self.store().create_tenant(record.clone(), issued.record).await? {
+            return Ok((record, Some(issued.api_key)));
+        }
+        let existing = self
+            .store()
+            .find_tenant(Some(record.id))
+            .await?
+            .filter(|existing| existing.profile.name == record.profile.name);
+        existing
+            .map(|existing| (existing, None))
+            .ok_or_else(|| Error::Exists("a tenant with this id and another name".into()))
+    }
+
+    pub async fn tenants(&self, paging: Paging) -> Result<Page<TenantRecord>> {
+        Ok(self.store().tenants(paging).await?)
+    }
+
+    pub async fn tenant(&self, id: &str) -> Result<Tenant> {
+        let found = self.store().find_tenant(Some(canonical(id).unwrap_or_default())).await?;
+        self.tenant_by_key(found.ok_or(Error::NotFound("tenant"))?.key).await?.ok_or(Error::NotFound("tenant"))
+    }
+}
+
+impl Tenant {
+    pub async fn record(&self) -> Result<TenantRecord> {
+        Ok(self.snapshot().await?.record.clone())
+    }
+
+    pub async fn change_profile(&self, patch: TenantPatch) -> Result<TenantRecord> {
+        check_label("name", patch.name.as_deref())?;
+        patch
+            .allow
+            .iter()
+            .flatten()
+            .try_for_each(|allow| allow.parse::<Allow>().map(drop))
+            .map_err(|error| Error::Invalid(error.to_string()))?;
+        let change = move |profile: &mut Profile| {
+            let (old, limits) = (std::mem::take(profile), patch.limits.unwrap_or_default());
+            let limit = |new: Option<Option<std::num::NonZeroU32>>, old| new.map_or(old, |new| new.map(u32::from));
+            *profile = Profile {
+                name: patch.name.unwrap_or(old.name),
+                suspended: patch.suspended.unwrap_or(old.suspended),
+                limits: Limits {
+                    per_second: limit(limits.per_second, old.limits.per_second),
+                    in_flight: limit(limits.in_flight, old.limits.in_flight),
+                },
+                allow: patch.allow.unwrap_or(old.allow),
+            };
+        };
+        self.scope().change_profile(change).await?.ok_or(Error::NotFound("tenant"))
+    }
+
+    /// Erases the tenant and all that it owns.
+    pub async fn delete(&self) -> Result<()> {
+        if self.record().await?.default {
+            return Err(Error::ReadOnly("the default tenant cannot be deleted".into()));
+        }
+        self.scope().delete_tenant().await?;
+        // Loading it now finds it gone, which lets go of its tools and connections.
+        self.snapshot().await.map_or(Ok(()), |_| Err(Error::Exists("the tenant".into())))
+    }
+}

@@ -1,0 +1,129 @@
+//! The rows of invocations that are recorded before they run: actions, their replays, and background tools.
+
+use midcall_core::call::Vars;
+use midcall_core::id::{Id, InvocationId};
+use midcall_core::json;
+use midcall_core::log::Record;
+use midcall_core::outcome::{Outcome, Status};
+use midcall_core::repeat::Bindings;
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+use crate::backend::{Mode, Row, params};
+use crate::transaction::Transaction;
+use crate::{Result, Scope};
+
+/// What a replay or a resend needs, in the clear. It is stored sealed, and dropped soon after the call ends.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Memo {
+    /// The model's own, as mended.
+    pub arguments: Option<Box<RawValue>>,
+    pub used: Bindings,
+    pub left: Bindings,
+    /// Dropped once no resend can follow.
+    pub sent: Option<Sent>,
+    pub outcome: Option<Outcome>,
+    pub vars: Vars,
+    /// Its place in the call's history.
+    pub order: i64,
+    pub background: bool,
+    /// It timed out, and its node is still listening.
+    pub awaited: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Sent {
+    pub origin: String,
+    pub target: String,
+    pub body: String,
+    pub idempotency_key: String,
+}
+
+#[derive(Clone, Debug)]
+pub struct Action {
+    pub record: Record,
+    pub memo: Memo,
+    pub(crate) call: Id,
+    pub(crate) identity: Option<i64>,
+    pub(crate) action: Option<i64>,
+}
+
+impl Action {
+    pub fn is_running(&self) -> bool {
+        self.record.status == Status::Pending || self.memo.awaited
+    }
+}
+
+/// The columns that [`read_record`] takes after the id.
+pub const RECORD: &str = "tool_call_id, name, status, detail";
+
+pub fn read_record(id: InvocationId, row: &mut Row) -> Result<Record> {
+    Ok(Record { id, tool_call_id: row.maybe_text(), name: row.text()?, status: row.word()?, detail: row.json()? })
+}
+
+/// The columns that only rows of the ledger have.
+#[derive(Default)]
+pub struct Marks {
+    pub identity: Option<i64>,
+    pub action: Option<i64>,
+    pub replay: Option<bool>,
+    pub node: Option<i64>,
+    pub memo: Option<Vec<u8>>,
+}
+
+impl Transaction<'_> {
+    pub fn action(&mut self, tenant: Id, id: InvocationId) -> Result<Option<Action>> {
+        let sql =
+            format!("SELECT {RECORD}, memo, call, identity, action FROM invocations WHERE id = ?1 AND tenant = ?2");
+        let Some(mut row) = self.one(&sql, params![id, tenant])? else { return Ok(None) };
+        let record = read_record(id, &mut row)?;
+        let memo =
+            row.maybe_bytes().map(|sealed| self.shared.sealer.open(id.0, sealed)).transpose()?.unwrap_or_default();
+        Ok(Some(Action { record, memo, call: row.id()?, identity: row.maybe_int(), action: row.maybe_int() }))
+    }
+
+    pub fn insert_invocation(&mut self, tenant: Id, call: Id, record: &Record, marks: Marks) -> Result<()> {
+        let Marks { identity, action, replay, node, memo } = marks;
+        let sql = "INSERT INTO invocations (id, tenant, call, tool_call_id, name, status, identity, action, replay, node, memo, detail) \
+            VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12)";
+        let (status, detail) = (record.status.as_str(), json::text(&record.detail));
+        self.execute(
+            sql,
+            params![
+                record.id,
+                tenant,
+                call,
+                record.tool_call_id,
+                record.name,
+                status,
+                identity,
+                action,
+                replay,
+                node,
+                memo,
+                detail
+            ],
+        )
+    }
+}
+
+impl Scope {
+    pub async fn action(&self, id: InvocationId) -> Result<Option<Action>> {
+        self.run(Mode::Read, move |tx, tenant| tx.action(tenant, id)).await
+    }
+
+    /// Records that the runtime was given a result of this status in a turn, if it was. With `done`, this node has
+    /// nothing more to record of the invocation.
+    ///
+    /// This follows the answer. Were it part of the result's own commit, a crash between the two would leave a write
+    /// marked as seen that the model never saw, and its repeat would be sent.
+    pub async fn mark(&self, id: InvocationId, seen: Option<(Status, u32)>, done: bool) -> Result<()> {
+        self.run(Mode::Write, move |tx, tenant| {
+            let sql = "UPDATE invocations SET node = CASE WHEN ?3 = CAST(0 AS BIGINT) THEN node END, \
+                seen_turn = CASE WHEN cancelled IS NULL AND status = ?4 THEN ?5 ELSE seen_turn END WHERE id = ?1 AND tenant = ?2";
+            tx.execute(sql, params![id, tenant, done, seen.map(|(status, _)| status.as_str()), seen.map(|(_, turn)| turn)])
+        })
+        .await
+    }
+}

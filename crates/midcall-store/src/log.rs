@@ -1,0 +1,108 @@
+//! Reading the log and its statistics.
+
+use std::collections::BTreeMap;
+
+use midcall_core::id::{Id, InvocationId, Time};
+use midcall_core::log::Entry;
+use midcall_core::outcome::Status;
+use midcall_core::stats::{Histogram, SLOT_MS, Stats, ToolStats};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::backend::{Mode, Row, params};
+use crate::ledger::{RECORD, read_record};
+use crate::page::{Page, Paging, Search};
+use crate::{Result, Scope, now};
+
+const STEPS: i64 = 24;
+
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+pub struct LogFilter {
+    pub call_id: Option<String>,
+    pub name: Option<String>,
+    /// `unknown` leaves out replays, so that each entry is one to settle.
+    pub status: Option<Status>,
+}
+
+fn select() -> String {
+    format!("SELECT id, {RECORD}, (SELECT calls.id FROM calls WHERE key = call) FROM invocations")
+}
+
+fn read_entry(id: Id, mut row: Row) -> Result<Entry> {
+    Ok(read_record(Id(id.0), &mut row)?.entry(row.maybe_text().unwrap_or_default()))
+}
+
+impl Scope {
+    /// What is stored can be read even while nothing more can be written.
+    async fn catch_up(&self) {
+        let _ = self.store.flush().await;
+    }
+
+    pub async fn entries(&self, filter: LogFilter, paging: Paging) -> Result<Page<Entry>> {
+        self.catch_up().await;
+        self.run(Mode::Read, move |tx, tenant| {
+            let find =
+                |id: &String| tx.number("SELECT key FROM calls WHERE tenant = ?1 AND id = ?2", params![tenant, id]);
+            let call = filter.call_id.as_ref().map(find).transpose()?.map(|key| key.unwrap_or(-1));
+            let (status, rare) =
+                (filter.status.map(Status::as_str), filter.status.is_some_and(|status| status != Status::Ok));
+            // SQLite has no statistics to choose an index by, so only the narrowest condition is left usable.
+            let owner = call.is_none().then_some(tenant);
+            let search = Search::new(&select()).and("call =", &call).and("tenant =", &owner);
+            let search =
+                search.and(if rare { "name || '' =" } else { "name =" }, &filter.name).and("status =", &status);
+            let search =
+                search.and_if(rare, "status <> 'ok'").and_if(filter.status == Some(Status::Unknown), "replay = 0");
+            search.page(&mut **tx, "id", &paging, read_entry)
+        })
+        .await
+    }
+
+    pub async fn entry(&self, id: InvocationId) -> Result<Option<Entry>> {
+        self.catch_up().await;
+        self.run(Mode::Read, move |tx, tenant| {
+            let row = tx.one(&format!("{} WHERE id = ?1 AND tenant = ?2", select()), params![id, tenant])?;
+            row.map(|mut row| read_entry(row.id()?, row)).transpose()
+        })
+        .await
+    }
+
+    pub async fn stats(&self, hours: u32) -> Result<Stats> {
+        self.catch_up().await;
+        let slots = i64::from(hours.max(1)) * 3_600_000 / SLOT_MS;
+        let slots_a_step = (slots / STEPS).max(1);
+        let steps = slots / slots_a_step;
+        let first = (now().0 / SLOT_MS / slots_a_step - steps + 1) * slots_a_step;
+        self.run(Mode::Read, move |tx, tenant| {
+            let mut tools = BTreeMap::<String, (Histogram, Vec<Histogram>)>::new();
+            tx.each(
+                "SELECT name, slot, bucket, count, errors FROM stats WHERE tenant = ?1 AND slot >= ?2",
+                params![tenant, first],
+                &mut |mut row| {
+                    let (total, series) = tools
+                        .entry(row.text()?)
+                        .or_insert_with(|| (Histogram::default(), vec![Histogram::default(); steps as usize]));
+                    let (step, bucket, count, errors) =
+                        ((row.int()? - first) / slots_a_step, row.int()?, row.int()?, row.int()?);
+                    series
+                        .get_mut(step as usize)
+                        .into_iter()
+                        .chain([total])
+                        .for_each(|histogram| histogram.add(bucket, count, errors));
+                    Ok(())
+                },
+            )?;
+            let tool = |(name, (total, series)): (_, (Histogram, Vec<_>))| ToolStats {
+                name,
+                total: total.summary(),
+                series: series.iter().map(Histogram::summary).collect(),
+            };
+            Ok(Stats {
+                step_minutes: slots_a_step * SLOT_MS / 60_000,
+                starts: (0..steps).map(|step| Time((first + step * slots_a_step) * SLOT_MS)).collect(),
+                tools: tools.into_iter().map(tool).collect(),
+            })
+        })
+        .await
+    }
+}

@@ -1,0 +1,274 @@
+//! Opening and closing a store, and the key that seals it.
+
+use std::fs::{self, File, OpenOptions, TryLockError};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+use std::sync::atomic::Ordering;
+use std::sync::{Arc, OnceLock};
+
+use midcall_core::id::Id;
+use parking_lot::Mutex;
+use tokio::task::{JoinSet, spawn_blocking};
+
+use crate::backend::postgres::{Address, Postgres};
+use crate::backend::sqlite::Sqlite;
+use crate::backend::{Connection, Mode, params};
+use crate::call_cache::CallCache;
+use crate::clock::Ids;
+use crate::journal::Journal;
+use crate::seal::{EncryptionKey, Sealer};
+use crate::transaction::Shared;
+use crate::workers::Workers;
+use crate::{Result, Signal, Store, StoreError, cluster, schema};
+
+const SQLITE_GROUP: usize = 256;
+const SQLITE_READERS: usize = 2;
+const POSTGRES_WRITERS: usize = 8;
+const POSTGRES_READERS: usize = 4;
+
+#[derive(Clone, Default)]
+pub enum Location {
+    /// Lost when the process ends.
+    #[default]
+    Memory,
+    Sqlite(PathBuf),
+    Postgres(Box<Address>),
+}
+
+impl FromStr for Location {
+    type Err = StoreError;
+
+    fn from_str(text: &str) -> Result<Self> {
+        match text.split_once("://") {
+            None => Ok(Self::Sqlite(text.into())),
+            Some(("postgres" | "postgresql", _)) => Ok(Self::Postgres(Box::new(Address::parse(text)?))),
+            Some(_) => Err(StoreError::Setup("the database is a file's path or a postgres:// URL".into())),
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Access {
+    /// Creates and migrates the store, and runs invocations.
+    Serve,
+    /// Reads a store that exists, beside whoever serves it.
+    Inspect,
+}
+
+pub struct Opened {
+    pub shared: Arc<Shared>,
+    pub writers: Workers,
+    /// None in memory, where there is one connection.
+    pub readers: Option<Workers>,
+    pub journal: Arc<Journal>,
+    tasks: Mutex<JoinSet<()>>,
+    lock: Mutex<Option<File>>,
+}
+
+fn beside(database: &Path, ending: &str) -> PathBuf {
+    let mut name = fs::canonicalize(database).unwrap_or_else(|_| database.into()).into_os_string();
+    name.push(ending);
+    name.into()
+}
+
+fn about(path: &Path) -> impl Fn(io::Error) -> StoreError {
+    move |error| StoreError::Setup(format!("{}: {error}", path.display()))
+}
+
+/// Creates the file if need be, for its owner alone. SQLite gives its other files the same permissions.
+fn private_file(path: &Path) -> Result<File> {
+    let mut options = OpenOptions::new();
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+    options.create(true).write(true).truncate(false).open(path).map_err(about(path))
+}
+
+fn write_key_file(database: &Path, key: &EncryptionKey) -> Result<()> {
+    let (draft, path) = (beside(database, ".key.new"), beside(database, ".key"));
+    let mut file = private_file(&draft)?;
+    writeln!(file, "{}", key.encoded())
+        .and_then(|()| file.sync_all())
+        .and_then(|()| fs::rename(&draft, &path))
+        .map_err(about(&path))?;
+    #[cfg(unix)]
+    path.parent().map_or(Ok(()), |folder| File::open(folder)?.sync_all()).map_err(about(&path))?;
+    Ok(())
+}
+
+impl Location {
+    pub(crate) fn connect(&self) -> Result<Box<dyn Connection>> {
+        Ok(match self {
+            Self::Memory => Box::new(Sqlite::open(None)?),
+            Self::Sqlite(path) => {
+                fs::metadata(path).map_err(about(path))?;
+                Box::new(
+                    Sqlite::open(Some(path))
+                        .map_err(|error| StoreError::Setup(format!("{}: {error}", path.display())))?,
+                )
+            }
+            Self::Postgres(address) => Box::new(Postgres::new(Address::clone(address))?),
+        })
+    }
+
+    /// Creates a SQLite file if need be, and keeps other processes from serving it until the result is dropped.
+    pub(crate) fn take_over(&self) -> Result<Option<File>> {
+        let Self::Sqlite(path) = self else { return Ok(None) };
+        // Closing a file drops the locks that this process's SQLite holds on it, so one that exists is left alone.
+        if !path.exists() {
+            private_file(path)?;
+        }
+        let lock = private_file(&beside(path, ".lock"))?;
+        match lock.try_lock() {
+            Ok(()) => Ok(Some(lock)),
+            Err(TryLockError::WouldBlock) => Err(StoreError::InUse(path.display().to_string())),
+            Err(TryLockError::Error(error)) => Err(about(path)(error)),
+        }
+    }
+
+    fn operator_key(&self, given: Option<EncryptionKey>, is_new: bool) -> Result<EncryptionKey> {
+        let needed = |why: &str| StoreError::Setup(format!("set MIDCALL_ENCRYPTION_KEY: {why}"));
+        match (given, self) {
+            (Some(key), _) => Ok(key),
+            (None, Self::Memory) => Ok(EncryptionKey::random()),
+            (None, Self::Postgres(_)) => {
+                Err(needed("all nodes need the same one, which `openssl rand -base64 32` can make"))
+            }
+            (None, Self::Sqlite(database)) => {
+                let path = beside(database, ".key");
+                match (path.exists(), is_new) {
+                    (false, false) => {
+                        return Err(needed(&format!("the store is sealed, and {} is missing", path.display())));
+                    }
+                    (false, true) => write_key_file(database, &EncryptionKey::random())?,
+                    (true, _) => {}
+                }
+                fs::read_to_string(&path).map_err(about(&path))?.parse()
+            }
+        }
+    }
+
+    /// The key that seals the rows. A new store gets one.
+    fn data_key(&self, connection: &mut dyn Connection, given: Option<EncryptionKey>) -> Result<EncryptionKey> {
+        let stored = connection.query("SELECT sealed FROM data_keys", &[])?;
+        let operator = Sealer::new(&self.operator_key(given, stored.is_empty())?);
+        if stored.is_empty() {
+            let key = EncryptionKey::random();
+            connection.execute("INSERT INTO data_keys VALUES (?1)", params![operator.seal(0, &key.0)])?;
+            return Ok(key);
+        }
+        stored
+            .into_iter()
+            .find_map(|mut row| operator.open(0, row.maybe_bytes()?).ok())
+            .map(EncryptionKey)
+            .ok_or(StoreError::WrongKey)
+    }
+}
+
+pub(crate) async fn off_the_runtime<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+    spawn_blocking(work).await.map_err(io::Error::other)?
+}
+
+fn open(location: &Location, key: Option<EncryptionKey>, access: Access) -> Result<Opened> {
+    let (serves, clustered) = (access == Access::Serve, matches!(location, Location::Postgres(_)));
+    let lock = if serves { location.take_over()? } else { None };
+    let mut first = location.connect()?;
+    first.begin(if serves { Mode::Durable } else { Mode::Read })?;
+    if serves { schema::migrate(&mut *first) } else { schema::expect_current(&mut *first) }?;
+    let sealer = Sealer::new(&location.data_key(&mut *first, key)?);
+    let node = rand::random();
+    let slot = if serves && clustered { cluster::join(&mut *first, node)? } else { 0 };
+    let newest = "SELECT max(id) FROM (SELECT max(id) AS id FROM invocations UNION ALL SELECT max(key) FROM calls \
+        UNION ALL SELECT max(id) FROM notices UNION ALL SELECT max(id) FROM api_keys) AS newest";
+    let ids = Ids::new(slot, Id(first.number(newest, &[])?.unwrap_or(0)));
+    first.commit()?;
+    let cache = (serves && !clustered).then(CallCache::default);
+    let shared =
+        Arc::new(Shared { sealer, ids, node, cache, clustered, listener: OnceLock::new(), failing: false.into() });
+    let (writers, group, readers) = match location {
+        Location::Memory => (1, SQLITE_GROUP, 0),
+        Location::Sqlite(_) => (1, SQLITE_GROUP, SQLITE_READERS),
+        Location::Postgres(_) => (POSTGRES_WRITERS, 1, POSTGRES_READERS),
+    };
+    let more = |count| (0..count).map(|_| location.connect()).collect::<Result<Vec<_>>>();
+    Ok(Opened {
+        writers: Workers::start([first].into_iter().chain(more(writers - 1)?).collect(), group, &shared)?,
+        readers: (readers > 0).then(|| Workers::start(more(readers)?, 1, &shared)).transpose()?,
+        shared,
+        journal: Arc::default(),
+        tasks: Mutex::default(),
+        lock: Mutex::new(lock),
+    })
+}
+
+impl Store {
+    /// With SQLite and no `key`, one is kept in a private file beside the database.
+    pub async fn open(location: Location, key: Option<EncryptionKey>, access: Access) -> Result<Self> {
+        let place = location.clone();
+        let store = Self(Arc::new(off_the_runtime(move || open(&place, key, access)).await?));
+        let mut tasks = store.0.tasks.lock();
+        tasks.spawn(store.0.journal.clone().keep(Arc::downgrade(&store.0)));
+        if let (Location::Postgres(address), Access::Serve) = (location, access) {
+            tasks.spawn(cluster::keep(*address, store.0.shared.clone()));
+        }
+        drop(tasks);
+        Ok(store)
+    }
+
+    /// The listener is called on the store's own threads, after the commit and before the work is answered.
+    pub fn listen(&self, listener: impl Fn(&Signal) + Send + Sync + 'static) {
+        let _ = self.0.shared.listener.set(Box::new(listener));
+    }
+
+    /// Whether other nodes may be using it.
+    pub fn is_clustered(&self) -> bool {
+        self.0.shared.clustered
+    }
+
+    /// After a failure this tries a write, so that readiness returns with the disk.
+    pub async fn is_writable(&self) -> bool {
+        let probe = || {
+            self.run(Mode::Durable, |tx| {
+                tx.execute(
+                    "INSERT INTO nodes VALUES (-1, ?1, 0) ON CONFLICT (slot) DO UPDATE SET token = ?1",
+                    params![crate::now()],
+                )
+            })
+        };
+        !self.0.shared.failing.load(Ordering::Relaxed) || probe().await.is_ok()
+    }
+
+    /// Writes out the log, and lets go of the database.
+    pub async fn close(&self) -> Result<()> {
+        let flushed = self.flush().await;
+        self.0.tasks.lock().abort_all();
+        let threads: Vec<_> = self.0.readers.iter().chain([&self.0.writers]).flat_map(Workers::close).collect();
+        off_the_runtime(move || Ok(threads.into_iter().map(|thread| thread.join()).count())).await?;
+        self.0.lock.lock().take();
+        flushed
+    }
+}
+
+/// Seals the data key with a `new` key in place of the `old`. Running nodes are not affected until they restart.
+///
+/// With no `old`, the key is the one in the file beside a SQLite database, and that file is rewritten.
+pub async fn rotate_key(location: Location, old: Option<EncryptionKey>, new: EncryptionKey) -> Result<()> {
+    off_the_runtime(move || {
+        let mut connection = location.connect()?;
+        let in_file = old.is_none();
+        // Both keys open the store until the file has the new one, so a crash at any point loses nothing.
+        connection.begin(Mode::Durable)?;
+        let sealed = Sealer::new(&new).seal(0, &location.data_key(&mut *connection, old)?.0);
+        connection.execute("INSERT INTO data_keys VALUES (?1)", params![sealed])?;
+        connection.commit()?;
+        if let (Location::Sqlite(database), true) = (&location, in_file) {
+            write_key_file(database, &new)?;
+        }
+        connection.begin(Mode::Durable)?;
+        connection.execute("DELETE FROM data_keys WHERE sealed <> ?1", params![sealed])?;
+        connection.commit()?;
+        connection.scrub();
+        Ok(())
+    })
+    .await
+}

@@ -1,0 +1,161 @@
+//! Notices that wait to be delivered, and the record of those that were.
+
+use std::time::Duration;
+
+use midcall_core::call::CallRecord;
+use midcall_core::catalog::Catalog;
+use midcall_core::id::{DeliveryId, Id, Time};
+use midcall_core::json;
+use midcall_core::log::Record;
+use midcall_core::notice::{Delivery, DeliveryAttempt, DeliveryStatus, Event, Notice};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::backend::{Mode, Row, params, word};
+use crate::clock::Ids;
+use crate::page::{Page, Paging, Search};
+use crate::transaction::Transaction;
+use crate::{Result, Scope, Signal, Store, now};
+
+const ATTEMPTS_KEPT: usize = 10;
+const SELECT: &str = "SELECT id, webhook, kind, status, next_at, attempts, attempt_log, body FROM notices";
+
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+pub struct DeliveryFilter {
+    pub webhook_id: Option<String>,
+    pub status: Option<DeliveryStatus>,
+}
+
+/// A notice that this node has taken to deliver.
+pub struct Due {
+    pub id: DeliveryId,
+    pub failures: u32,
+    pub body: String,
+    attempt_log: Vec<DeliveryAttempt>,
+}
+
+pub(crate) fn notices(catalog: &Catalog, event: Event, call: &CallRecord, record: &Record, ids: &Ids) -> Vec<Notice> {
+    let wanting = catalog.webhooks.iter().filter(|webhook| webhook.wants(event, record));
+    wanting.map(|webhook| webhook.notice(ids.next(), event, call, record)).collect()
+}
+
+fn read_delivery(id: Id, mut row: Row) -> Result<Delivery> {
+    Ok(Delivery {
+        id: Id(id.0),
+        webhook_id: row.text()?,
+        kind: row.text()?,
+        status: row.word()?,
+        created_at: id.time(),
+        next_attempt_at: row.maybe_int().map(Time),
+        attempts: row.int()? as u32,
+        attempt_log: row.json()?,
+        body: row.text()?,
+    })
+}
+
+impl Transaction<'_> {
+    pub fn queue(&mut self, tenant: Id, call: Option<Id>, notice: &Notice) -> Result<()> {
+        let sql =
+            "INSERT INTO notices VALUES (?1, ?2, ?3, ?4, ?5, 'pending', ?6, 0, 0, '[]', ?7) ON CONFLICT DO NOTHING";
+        self.execute(sql, params![notice.id, tenant, call, notice.webhook_id, notice.kind, now(), notice.body])?;
+        self.signal(Signal::Queued { tenant, webhook: notice.webhook_id.clone() })
+    }
+
+    fn delivery(&mut self, tenant: Id, id: DeliveryId) -> Result<Option<Delivery>> {
+        let row = self.one(&format!("{SELECT} WHERE id = ?1 AND tenant = ?2"), params![id, tenant])?;
+        row.map(|mut row| read_delivery(row.id()?, row)).transpose()
+    }
+}
+
+impl Scope {
+    pub async fn queue(&self, notice: Notice) -> Result<Option<Delivery>> {
+        self.run(Mode::Durable, move |tx, tenant| {
+            tx.queue(tenant, None, &notice).and_then(|()| tx.delivery(tenant, notice.id))
+        })
+        .await
+    }
+
+    pub async fn resend(&self, id: DeliveryId) -> Result<Option<Delivery>> {
+        self.run(Mode::Durable, move |tx, tenant| {
+            tx.execute(
+                "UPDATE notices SET status = 'pending', next_at = ?3, failures = 0 WHERE id = ?1 AND tenant = ?2",
+                params![id, tenant, now()],
+            )?;
+            let Some(delivery) = tx.delivery(tenant, id)? else { return Ok(None) };
+            tx.signal(Signal::Queued { tenant, webhook: delivery.webhook_id.clone() }).map(|()| Some(delivery))
+        })
+        .await
+    }
+
+    pub async fn delivery(&self, id: DeliveryId) -> Result<Option<Delivery>> {
+        self.run(Mode::Read, move |tx, tenant| tx.delivery(tenant, id)).await
+    }
+
+    pub async fn deliveries(&self, filter: DeliveryFilter, paging: Paging) -> Result<Page<Delivery>> {
+        let _ = self.store.flush().await;
+        self.run(Mode::Read, move |tx, tenant| {
+            let (status, rare) = (
+                filter.status.as_ref().map(word),
+                filter.status.is_some_and(|status| status != DeliveryStatus::Delivered),
+            );
+            let search = Search::new(SELECT)
+                .and("tenant =", &tenant)
+                .and("webhook =", &filter.webhook_id)
+                .and("status =", &status);
+            search.and_if(rare, "status <> 'delivered'").page(&mut **tx, "id", &paging, read_delivery)
+        })
+        .await
+    }
+
+    /// Takes up to `most` due notices. If this node dies, they fall due again when the `lease` runs out.
+    pub async fn take_due(&self, webhook: String, most: u32, lease: Duration) -> Result<Vec<Due>> {
+        self.run(Mode::Write, move |tx, tenant| {
+            let sql = "UPDATE notices SET next_at = ?4 WHERE id IN (SELECT id FROM notices WHERE tenant = ?1 AND webhook = ?2 AND next_at <= ?3 \
+                ORDER BY next_at LIMIT ?5 /*pg FOR UPDATE SKIP LOCKED*/) RETURNING id, failures, body, attempt_log";
+            let rows = tx.query(sql, params![tenant, webhook, now(), now() + lease, most])?.into_iter();
+            rows.map(|mut row| Ok(Due { id: row.id()?, failures: row.int()? as u32, body: row.text()?, attempt_log: row.json()? })).collect()
+        })
+        .await
+    }
+
+    /// With no `next_at`, a notice that failed is given up on, and kept.
+    pub async fn record_attempts(&self, attempts: Vec<(Due, DeliveryAttempt, Option<Time>)>) -> Result<()> {
+        self.run(Mode::Write, move |tx, tenant| {
+            attempts.into_iter().try_for_each(|(mut due, attempt, next_at)| {
+                let status = match (&attempt.error, next_at) {
+                    (None, _) => DeliveryStatus::Delivered,
+                    (Some(_), Some(_)) => DeliveryStatus::Pending,
+                    (Some(_), None) => DeliveryStatus::Failed,
+                };
+                due.attempt_log.push(attempt);
+                let kept = json::text(&due.attempt_log[due.attempt_log.len().saturating_sub(ATTEMPTS_KEPT)..]);
+                let sql = "UPDATE notices SET status = ?3, next_at = ?4, attempts = attempts + 1, failures = failures + 1, attempt_log = ?5 \
+                    WHERE id = ?1 AND tenant = ?2";
+                tx.execute(sql, params![due.id, tenant, word(&status), next_at, kept])
+            })
+        })
+        .await
+    }
+}
+
+impl Store {
+    /// Spans all tenants. It steps through the index one endpoint at a time, so a dead one's backlog costs nothing.
+    pub async fn webhooks_with_due_notices(&self) -> Result<Vec<(Id, String)>> {
+        self.run(Mode::Read, |tx| {
+            let next = |after: &str| format!("SELECT tenant, webhook, next_at FROM notices WHERE next_at IS NOT NULL AND {after} ORDER BY tenant, webhook, next_at LIMIT 1");
+            let (same_tenant, next_tenant) = (next("tenant = ?1 AND webhook > ?2"), next("tenant > ?1"));
+            let mut due = Vec::new();
+            let mut row = tx.one(&next_tenant, params![0i64])?;
+            while let Some(mut found) = row {
+                let (tenant, webhook, next_at): (Id, _, _) = (found.id()?, found.text()?, Time(found.int()?));
+                row = match tx.one(&same_tenant, params![tenant, webhook])? {
+                    None => tx.one(&next_tenant, params![tenant])?,
+                    found => found,
+                };
+                due.extend((next_at <= now()).then_some((tenant, webhook)));
+            }
+            Ok(due)
+        })
+        .await
+    }
+}

@@ -1,0 +1,79 @@
+//! Lists, newest first.
+
+use midcall_core::id::Id;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::Result;
+use crate::backend::{Connection, Param, Row, ToParam};
+
+#[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema)]
+pub struct Paging {
+    /// 50 by default. More than 200 counts as 200.
+    #[schemars(range(min = 1))]
+    pub limit: Option<u32>,
+    /// The `next_cursor` of the page before.
+    pub cursor: Option<Id>,
+}
+
+#[derive(Debug, Serialize, JsonSchema)]
+pub struct Page<T> {
+    pub data: Vec<T>,
+    pub next_cursor: Option<Id>,
+}
+
+impl Paging {
+    fn size(self) -> usize {
+        self.limit.unwrap_or(50).clamp(1, 200) as usize
+    }
+
+    /// A page of items that come with their keys, highest first.
+    pub fn of<T>(self, items: impl IntoIterator<Item = (Id, T)>) -> Page<T> {
+        let mut items = items.into_iter().filter(|(key, _)| self.cursor.is_none_or(|cursor| *key < cursor));
+        let (keys, data): (Vec<_>, Vec<_>) = items.by_ref().take(self.size()).unzip();
+        Page { data, next_cursor: items.next().and(keys.last().copied()) }
+    }
+}
+
+/// A query whose conditions are added one by one. Their text is fixed, and their values are parameters.
+pub(crate) struct Search<'a> {
+    sql: String,
+    params: Vec<Param<'a>>,
+}
+
+impl<'a> Search<'a> {
+    /// The first column is the key that the list is ordered by.
+    pub fn new(select: &str) -> Self {
+        Self { sql: format!("{select} WHERE 1 = 1"), params: Vec::new() }
+    }
+
+    /// Adds `condition` followed by the value, unless that is None.
+    pub fn and(mut self, condition: &str, value: &'a impl ToParam) -> Self {
+        if !matches!(value.param(), Param::Null) {
+            self.params.push(value.param());
+            self.sql += &format!(" AND {condition} ?{}", self.params.len());
+        }
+        self
+    }
+
+    pub fn and_if(mut self, applies: bool, condition: &str) -> Self {
+        if applies {
+            self.sql += &format!(" AND {condition}");
+        }
+        self
+    }
+
+    pub fn page<T>(
+        self,
+        connection: &mut dyn Connection,
+        key: &str,
+        paging: &'a Paging,
+        read: impl Fn(Id, Row) -> Result<T>,
+    ) -> Result<Page<T>> {
+        let Self { sql, mut params } = self.and(&format!("{key} <"), &paging.cursor);
+        params.push(Param::Int(paging.size() as i64 + 1));
+        let rows = connection.query(&format!("{sql} ORDER BY {key} DESC LIMIT ?{}", params.len()), &params)?;
+        let item = |mut row: Row| row.id().and_then(|key| Ok((key, read(key, row)?)));
+        Ok(paging.of(rows.into_iter().map(item).collect::<Result<Vec<_>>>()?))
+    }
+}
