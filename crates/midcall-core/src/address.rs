@@ -102,6 +102,12 @@ impl Origin {
         Ok(Self { https: url.scheme() == "https", host: host.to_owned(), port, authority })
     }
 
+    /// The address, where it can be told without DNS.
+    pub fn evident_address(&self) -> Option<IpAddr> {
+        let is_localhost = matches!(&self.host, Host::Domain(name) if name.trim_end_matches('.').rsplit('.').next() == Some("localhost"));
+        self.literal_address().or(is_localhost.then_some(Ipv4Addr::LOCALHOST.into()))
+    }
+
     pub fn literal_address(&self) -> Option<IpAddr> {
         match self.host {
             Host::Ipv4(address) => Some(address.into()),

@@ -13,10 +13,8 @@ pub fn advise(spec: &spec::Tool, tool: &Tool) -> Vec<&'static str> {
     let endpoint = tool.endpoint.as_deref();
     let has_credential = endpoint.is_some_and(|endpoint| !endpoint.credentials.is_empty());
     let in_the_open = endpoint.is_some_and(|endpoint| {
-        let origin = &endpoint.url.origin;
-        !origin.https
-            && origin.host.to_string() != "localhost"
-            && !origin.literal_address().is_some_and(|ip| ip.is_loopback())
+        !endpoint.url.origin.https
+            && !endpoint.url.origin.evident_address().is_some_and(|address| address.is_loopback())
     });
     let checks = [
         (

@@ -8,8 +8,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::call::{Call, Vars};
+use crate::fault::suggestion;
 use crate::mask::Masker;
 use crate::notice::Webhook;
+use crate::outcome::{Code, Failure};
 use crate::request::url::UrlTemplate;
 use crate::signature::Keys;
 use crate::template::Template;
@@ -110,6 +112,11 @@ impl Catalog {
     pub fn tools_of(&self, call: &Call) -> Vec<&Arc<Tool>> {
         let Some(agent) = &call.record.agent else { return self.tools.iter().collect() };
         self.agents.get(agent).into_iter().flat_map(|agent| &agent.tools).filter_map(|name| self.tool(name)).collect()
+    }
+
+    pub fn unknown_tool(&self, call: &Call, name: &str) -> Failure {
+        let nearest = suggestion(name, self.tools_of(call).iter().map(|tool| tool.name.as_str()));
+        Failure::new(Code::UnknownTool, format!("There is no tool `{}`{nearest}", crate::json::prefix(name, 64)))
     }
 
     pub fn webhook(&self, id: &str) -> Option<&Arc<Webhook>> {

@@ -114,6 +114,11 @@ impl Engine {
         self.publish_retention().await
     }
 
+    /// Invocations and deliveries that are under way on this node.
+    pub fn in_flight(&self) -> usize {
+        self.0.node.work.len()
+    }
+
     pub async fn is_ready(&self) -> bool {
         !self.0.node.stopping.is_cancelled() && self.store().is_writable().await
     }
@@ -180,19 +185,11 @@ impl Engine {
 
     async fn recover(&self) -> Result<()> {
         loop {
-            let (mut recovering, mut tenants) = (Vec::new(), HashMap::default());
+            let mut recovering = Vec::new();
             for orphan in self.store().orphans().await? {
-                if !tenants.contains_key(&orphan.tenant) {
-                    let tenant = self.tenant_by_key(orphan.tenant).await?;
-                    let catalog = if let Some(tenant) = tenant {
-                        tenant.snapshot().await?.catalog.clone()
-                    } else {
-                        Arc::default()
-                    };
-                    tenants.insert(orphan.tenant, catalog);
-                }
-                let (scope, catalog) = (self.store().scope(orphan.tenant), tenants[&orphan.tenant].clone());
-                recovering.push(async move { scope.recover(orphan.id, catalog).await });
+                let tenant = self.tenant_by_key(orphan.tenant).await?;
+                let catalog = if let Some(tenant) = tenant { tenant.catalog().await? } else { Arc::default() };
+                recovering.push(async move { self.store().scope(orphan.tenant).recover(orphan.id, catalog).await });
             }
             if futures_util::future::try_join_all(recovering).await?.is_empty() {
                 return Ok(());

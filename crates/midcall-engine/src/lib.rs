@@ -36,12 +36,13 @@ pub use self::invoke::Invocation;
 pub use self::manage::{Collection, Put};
 pub use self::observe::{Observer, Report, Trace};
 pub use self::operator::{LimitsPatch, NewTenant, TenantPatch};
+pub use self::snapshot::check_certificates;
 pub use self::streams::{CallEvent, Progress};
 pub use self::tenant::Tenant;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// From the thread's generator, which spares a system call for each.
-fn random_uuid() -> uuid::Uuid {
+pub fn random_uuid() -> uuid::Uuid {
     uuid::Builder::from_random_bytes(rand::random()).into_uuid()
 }

@@ -91,7 +91,7 @@ impl Compiled {
                         faults.or(Arc::new(tool))
                     }),
                 }
-                .map(|tool| drop(catalog.add(tool))),
+                .map(|tool| _ = catalog.add(tool)),
                 Kind::Agent => serde_json::from_value(fields.clone().into())
                     .map(|agent| drop(catalog.agents.insert(name.clone(), agent)))
                     .map_err(|error| Faults::one(None, error.to_string())),

@@ -41,7 +41,7 @@ impl Call {
                     .filter(|(_, line)| !line.trim().is_empty()),
             );
         }
-        Ok(try_unfold(Some((invoke::begin(self, invocation), lines)), |state| async move {
+        Ok(try_unfold(Some((invoke::begin(self, invocation), lines)), move |state| async move {
             let Some((mut pending, mut lines)) = state else { return Ok(None) };
             loop {
                 let next = lines.pop_front();

@@ -107,7 +107,7 @@ impl Journal {
                 state.writing = Arc::new(std::mem::take(&mut state.waiting));
                 (state.writing.clone(), std::mem::take(&mut state.flushes))
             };
-            while batch.bytes > 0 {
+            loop {
                 let Some(store) = opened.upgrade().map(Store) else { return };
                 let rows = batch.clone();
                 let Err(error) = store.run(Mode::Write, move |tx| write(tx, &rows)).await else { break };

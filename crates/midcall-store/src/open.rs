@@ -243,7 +243,13 @@ impl Store {
         let flushed = self.flush().await;
         self.0.tasks.lock().abort_all();
         let threads: Vec<_> = self.0.readers.iter().chain([&self.0.writers]).flat_map(Workers::close).collect();
-        off_the_runtime(move || Ok(threads.into_iter().map(|thread| thread.join()).count())).await?;
+        off_the_runtime(move || {
+            threads
+                .into_iter()
+                .try_for_each(|thread| thread.join())
+                .map_err(|_| io::Error::other("a thread failed").into())
+        })
+        .await?;
         self.0.lock.lock().take();
         flushed
     }

@@ -1,1 +1,41 @@
-fn main() {}
+//! The `midcall` command: thin doors onto `midcall-engine`.
+
+mod api;
+mod commands;
+mod options;
+mod telemetry;
+mod terminal;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// Turns a voice agent's tool calls into signed HTTP requests, and makes each booking once.
+#[derive(Parser)]
+#[command(version)]
+struct Cli {
+    #[command(subcommand)]
+    command: commands::Command,
+}
+
+fn main() -> ExitCode {
+    let command = Cli::parse().command;
+    // On one core, a scheduler that can share work between threads only costs time.
+    let mut builder = match std::thread::available_parallelism().map_or(1, usize::from) {
+        1 => tokio::runtime::Builder::new_current_thread(),
+        _ => tokio::runtime::Builder::new_multi_thread(),
+    };
+    let finished = builder.enable_all().build().map_err(Into::into).and_then(|runtime| {
+        let finished = runtime.block_on(command.run());
+        // A read of standard input cannot be interrupted, and must not be waited for.
+        runtime.shutdown_background();
+        finished
+    });
+    finished.unwrap_or_else(|error| {
+        terminal::error(&error);
+        ExitCode::from(2)
+    })
+}

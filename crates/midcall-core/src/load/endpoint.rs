@@ -51,10 +51,11 @@ impl Loader<'_> {
             );
         }
         let url = match &spec.url {
-            Some(url) => self.template(url.trim(), &places.of("url"), true),
-            None => settings.webhook_url.clone(),
+            Some(url) => {
+                self.template(url.trim(), &places.of("url"), true).and_then(|url| self.url(&url, &places.of("url")))
+            }
+            None => settings.webhook_address(),
         };
-        let url = url.and_then(|url| self.faults.note(places.of("url"), UrlTemplate::new(&url)));
         let own_keys = self.keys(spec.secret.clone(), &places.of("secret"), plain_key);
         let shared = spec.url.is_none() || (own_keys.newest().is_none() && profile.shares_secret);
         // Without a URL the rest is still checked, against a stand-in, so that every fault is reported.

@@ -15,22 +15,26 @@ use serde_json::{Map, Value};
 use sha2::{Digest, Sha256};
 
 pub use self::tool::flatten;
+use crate::address::{self, Policy};
 use crate::catalog::{Catalog, MAX_TOOLS, MAX_WEBHOOKS, Settings};
 use crate::document::Document;
 use crate::fault::{Faults, Place, suggestion};
 use crate::id::Time;
 use crate::notice::Webhook;
+use crate::request::url::UrlTemplate;
 use crate::signature::{Key, Keys};
 use crate::spec::{self, Retry};
 use crate::template::{Environment, Hidden, Scope, Template};
 use crate::tool::Tool;
 
-/// Defaults from the command line, for a file that cannot be edited.
+/// What the command line adds to a file: defaults, for one that cannot be edited, and a stricter check.
 #[derive(Clone, Debug, Default)]
 pub struct Fallbacks {
     pub webhook_url: Option<String>,
     pub webhook_secret: Option<String>,
     pub retry: Option<Retry>,
+    /// If set, an address that is written out and that this policy blocks is a fault.
+    pub policy: Option<Policy>,
 }
 
 /// A signing secret that was replaced through the API, and still signs for a while.
@@ -46,13 +50,14 @@ struct Loader<'a> {
     /// None for what comes through the API.
     environment: Option<Environment<'a>>,
     retired: &'a [Retired],
+    policy: Option<&'a Policy>,
     secrets: BTreeMap<String, String>,
     faults: Faults,
 }
 
 impl<'a> Loader<'a> {
     fn new(document: &'a Document, environment: Option<Environment<'a>>, retired: &'a [Retired]) -> Self {
-        Self { document, environment, retired, secrets: BTreeMap::new(), faults: Faults::default() }
+        Self { document, environment, retired, policy: None, secrets: BTreeMap::new(), faults: Faults::default() }
     }
 
     /// A template that may read the environment and `secrets`.
@@ -61,6 +66,20 @@ impl<'a> Loader<'a> {
         let (template, errors) = Template::scan(text, Scope { arguments, hidden });
         errors.iter().for_each(|error| self.faults.add(place.clone(), error.to_string()));
         errors.is_empty().then_some(template)
+    }
+
+    fn url(&mut self, template: &Template, place: &Place) -> Option<UrlTemplate> {
+        let url = self.faults.note(place.clone(), UrlTemplate::new(template))?;
+        if let (Some(policy), Some(address)) = (self.policy, url.origin.evident_address())
+            && let Err(reason) = policy.check(&url.origin, address)
+        {
+            let flag = address::allow_flag(&url.origin);
+            self.faults.add(
+                place.clone(),
+                format!("the address is {reason}, so requests to it are blocked; `{flag}` permits it"),
+            );
+        }
+        Some(url)
     }
 
     /// Text that is the same for every call.
@@ -105,6 +124,7 @@ fn plain_key(secret: &str) -> Result<Key, &'static str> {
 /// Compiles a tools file: an object with `tools`, a bare list of tools, or one tool.
 pub fn file(document: &Document, environment: Environment, fallbacks: &Fallbacks) -> Result<Catalog, Faults> {
     let mut loader = Loader::new(document, Some(environment), &[]);
+    loader.policy = fallbacks.policy.as_ref();
     let (root, mut top) = (Place::default(), Map::new());
     for (place, _) in document.repeated_keys() {
         loader.faults.add(place.clone(), "this key is written twice");

@@ -5,7 +5,6 @@ use serde_json::{Map, Value, json};
 use super::{Fallbacks, Loader, plain_key};
 use crate::catalog::Settings;
 use crate::fault::Place;
-use crate::request::url::UrlTemplate;
 use crate::signature::{Key, Keys};
 use crate::spec;
 use crate::template::Template;
@@ -66,6 +65,6 @@ impl Loader<'_> {
 
     fn webhook_url(&mut self, url: &str, place: &Place) -> Option<Template> {
         let template = self.template(url.trim(), place, false)?;
-        self.faults.note(place.clone(), UrlTemplate::new(&template)).map(|_| template)
+        self.url(&template, place).map(|_| template)
     }
 }

@@ -45,7 +45,7 @@ impl Loader<'_> {
     pub(super) fn fixed_url(&mut self, text: &str, place: &Place) -> Option<(UrlTemplate, String)> {
         self.fixed(text, place)?;
         let template = self.template(text.trim(), place, false)?;
-        let url = self.faults.note(place.clone(), UrlTemplate::new(&template))?;
+        let url = self.url(&template, place)?;
         let target = fixed_target(&url)?;
         Some((url, target))
     }

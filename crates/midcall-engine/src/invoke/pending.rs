@@ -23,7 +23,9 @@ pub struct Answer {
 
 impl Answer {
     pub fn deliver(self) -> ToolResult {
-        self.receipt.into_iter().for_each(|receipt| drop(receipt.send(())));
+        if let Some(receipt) = self.receipt {
+            let _ = receipt.send(());
+        }
         self.result
     }
 }

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use midcall_core::fault::suggestion;
 use midcall_core::json;
 use midcall_core::mask::{MASK, Masker};
 use midcall_core::outcome::{Code, Failure};
@@ -51,7 +50,7 @@ impl Run {
         {
             return Ok(Err(Code::Cancelled.into()));
         }
-        let Some(tool) = tool else { return Ok(Err(self.unknown_tool(name))) };
+        let Some(tool) = tool else { return Ok(Err(self.snapshot.catalog.unknown_tool(&self.stored, name))) };
         let deadline = self.started + tool.timeout;
         while self.awaits_variables(&tool) {
             if let Err(code) = Box::pin(self.await_variables(&tool, deadline)).await? {
@@ -119,12 +118,6 @@ impl Run {
         let mut shown = path::conceal(&arguments, sensitive);
         self.veil.insert(Masker::for_sensitive(values)).value(&mut shown);
         Some(shown.as_object().cloned().unwrap_or_default())
-    }
-
-    fn unknown_tool(&self, name: &str) -> Failure {
-        let known = self.snapshot.catalog.tools_of(&self.stored);
-        let nearest = suggestion(name, known.iter().map(|tool| tool.name.as_str()));
-        Failure::new(Code::UnknownTool, format!("There is no tool `{}`{nearest}", json::prefix(name, 64)))
     }
 
     /// Whether a `call_start` read has yet to set a variable that the tool needs.

@@ -1,0 +1,79 @@
+//! The engine's errors as statuses and codes.
+
+use http::header::{CONNECTION, RETRY_AFTER, WWW_AUTHENTICATE};
+use http::{HeaderValue, StatusCode};
+use midcall_engine::Error;
+use midcall_store::StoreError;
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::reply::{self, Reply};
+
+#[derive(Debug, Serialize, JsonSchema)]
+pub struct ApiError {
+    #[serde(skip)]
+    pub status: StatusCode,
+    pub code: &'static str,
+    pub message: String,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Refusal {
+    pub error: ApiError,
+}
+
+impl ApiError {
+    pub fn new(status: StatusCode, code: &'static str, message: impl ToString) -> Self {
+        Self { status, code, message: message.to_string() }
+    }
+
+    pub fn invalid(message: impl ToString) -> Self {
+        Self::new(StatusCode::BAD_REQUEST, "invalid_request", message)
+    }
+
+    pub fn forbidden(message: &str) -> Self {
+        Self::new(StatusCode::FORBIDDEN, "forbidden", message)
+    }
+
+    pub fn reply(self) -> Reply {
+        let header = match self.status {
+            StatusCode::UNAUTHORIZED => Some((WWW_AUTHENTICATE, "Bearer")),
+            StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE => Some((RETRY_AFTER, "1")),
+            StatusCode::PAYLOAD_TOO_LARGE | StatusCode::REQUEST_TIMEOUT => Some((CONNECTION, "close")),
+            _ => None,
+        };
+        let mut reply = reply::json(self.status, &Refusal { error: self });
+        reply.headers_mut().extend(header.map(|(name, value)| (name, HeaderValue::from_static(value))));
+        reply
+    }
+}
+
+impl From<Error> for ApiError {
+    fn from(error: Error) -> Self {
+        let (status, code) = match &error {
+            Error::Invalid(_) => return Self::invalid(error),
+            Error::Definition(_) => (StatusCode::BAD_REQUEST, "invalid_definition"),
+            Error::Unauthenticated => (StatusCode::UNAUTHORIZED, "unauthorized"),
+            Error::Suspended => (StatusCode::FORBIDDEN, "suspended"),
+            Error::NotFound(_) => (StatusCode::NOT_FOUND, "not_found"),
+            Error::CallExists => (StatusCode::CONFLICT, "call_exists"),
+            Error::CallEnded => (StatusCode::CONFLICT, "call_ended"),
+            Error::Exists(_) => (StatusCode::CONFLICT, "exists"),
+            Error::ReadOnly(_) => (StatusCode::CONFLICT, "read_only"),
+            Error::NotUnknown => (StatusCode::CONFLICT, "not_unknown"),
+            Error::RateLimited => (StatusCode::TOO_MANY_REQUESTS, "rate_limited"),
+            Error::Stopping => (StatusCode::SERVICE_UNAVAILABLE, "shutting_down"),
+            // The cause can name the operator's files and hosts, so it goes to the log and not to the tenant.
+            Error::Store(cause) => {
+                if matches!(cause, StoreError::Unavailable(_)) {
+                    tracing::debug!(%cause)
+                } else {
+                    tracing::error!(%cause)
+                }
+                let message = "the store cannot be used just now, as when its disk is full or its database is away; nothing was sent";
+                return Self::new(StatusCode::SERVICE_UNAVAILABLE, "store_unavailable", message);
+            }
+        };
+        Self::new(status, code, error)
+    }
+}

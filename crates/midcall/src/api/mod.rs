@@ -1,0 +1,31 @@
+//! The HTTP API. One table in [`routes`] drives the routing, the key check and `/openapi.json`.
+
+mod calls;
+mod definitions;
+mod error;
+mod log;
+mod openapi;
+mod reply;
+mod request;
+mod route;
+mod routes;
+mod server;
+mod service;
+mod tenants;
+
+use std::sync::Arc;
+
+use midcall_engine::Engine;
+
+pub use self::error::ApiError;
+pub use self::reply::Reply;
+pub use self::request::Request;
+pub use self::server::Server;
+use crate::telemetry::Metrics;
+
+pub struct App {
+    pub engine: Engine,
+    pub metrics: Arc<Metrics>,
+}
+
+pub type Handled = Result<Reply, ApiError>;

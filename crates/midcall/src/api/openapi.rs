@@ -1,0 +1,65 @@
+//! The API's description, made from its routes and their types.
+
+use schemars::SchemaGenerator;
+use schemars::generate::SchemaSettings;
+use serde_json::{Value, json};
+
+use super::error::Refusal;
+use super::route::{Access, Route};
+
+pub fn describe(routes: &[Route]) -> Value {
+    let mut generator = SchemaSettings::draft2020_12()
+        .with(|settings| settings.definitions_path = "/components/schemas".into())
+        .into_generator();
+    let mut paths = json!({});
+    for route in routes.iter().filter(|route| !route.summary.is_empty()) {
+        paths[route.path][route.method.as_str().to_lowercase()] = operation(route, &mut generator);
+    }
+    json!({
+        "openapi": "3.1.0",
+        "info": {"title": "midcall", "version": env!("CARGO_PKG_VERSION"), "license": {"name": "MIT OR Apache-2.0", "identifier": "MIT OR Apache-2.0"}},
+        "paths": paths,
+        "components": {"securitySchemes": {"key": {"type": "http", "scheme": "bearer"}}, "schemas": generator.take_definitions(true)},
+    })
+}
+
+fn operation(route: &Route, generator: &mut SchemaGenerator) -> Value {
+    let in_path = route.path.split('/').filter_map(|segment| segment.strip_prefix('{')?.strip_suffix('}'));
+    let mut parameters: Vec<_> = in_path
+        .map(|name| json!({"name": name, "in": "path", "required": true, "schema": {"type": "string"}}))
+        .collect();
+    for describe in &route.query {
+        let fields = describe(generator).to_value();
+        parameters.extend(
+            fields["properties"]
+                .as_object()
+                .into_iter()
+                .flatten()
+                .map(|(name, schema)| json!({"name": name, "in": "query", "schema": schema})),
+        );
+    }
+    let mut responses = json!({});
+    for (status, content) in &route.answers {
+        let response = &mut responses[status.to_string()];
+        response["description"] =
+            http::StatusCode::from_u16(*status).ok().and_then(|status| status.canonical_reason()).into();
+        if let Some((media_type, describe)) = content {
+            response["content"][media_type]["schema"] = describe(generator).to_value();
+        }
+    }
+    responses["default"] = json!({"description": "A refusal", "content": {"application/json": {"schema": generator.subschema_for::<Refusal>()}}});
+    let words = route.path.split(|c: char| !c.is_alphanumeric()).filter(|word| !matches!(*word, "" | "v1"));
+    let mut operation = json!({
+        "operationId": format!("{}_{}", route.method.as_str().to_lowercase(), words.collect::<Vec<_>>().join("_")),
+        "summary": route.summary,
+        "x-access": route.access.name(),
+        "security": if route.access == Access::Open { json!([]) } else { json!([{"key": []}]) },
+        "parameters": parameters,
+        "responses": responses,
+    });
+    if let Some(describe) = route.body {
+        operation["requestBody"] =
+            json!({"required": true, "content": {"application/json": {"schema": describe(generator)}}});
+    }
+    operation
+}

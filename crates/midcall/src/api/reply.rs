@@ -1,0 +1,64 @@
+//! Responses: whole, or as server-sent events.
+
+use std::convert::Infallible;
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures_util::{Stream, StreamExt};
+use http::header::{CACHE_CONTROL, CONTENT_TYPE};
+use http::{HeaderValue, StatusCode};
+use http_body_util::combinators::UnsyncBoxBody;
+use http_body_util::{BodyExt, Either, Full, StreamBody};
+use hyper::body::Frame;
+use midcall_core::json;
+use serde::Serialize;
+
+use super::error::Refusal;
+use super::{ApiError, Handled};
+
+pub type Reply = http::Response<Either<Full<Bytes>, UnsyncBoxBody<Bytes, Infallible>>>;
+
+/// Keeps proxies from closing a quiet stream, and finds out when its client has gone.
+const HEARTBEAT: Duration = Duration::from_secs(15);
+
+pub fn whole(status: StatusCode, content_type: &'static str, body: impl Into<Bytes>) -> Reply {
+    let mut reply = Reply::new(Either::Left(Full::new(body.into())));
+    *reply.status_mut() = status;
+    reply.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
+    reply
+}
+
+pub fn json(status: StatusCode, value: &impl Serialize) -> Reply {
+    whole(status, "application/json", json::bytes(value))
+}
+
+pub fn ok(value: &impl Serialize) -> Handled {
+    Ok(json(StatusCode::OK, value))
+}
+
+pub fn empty(status: StatusCode) -> Reply {
+    let mut reply = Reply::new(Either::Left(Full::default()));
+    *reply.status_mut() = status;
+    reply
+}
+
+pub fn event(name: &str, data: &impl Serialize) -> String {
+    format!("event: {name}\ndata: {}\n\n", json::text(data))
+}
+
+pub fn events(events: impl Stream<Item = midcall_engine::Result<String>> + Send + 'static) -> Reply {
+    let frames = futures_util::stream::unfold(Box::pin(events), |mut events| async move {
+        let text = match tokio::time::timeout(HEARTBEAT, events.next()).await {
+            Ok(next) => next?.unwrap_or_else(|error| event("error", &Refusal { error: ApiError::from(error) })),
+            Err(_) => ":\n\n".into(),
+        };
+        Some((Ok(Frame::data(Bytes::from(text))), events))
+    });
+    let mut reply = Reply::new(Either::Right(BodyExt::boxed_unsync(StreamBody::new(frames))));
+    let headers = reply.headers_mut();
+    headers.insert(CONTENT_TYPE, HeaderValue::from_static("text/event-stream"));
+    headers.insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
+    // Tells nginx not to hold events back.
+    headers.insert("x-accel-buffering", HeaderValue::from_static("no"));
+    reply
+}

@@ -1,0 +1,167 @@
+//! A request whose key has been checked and whose body has been read.
+
+use std::str::FromStr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::StatusCode;
+use http::header::{AUTHORIZATION, AsHeaderName, EXPECT};
+use http::request::Parts;
+use http_body_util::{BodyExt, LengthLimitError, Limited};
+use hyper::body::{Body, Incoming};
+use midcall_core::json;
+use midcall_engine::{Call, Error, Principal, Tenant};
+use midcall_store::KeyScope;
+use serde::de::DeserializeOwned;
+use tokio::time::timeout;
+
+use super::route::{Access, Route};
+use super::{ApiError, App};
+
+const MAX_BODY: usize = 1 << 20;
+/// A client that is still sending cannot hear a refusal, so this much more is read and thrown away first.
+const MAX_DISCARDED: usize = 32 << 20;
+const BODY_PATIENCE: Duration = Duration::from_secs(10);
+
+pub struct Request {
+    pub app: Arc<App>,
+    pub head: Parts,
+    /// The path's one parameter, decoded.
+    pub id: String,
+    body: Bytes,
+    principal: Option<Principal>,
+}
+
+impl Request {
+    pub async fn admit(
+        app: Arc<App>,
+        route: &Route,
+        id: String,
+        head: Parts,
+        body: Incoming,
+    ) -> Result<Self, ApiError> {
+        let mut request = Self { app, head, id, body: Bytes::new(), principal: None };
+        if route.access != Access::Open {
+            request.principal = Some(request.authorize(route.access).await?);
+        }
+        if let (Ok(tenant), true) = (request.tenant(), route.is_metered) {
+            tenant.admit_request().await?;
+        }
+        request.body = read(&request.head, body).await?;
+        Ok(request)
+    }
+
+    async fn authorize(&self, access: Access) -> Result<Principal, ApiError> {
+        let credentials = self.header(AUTHORIZATION).and_then(|header| header.split_once(' '));
+        let (_, key) =
+            credentials.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).ok_or(Error::Unauthenticated)?;
+        let engine = &self.app.engine;
+        let principal = engine.authenticate(key.trim()).await?;
+        let held = match &principal {
+            Principal::Operator if access == Access::Operator => return Ok(principal),
+            Principal::Operator => {
+                let refusal = || {
+                    ApiError::forbidden(
+                        "the operator's key acts for a tenant only with the header `Midcall-Tenant: <id>`",
+                    )
+                };
+                let tenant = Box::pin(engine.tenant(self.header("midcall-tenant").ok_or_else(refusal)?)).await?;
+                return Ok(Principal::Key(tenant, KeyScope::Manage));
+            }
+            Principal::Key(_, KeyScope::Manage) => Access::Manage,
+            Principal::Key(_, KeyScope::Run) => Access::Run,
+            Principal::Token(_) => Access::Token,
+        };
+        if held >= access { Ok(principal) } else { Err(ApiError::forbidden(access.needs())) }
+    }
+
+    pub fn tenant(&self) -> Result<&Tenant, ApiError> {
+        match &self.principal {
+            Some(Principal::Key(tenant, _)) => Ok(tenant),
+            Some(Principal::Token(token)) => Ok(&token.tenant),
+            Some(Principal::Operator) | None => Err(Error::Unauthenticated.into()),
+        }
+    }
+
+    /// The call that the path names. A token finds none but its own.
+    pub fn call(&self) -> Result<Call, ApiError> {
+        match &self.principal {
+            Some(Principal::Token(token)) => Ok(token.call(&self.id)),
+            _ => Ok(self.tenant()?.call(&self.id)),
+        }
+    }
+
+    /// Text that is not an id names nothing.
+    pub fn parsed_id<T: FromStr>(&self, noun: &'static str) -> Result<T, ApiError> {
+        self.id.parse().map_err(|_| Error::NotFound(noun).into())
+    }
+
+    pub fn header(&self, name: impl AsHeaderName) -> Option<&str> {
+        self.head.headers.get(name)?.to_str().ok()
+    }
+
+    /// Only a well-formed one is passed on, so that the header cannot carry anything else to an endpoint.
+    pub fn traceparent(&self) -> Option<String> {
+        let is_well_formed =
+            |header: &&str| header.len() == 55 && header.bytes().all(|byte| byte.is_ascii_hexdigit() || byte == b'-');
+        self.header(const { http::HeaderName::from_static("traceparent") }).filter(is_well_formed).map(Into::into)
+    }
+
+    /// Without a byte-order mark, and no deeper than the limit.
+    pub fn body(&self) -> Result<&[u8], ApiError> {
+        let body = self.body.strip_prefix("\u{FEFF}".as_bytes()).unwrap_or(&self.body).trim_ascii();
+        if json::outline(body).depth > json::MAX_DEPTH {
+            return Err(ApiError::invalid(format!("the body is nested more than {} deep", json::MAX_DEPTH)));
+        }
+        Ok(body)
+    }
+
+    /// An empty body counts as `{}`.
+    pub fn json<T: DeserializeOwned>(&self) -> Result<T, ApiError> {
+        let body = Some(self.body()?).filter(|body| !body.is_empty()).unwrap_or(b"{}");
+        // serde would also fill a struct from a list.
+        if body.starts_with(b"[") && serde_json::from_slice::<T>(b"0").is_err() {
+            return Err(ApiError::invalid("the body must be a JSON object"));
+        }
+        serde_json::from_slice(body).map_err(|error| {
+            // Tracking the place costs time, so it is done only once there is a fault to place.
+            let placed = serde_path_to_error::deserialize::<_, T>(&mut serde_json::Deserializer::from_slice(body));
+            ApiError::invalid(format!(
+                "the body is not usable: {}",
+                placed.err().map_or(error.to_string(), |placed| placed.to_string())
+            ))
+        })
+    }
+
+    pub fn query<T: DeserializeOwned>(&self) -> Result<T, ApiError> {
+        let pairs = url::form_urlencoded::parse(self.head.uri.query().unwrap_or_default().as_bytes());
+        serde_path_to_error::deserialize(serde_urlencoded::Deserializer::new(pairs))
+            .map_err(|error| ApiError::invalid(format!("the query is not usable: {error}")))
+    }
+}
+
+async fn read(head: &Parts, mut body: Incoming) -> Result<Bytes, ApiError> {
+    let too_large = || ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, "too_large", "a request's body is at most 1 MiB");
+    let declared = body.size_hint().lower() as usize;
+    if declared > MAX_DISCARDED || (declared > MAX_BODY && head.headers.contains_key(EXPECT)) {
+        return Err(too_large());
+    }
+    if declared <= MAX_BODY {
+        match timeout(BODY_PATIENCE, Limited::new(&mut body, MAX_BODY).collect()).await {
+            Ok(Ok(collected)) => return Ok(collected.to_bytes()),
+            Ok(Err(error)) if error.is::<LengthLimitError>() => {}
+            Ok(Err(_)) => return Err(ApiError::invalid("the body was cut off")),
+            Err(_) => {
+                return Err(ApiError::new(
+                    StatusCode::REQUEST_TIMEOUT,
+                    "too_slow",
+                    "the body did not arrive within 10 s",
+                ));
+            }
+        }
+    }
+    let mut rest = Limited::new(body, MAX_DISCARDED);
+    let _ = timeout(Duration::from_millis(500), async { while let Some(Ok(_)) = rest.frame().await {} }).await;
+    Err(too_large())
+}

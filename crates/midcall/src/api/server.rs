@@ -1,0 +1,124 @@
+//! Accepting connections, and finding each request's route.
+
+use std::convert::Infallible;
+use std::net::SocketAddr;
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::header::ALLOW;
+use http::{Method, StatusCode};
+use hyper::body::Incoming;
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::server::graceful::GracefulShutdown;
+use midcall_core::request::{header_value, url::decode};
+use tokio::net::{TcpListener, TcpSocket};
+use tokio::time::{sleep, timeout};
+
+use super::route::Route;
+use super::{ApiError, App, Handled, Reply, Request, routes};
+use crate::options::Fatal;
+
+/// For a client to send a request's head, and so also how long a connection may idle; and to take what is sent to it.
+const PATIENCE: Duration = Duration::from_secs(30);
+const MAX_HEAD: usize = 64 << 10;
+const BACKLOG: u32 = 8192;
+
+pub struct Server {
+    listener: TcpListener,
+    address: SocketAddr,
+}
+
+struct Router {
+    app: Arc<App>,
+    paths: matchit::Router<Vec<Route>>,
+}
+
+impl Server {
+    pub async fn bind(address: &str) -> Result<Self, Fatal> {
+        let bind = async {
+            let address = tokio::net::lookup_host(address).await?.next().ok_or(std::io::ErrorKind::NotFound)?;
+            let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+            #[cfg(unix)]
+            socket.set_reuseaddr(true)?;
+            // Accepted sockets inherit this, which drops a client that stops reading.
+            #[cfg(target_os = "linux")]
+            socket2::SockRef::from(&socket).set_tcp_user_timeout(Some(PATIENCE))?;
+            socket.bind(address)?;
+            let listener = socket.listen(BACKLOG)?;
+            std::io::Result::Ok(Self { address: listener.local_addr()?, listener })
+        };
+        Ok(bind.await.map_err(|error| format!("cannot listen on {address}: {error}"))?)
+    }
+
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+
+    /// Serves until `stopped` is done, so that `/readyz` can say that the node is stopping.
+    pub async fn run<T>(self, app: App, stopped: impl Future<Output = T>) -> T {
+        let (router, connections, mut stopped) = (Arc::new(Router::new(app)), GracefulShutdown::new(), pin!(stopped));
+        let mut http = http1::Builder::new();
+        http.timer(TokioTimer::new()).header_read_timeout(PATIENCE).max_buf_size(MAX_HEAD);
+        let ending = loop {
+            let accepted = tokio::select! {
+                ending = &mut stopped => break ending,
+                accepted = self.listener.accept() => accepted,
+            };
+            let Ok((stream, _)) =
+                accepted.inspect_err(|error| tracing::warn!(%error, "a connection could not be accepted"))
+            else {
+                sleep(Duration::from_millis(100)).await;
+                continue;
+            };
+            let _ = stream.set_nodelay(true);
+            let router = router.clone();
+            let service = service_fn(move |request| router.clone().answer(request));
+            tokio::spawn(connections.watch(http.serve_connection(TokioIo::new(stream), service)));
+        };
+        drop(self.listener);
+        let _ = timeout(Duration::from_secs(1), connections.shutdown()).await;
+        ending
+    }
+}
+
+impl Router {
+    fn new(app: App) -> Self {
+        let mut by_path = std::collections::BTreeMap::<_, Vec<_>>::new();
+        routes::all().into_iter().for_each(|route| by_path.entry(route.path).or_default().push(route));
+        let mut paths = matchit::Router::new();
+        by_path.into_iter().for_each(|(path, routes)| paths.insert(path, routes).expect("no two paths clash"));
+        Self { app: Arc::new(app), paths }
+    }
+
+    async fn answer(self: Arc<Self>, request: http::Request<Incoming>) -> Result<Reply, Infallible> {
+        Ok(self.dispatch(request).await.unwrap_or_else(|error| {
+            self.app.metrics.count_refusal(error.code);
+            error.reply()
+        }))
+    }
+
+    async fn dispatch(&self, request: http::Request<Incoming>) -> Handled {
+        let (head, body) = request.into_parts();
+        let found = self
+            .paths
+            .at(head.uri.path())
+            .map_err(|_| ApiError::new(StatusCode::NOT_FOUND, "not_found", "there is no such route"))?;
+        let (routes, id) = (found.value, found.params.iter().next().map(|(_, id)| decode(id)).unwrap_or_default());
+        let method = if head.method == Method::HEAD { &Method::GET } else { &head.method };
+        let Some(route) = routes.iter().find(|route| route.method == method) else {
+            let allowed = routes.iter().map(|route| route.method.as_str()).collect::<Vec<_>>().join(", ");
+            let mut reply = ApiError::new(
+                StatusCode::METHOD_NOT_ALLOWED,
+                "method_not_allowed",
+                format!("this route takes {allowed}"),
+            )
+            .reply();
+            reply.headers_mut().insert(ALLOW, header_value(&allowed));
+            return Ok(reply);
+        };
+        (route.handler)(Request::admit(self.app.clone(), route, id, head, body).await?).await
+    }
+}

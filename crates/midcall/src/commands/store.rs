@@ -1,0 +1,74 @@
+//! `midcall backup`, `migrate` and `rotate-key`
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use midcall_engine::{EncryptionKey, Location};
+
+use crate::options::{DatabaseFlag, Fatal, encryption_key};
+use crate::terminal;
+
+#[derive(clap::Args)]
+pub struct Backup {
+    /// The SQLite file to create
+    file: PathBuf,
+    #[command(flatten)]
+    database: DatabaseFlag,
+}
+
+#[derive(clap::Args)]
+pub struct Migrate {
+    /// The empty database to fill: a postgres:// URL or a SQLite file
+    #[arg(value_name = "PATH_OR_URL")]
+    to: String,
+    #[command(flatten)]
+    database: DatabaseFlag,
+}
+
+/// The new key is MIDCALL_NEW_ENCRYPTION_KEY. If the old one is in a SQLite store's key file, a new one can be generated.
+#[derive(clap::Args)]
+pub struct RotateKey {
+    #[command(flatten)]
+    database: DatabaseFlag,
+}
+
+async fn copy(from: &DatabaseFlag, to: Location, exclusive: bool) -> Result<ExitCode, Fatal> {
+    let rows = midcall_store::copy(from.location()?, to, exclusive).await?;
+    terminal::out(format_args!(
+        "copied {rows} rows. The copy opens with the same key: MIDCALL_ENCRYPTION_KEY, or the text of the source's .key file."
+    ));
+    Ok(ExitCode::SUCCESS)
+}
+
+impl Backup {
+    pub async fn run(self) -> Result<ExitCode, Fatal> {
+        if self.file.exists() {
+            return Err(format!("{} exists; a backup is always a new file", self.file.display()).into());
+        }
+        copy(&self.database, Location::Sqlite(self.file), false).await
+    }
+}
+
+impl Migrate {
+    pub async fn run(self) -> Result<ExitCode, Fatal> {
+        copy(&self.database, self.to.parse()?, true).await
+    }
+}
+
+impl RotateKey {
+    pub async fn run(self) -> Result<ExitCode, Fatal> {
+        let (old, new) = (encryption_key("MIDCALL_ENCRYPTION_KEY")?, encryption_key("MIDCALL_NEW_ENCRYPTION_KEY")?);
+        let (new, next) = match (&old, new) {
+            (Some(_), None) => {
+                return Err(
+                    "set MIDCALL_NEW_ENCRYPTION_KEY to the new key, which `openssl rand -base64 32` can make".into()
+                );
+            }
+            (Some(_), Some(new)) => (new, "Set MIDCALL_ENCRYPTION_KEY to it before any node next starts."),
+            (None, new) => (new.unwrap_or_else(EncryptionKey::random), "It is in the .key file beside the database."),
+        };
+        midcall_store::rotate_key(self.database.location()?, old, new).await?;
+        terminal::out(format_args!("the store is sealed with the new key. {next}"));
+        Ok(ExitCode::SUCCESS)
+    }
+}

@@ -1,0 +1,135 @@
+//! Flags that several commands share.
+
+use std::error::Error;
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use clap::Args;
+use midcall_core::address::{Allow, Policy};
+use midcall_core::document::{Document, MAX_FILE_BYTES, Syntax};
+use midcall_core::fault::{Fault, Faults};
+use midcall_core::load::{self, Fallbacks};
+use midcall_core::spec::Retry;
+use midcall_engine::{Catalog, EgressOptions, EncryptionKey, Location};
+
+/// Anything that ends a command with status 2.
+pub type Fatal = Box<dyn Error + Send + Sync>;
+
+#[derive(Debug, thiserror::Error)]
+pub enum FileError {
+    #[error("{}: {}", .0.display(), .1)]
+    Unreadable(PathBuf, std::io::Error),
+    #[error("{}", .1.0.iter().map(|fault| located(.0, fault)).collect::<Vec<_>>().join("\n"))]
+    Faulty(PathBuf, Faults),
+}
+
+fn located(file: &Path, fault: &Fault) -> String {
+    format!("{}{}: {fault}", file.display(), fault.line.map(|line| format!(":{line}")).unwrap_or_default())
+}
+
+/// Reads a JSON or YAML file.
+pub fn read_document(file: &Path) -> Result<Document, FileError> {
+    let mut bytes = Vec::new();
+    let read = File::open(file).and_then(|opened| opened.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes));
+    read.map_err(|error| FileError::Unreadable(file.into(), error))?;
+    Document::parse(&bytes, Syntax::of(file)).map_err(|faults| FileError::Faulty(file.into(), faults))
+}
+
+/// Defaults for a tools file that cannot be edited. `MIDCALL_WEBHOOK_SECRET` is a third.
+#[derive(Args, Clone, Default)]
+pub struct FileDefaults {
+    /// Receives the tools that have no URL, unless the file sets `webhook_url`
+    #[arg(long, env = "MIDCALL_WEBHOOK_URL", value_name = "URL", hide_env_values = true)]
+    webhook_url: Option<String>,
+    /// The retry rule of tools that set none: safe, transient, always or never
+    #[arg(long, env = "MIDCALL_RETRY", value_name = "RULE", value_parser = retry)]
+    retry: Option<Retry>,
+}
+
+fn retry(text: &str) -> Result<Retry, serde_json::Error> {
+    serde_json::from_value(text.to_lowercase().into())
+}
+
+/// A variable that is set to nothing counts as unset.
+pub fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.trim().is_empty())
+}
+
+impl FileDefaults {
+    pub fn load(&self, file: &Path) -> Result<Catalog, FileError> {
+        self.load_checking(file, None)
+    }
+
+    /// With a `policy`, an address that is written out and blocked is a fault too.
+    pub fn load_checking(&self, file: &Path, policy: Option<Policy>) -> Result<Catalog, FileError> {
+        self.compile(&read_document(file)?, policy).map_err(|faults| FileError::Faulty(file.into(), faults))
+    }
+
+    pub fn compile(&self, document: &Document, policy: Option<Policy>) -> Result<Catalog, Faults> {
+        let fallbacks = Fallbacks {
+            webhook_url: self.webhook_url.clone(),
+            webhook_secret: variable("MIDCALL_WEBHOOK_SECRET"),
+            retry: self.retry,
+            policy,
+        };
+        let catalog = load::file(document, &|name| std::env::var(name).ok(), &fallbacks)?;
+        midcall_engine::check_certificates(&catalog).map(|()| catalog)
+    }
+}
+
+#[derive(Args, Clone, Default)]
+pub struct AllowFlags {
+    /// Permit an address that is not public: an address, CIDR range or host name, with an optional :port
+    #[arg(long, env = "MIDCALL_ALLOW", value_name = "X", value_delimiter = ',')]
+    pub allow: Vec<Allow>,
+}
+
+#[derive(Args, Clone, Default)]
+pub struct NetworkFlags {
+    #[command(flatten)]
+    pub allow: AllowFlags,
+    /// Send every request through this HTTP proxy, by CONNECT
+    #[arg(long, env = "MIDCALL_PROXY", value_name = "URL", hide_env_values = true)]
+    proxy: Option<String>,
+    /// PEM certificates to trust beside the system's
+    #[arg(long, env = "MIDCALL_CA_FILE", value_name = "FILE")]
+    ca_file: Option<PathBuf>,
+}
+
+impl NetworkFlags {
+    pub fn egress(&self) -> Result<EgressOptions, Fatal> {
+        let read =
+            |file: &PathBuf| std::fs::read_to_string(file).map_err(|error| FileError::Unreadable(file.clone(), error));
+        Ok(EgressOptions {
+            allow: self.allow.allow.clone(),
+            // Parsed here, since clap would repeat a faulty URL with its password.
+            proxy: self.proxy.as_deref().map(str::parse).transpose()?,
+            extra_roots: self.ca_file.as_ref().map(read).transpose()?,
+            network: None,
+        })
+    }
+}
+
+#[derive(Args, Clone)]
+pub struct DatabaseFlag {
+    /// A SQLite file or a postgres:// URL
+    #[arg(
+        long,
+        env = "MIDCALL_DATABASE",
+        value_name = "PATH_OR_URL",
+        default_value = "midcall.db",
+        hide_env_values = true
+    )]
+    database: String,
+}
+
+impl DatabaseFlag {
+    pub fn location(&self) -> Result<Location, Fatal> {
+        Ok(self.database.parse()?)
+    }
+}
+
+pub fn encryption_key(name: &str) -> Result<Option<EncryptionKey>, Fatal> {
+    Ok(variable(name).map(|key| key.parse()).transpose().map_err(|error| format!("{name}: {error}"))?)
+}
