@@ -77,11 +77,26 @@ def test_retell_accepts_tool_requests(book, tool, endpoint, args_only):
     assert retell_verify(json.dumps(request.json(), separators=(",", ":"), ensure_ascii=False), NEW, signature)
 
 
+def vapi_message(request):
+    """The request, checked against Vapi's types in all but one field.
+
+    They call `function.arguments` a string, but Vapi's guide shows arguments as an object, and midcall sends one.
+    """
+
+    def with_text_arguments(node):
+        if node.keys() == {"name", "arguments"}:
+            assert isinstance(node["arguments"], dict)
+            node["arguments"] = json.dumps(node["arguments"])
+        return node
+
+    return ServerMessageToolCalls.model_validate(json.loads(request.body, object_hook=with_text_arguments)["message"])
+
+
 def vapi_server(**outcome):
     """An endpoint that reads and answers through Vapi's types, with another use's result before ours."""
 
     def answer(request):
-        [use] = ServerMessageToolCalls.model_validate(request.json()["message"]).tool_call_list
+        [use] = vapi_message(request).tool_call_list
         results = [
             ToolCallResult(name="other", tool_call_id="other", result="not ours"),
             ToolCallResult(name=use.function.name, tool_call_id=use.id, **outcome),
@@ -94,7 +109,7 @@ def vapi_server(**outcome):
 @pytest.mark.parametrize("call", [{"from_number": "+15550100", "to_number": "+15550199"}, {"channel": "web"}])
 def test_vapi_s_types_read_our_request(book, tool, endpoint, call):
     book([tool | {"profile": "vapi", "secret": NEW}], **call)
-    message = ServerMessageToolCalls.model_validate(endpoint.requests[0].json()["message"])
+    message = vapi_message(endpoint.requests[0])
     [use] = message.tool_call_list
     assert (message.type, use.type, use.function.name) == ("tool-calls", "function", "book")
     assert json.loads(use.function.arguments) == ARGUMENTS
