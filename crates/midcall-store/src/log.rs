@@ -25,7 +25,7 @@ pub struct LogFilter {
 }
 
 fn select() -> String {
-    format!("SELECT id, {RECORD}, (SELECT calls.id FROM calls WHERE key = call) FROM invocations")
+    format!("SELECT id, {RECORD}, (SELECT calls.id FROM calls WHERE key = call) AS call_id FROM invocations")
 }
 
 fn read_entry(id: Id, mut row: Row) -> Result<Entry> {

@@ -46,7 +46,7 @@ function periodPicker(view) {
 function toolRow({ id, tool, usage, hours }) {
   const link = h("a.cover.mono", { href: path`#/tools/${id}` + queryString({ hours }) }, id);
   return row(COLUMNS, [
-    [h("div.chips", {}, link, tag(tool.effect)), h("div.about.wide-only", {}, descriptionOf(tool))],
+    [h("div.chips", {}, link, tag(tool.effective_effect)), h("div.about.wide-only", {}, descriptionOf(tool))],
     sparkline(volume(usage)),
     count(usage.count),
     h(usage.errors > 0 ? "span.failed" : "span", {}, percent(errorRate(usage))),

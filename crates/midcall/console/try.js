@@ -74,7 +74,7 @@ function tryForm(tool, args, call, result) {
   };
   const onsubmit = (event) => {
     event.preventDefault();
-    if (tool.effect === "read") return run();
+    if (tool.effective_effect === "read") return run();
     return ask({
       title: `Really run ${tool.name}?`,
       content: [h("p", {}, "This tool changes things, and the request goes to its real endpoint."), code(args.read())],
