@@ -2,10 +2,12 @@
 
 import itertools
 import json
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 import pytest
 from rig import Endpoint, Server
+from stores import STORE, postgres_database
 
 
 @pytest.fixture
@@ -17,19 +19,21 @@ def endpoint():
 
 @pytest.fixture
 def serve(tmp_path):
-    """`serve(tools, *flags, env={…})` starts the binary. `tools` is a file's `Path`, or its content as JSON data."""
-    servers = []
+    """`serve(tools, *flags, env={…}, database=…)` starts the binary, by default on an empty database of its own.
+
+    `tools` is a file's `Path`, its content as JSON data, or None for no file.
+    """
     numbers = itertools.count()
 
-    def start(tools, *args, env=None):
+    def start(tools=None, *args, env=None, database=None):
         folder = tmp_path / f"server-{next(numbers)}"
         folder.mkdir()
-        if not isinstance(tools, Path):
+        if not isinstance(tools, Path | None):
             (folder / "tools.json").write_text(json.dumps(tools))
             tools = folder / "tools.json"
-        servers.append(Server(tools, folder / "midcall.db", args, env))
-        return servers[-1]
+        if not database:
+            database = cleanup.enter_context(postgres_database()) if STORE == "postgres" else folder / "midcall.db"
+        return cleanup.enter_context(closing(Server(tools, database, args, env)))
 
-    yield start
-    for server in servers:
-        server.close()
+    with ExitStack() as cleanup:
+        yield start

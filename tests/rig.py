@@ -1,5 +1,6 @@
 """The real binary and a scripted endpoint, both on loopback."""
 
+import base64
 import json
 import os
 import subprocess
@@ -15,6 +16,8 @@ import httpx
 ROOT = Path(__file__).resolve().parent.parent
 BINARY = str(Path(os.environ.get("MIDCALL_BIN", ROOT / "target/debug/midcall")).resolve())
 API_KEY = "a-key-for-the-tests"
+ADMIN_KEY = "an-operator-key-for-the-tests"
+ENCRYPTION_KEY = base64.b64encode(b"thirty-two bytes, for tests only").decode()
 PATIENCE = 30
 
 
@@ -109,9 +112,11 @@ class Server:
 
     def __init__(self, tools_file, database, args=(), env=None):
         self.key = API_KEY
-        self._command = [BINARY, "serve", "--tools", tools_file, "--database", database]
+        self.tools_file, self.database = tools_file, database
+        self._command = [BINARY, "serve", "--database", database, *(["--tools", tools_file] if tools_file else [])]
         self._command += ["--allow", "127.0.0.1", "--exit-with-stdin", *args]
-        self._env = {**os.environ, "MIDCALL_API_KEY": API_KEY, **(env or {})}
+        keys = {"MIDCALL_API_KEY": API_KEY, "MIDCALL_ADMIN_KEY": ADMIN_KEY, "MIDCALL_ENCRYPTION_KEY": ENCRYPTION_KEY}
+        self._env = {**os.environ, **keys, **(env or {})}
         self._start("127.0.0.1:0")
         self.http = httpx.Client(
             base_url=self.url, headers={"Authorization": f"Bearer {API_KEY}"}, timeout=PATIENCE, trust_env=False

@@ -230,7 +230,9 @@ def test_a_server_that_is_away_is_reported_until_it_returns(page, server):
 def test_a_page_of_another_origin_can_neither_use_the_api_nor_frame_the_console(browser, server, endpoint):
     page = browser.new_page()
     page.goto(endpoint.url)
-    post = "([url, options]) => fetch(url, {method: 'POST', body: '{}', ...options}).then(() => 'sent', () => 'refused')"
+    post = (
+        "([url, options]) => fetch(url, {method: 'POST', body: '{}', ...options}).then(() => 'sent', () => 'refused')"
+    )
     with_key = {"headers": {"Authorization": f"Bearer {server.key}"}}
     assert page.evaluate(post, [f"{server.url}/v1/calls", with_key]) == "refused"
     assert page.evaluate(post, [f"{server.url}/v1/calls", {"mode": "no-cors", "credentials": "include"}]) == "sent"

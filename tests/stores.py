@@ -1,0 +1,29 @@
+"""Empty databases, in the store that MIDCALL_TEST_STORE names: `sqlite` (the default) or `postgres`."""
+
+import os
+import subprocess
+import uuid
+from contextlib import contextmanager
+from urllib.parse import urlsplit
+
+STORE = os.environ.get("MIDCALL_TEST_STORE", "sqlite")
+assert STORE in ("sqlite", "postgres"), "MIDCALL_TEST_STORE must be sqlite or postgres"
+
+
+def psql(url, statement):
+    done = subprocess.run(["psql", "-XAt", "-c", statement, url], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout.strip()
+
+
+@contextmanager
+def postgres_database():
+    """The URL of a new database, which is dropped afterwards."""
+    server = os.environ.get("MIDCALL_TEST_POSTGRES")
+    assert server, "set MIDCALL_TEST_POSTGRES to the URL of a PostgreSQL user that may create databases"
+    name = f"midcall_test_{uuid.uuid4().hex}"
+    psql(server, f"CREATE DATABASE {name}")
+    try:
+        yield urlsplit(server)._replace(path=f"/{name}").geturl()
+    finally:
+        psql(server, f"DROP DATABASE {name} WITH (FORCE)")
