@@ -18,6 +18,7 @@ mod manage;
 mod oauth;
 mod observe;
 mod operator;
+mod single_use;
 mod snapshot;
 mod streams;
 mod tenant;

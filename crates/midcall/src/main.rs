@@ -2,6 +2,7 @@
 
 mod api;
 mod commands;
+mod declarations;
 mod options;
 mod telemetry;
 mod terminal;

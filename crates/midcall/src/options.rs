@@ -11,7 +11,7 @@ use midcall_core::document::{Document, MAX_FILE_BYTES, Syntax};
 use midcall_core::fault::{Fault, Faults};
 use midcall_core::load::{self, Fallbacks};
 use midcall_core::spec::Retry;
-use midcall_engine::{Catalog, EgressOptions, EncryptionKey, Location};
+use midcall_engine::{Catalog, EgressOptions, EncryptionKey, Location, NewCall};
 
 /// Anything that ends a command with status 2.
 pub type Fatal = Box<dyn Error + Send + Sync>;
@@ -108,6 +108,31 @@ impl NetworkFlags {
             extra_roots: self.ca_file.as_ref().map(read).transpose()?,
             network: None,
         })
+    }
+}
+
+#[derive(Args, Clone, Default)]
+pub struct VarFlags {
+    /// A variable of the call. from_number, to_number and call_id set those
+    #[arg(long = "var", value_name = "K=V", value_parser = assignment)]
+    vars: Vec<(String, String)>,
+}
+
+fn assignment(text: &str) -> Result<(String, String), &'static str> {
+    text.split_once('=').map(|(name, value)| (name.to_owned(), value.to_owned())).ok_or("write it as NAME=VALUE")
+}
+
+impl VarFlags {
+    pub fn new_call(&self) -> NewCall {
+        let given = |name: &str| self.vars.iter().rfind(|(key, _)| key == name).map(|(_, value)| value.clone());
+        let vars = Some(self.vars.iter().map(|(name, value)| (name.clone(), value.as_str().into())).collect());
+        NewCall {
+            id: given("call_id"),
+            from_number: given("from_number"),
+            to_number: given("to_number"),
+            vars,
+            ..NewCall::default()
+        }
     }
 }
 

@@ -18,8 +18,11 @@ fn is_unsafe(character: char) -> bool {
 
 /// Others' text, made unable to move the cursor, start a line or reverse one. Escaping keeps compact JSON valid.
 pub fn safe(text: impl Display) -> String {
-    let escape = |c: char| if is_unsafe(c) { format!("\\u{:04x}", u32::from(c)) } else { c.into() };
-    text.to_string().chars().map(escape).collect()
+    let mut escaped = String::new();
+    for c in text.to_string().chars() {
+        if is_unsafe(c) { escaped.push_str(&format!("\\u{:04x}", u32::from(c))) } else { escaped.push(c) }
+    }
+    escaped
 }
 
 pub fn paint(style: Style, text: impl Display) -> String {
@@ -38,6 +41,15 @@ pub fn status(status: Status) -> String {
 /// A line on standard output.
 pub fn out(line: impl Display) {
     let _ = writeln!(anstream::stdout(), "{line}");
+}
+
+/// Indented JSON on standard output. It is likely to be saved, so a full disk is an error.
+pub fn json_file(value: &impl serde::Serialize) -> std::io::Result<()> {
+    let text: String = serde_json::to_string_pretty(value)?.lines().map(|line| safe(line) + "\n").collect();
+    match std::io::stdout().write_all(text.as_bytes()) {
+        Err(error) if error.kind() == std::io::ErrorKind::BrokenPipe => Ok(()),
+        written => written,
+    }
 }
 
 /// A line on standard error.

@@ -1,5 +1,7 @@
 //! JSON-RPC responses.
 
+use std::borrow::Cow;
+
 use serde::Serialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
@@ -29,14 +31,29 @@ pub struct Answer {
     pub body: Vec<u8>,
 }
 
+impl Answer {
+    /// For a message that could not be read as far as its id.
+    pub fn refusal(message: &str) -> Self {
+        Responder::new(None).error(400, INVALID_REQUEST, message)
+    }
+}
+
 /// Answers one request, in the revision that it came in.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug)]
 pub struct Responder<'a> {
-    pub(super) id: &'a RawValue,
+    id: Cow<'a, RawValue>,
     pub(super) is_modern: bool,
 }
 
-impl Responder<'_> {
+impl<'a> Responder<'a> {
+    pub(super) fn new(id: Option<&'a RawValue>) -> Self {
+        Self { id: Cow::Borrowed(id.unwrap_or(RawValue::NULL)), is_modern: false }
+    }
+
+    pub fn into_owned(self) -> Responder<'static> {
+        Responder { id: Cow::Owned(self.id.into_owned()), is_modern: self.is_modern }
+    }
+
     /// The request's id, as JSON text.
     pub fn id(&self) -> &str {
         self.id.get()
@@ -58,8 +75,8 @@ impl Responder<'_> {
     }
 
     /// The server could not run the request.
-    pub fn failure(&self, status: u16, message: &str) -> Answer {
-        self.error(status, if status >= 500 { INTERNAL_ERROR } else { INVALID_REQUEST }, message)
+    pub fn failure(&self, message: &str) -> Answer {
+        self.error(500, INTERNAL_ERROR, message)
     }
 
     pub(super) fn initialize(&self, wanted: Option<&str>) -> Answer {

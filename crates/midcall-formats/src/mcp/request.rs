@@ -100,12 +100,11 @@ pub fn read<'a>(message: &'a [u8], headers: Option<Headers>) -> Message<'a> {
 }
 
 fn route<'a>(message: &'a [u8], headers: Option<Headers>) -> Result<Message<'a>, Answer> {
-    let nobody = Responder { id: RawValue::NULL, is_modern: false };
     if message.trim_ascii_start().starts_with(b"[") {
-        return Err(nobody.error(400, INVALID_REQUEST, "Batches are not supported: send one message at a time"));
+        return Err(Answer::refusal("Batches are not supported: send one message at a time"));
     }
     let envelope: Envelope = serde_json::from_slice(message).map_err(|error| malformed(message, &error))?;
-    let mut responder = Responder { id: envelope.id.filter(is_valid_id).unwrap_or(RawValue::NULL), is_modern: false };
+    let mut responder = Responder::new(envelope.id.filter(is_valid_id));
     if text(&envelope.jsonrpc) != Some("2.0") {
         return Err(responder.error(400, INVALID_REQUEST, "`jsonrpc` should be \"2.0\""));
     }
@@ -118,9 +117,9 @@ fn route<'a>(message: &'a [u8], headers: Option<Headers>) -> Result<Message<'a>,
         }
         (Some(_), None) => return Ok(Message::Accepted),
         (Some(method), Some(id)) if is_valid_id(&id) => method,
-        _ => return Err(nobody.error(400, INVALID_REQUEST, "`id` should be a string or a number")),
+        _ => return Err(Answer::refusal("`id` should be a string or a number")),
     };
-    responder.is_modern = check_revision(responder, method, &mut params, headers)?;
+    responder.is_modern = check_revision(&responder, method, &mut params, headers)?;
     // Clients of the earlier revisions take an HTTP error for a broken transport, and a 404 for a lost session.
     let status = |modern| if responder.is_modern { modern } else { 200 };
 
@@ -153,12 +152,12 @@ fn malformed(message: &[u8], error: &serde_json::Error) -> Answer {
     }
     let id = serde_json::from_slice::<OnlyId>(message).ok().and_then(|only| only.id).filter(is_valid_id);
     let code = if error.is_data() { INVALID_REQUEST } else { PARSE_ERROR };
-    Responder { id: id.unwrap_or(RawValue::NULL), is_modern: false }.error(400, code, &error.to_string())
+    Responder::new(id).error(400, code, &error.to_string())
 }
 
 /// Whether the request is in the newest revision, whose rules it must then keep.
 fn check_revision(
-    responder: Responder,
+    responder: &Responder,
     method: &str,
     params: &mut Params,
     headers: Option<Headers>,

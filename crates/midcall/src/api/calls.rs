@@ -5,15 +5,15 @@ use std::borrow::Cow;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use http::StatusCode;
 use http::header::ACCEPT;
-use midcall_core::spec::Effect;
-use midcall_engine::{CallEvent, CallRecord, Invocation, ModelTool, Progress, ToolResult};
-use midcall_formats::{Declaration, PROVIDERS, Provider, ToolCall};
+use midcall_engine::{CallEvent, CallRecord, Invocation, Progress, ToolResult};
+use midcall_formats::{Provider, ToolCall};
 use midcall_store::CallFilter;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{ApiError, Handled, Request, reply};
+use crate::declarations::{self, format_names};
 
 /// More than any model asks for at once.
 const MOST_AT_ONCE: usize = 128;
@@ -85,25 +85,9 @@ impl JsonSchema for Invoked {
     }
 }
 
-fn format_names() -> Vec<&'static str> {
-    PROVIDERS.iter().map(|provider| provider.name()).collect()
-}
-
 fn provider(name: &str) -> Result<&'static dyn Provider, ApiError> {
     midcall_formats::provider(name)
         .ok_or_else(|| ApiError::invalid(format!("`format` must be one of {}", format_names().join(", "))))
-}
-
-/// The tools as a provider's request takes them.
-pub fn in_format(provider: &dyn Provider, tools: &[ModelTool]) -> Vec<Value> {
-    let declarations = tools.iter().map(|tool| Declaration {
-        name: &tool.name,
-        description: tool.description.clone(),
-        parameters: &tool.parameters,
-        read_only: tool.effect == Effect::Read,
-        idempotent: tool.effect != Effect::Write,
-    });
-    provider.tools(&declarations.collect::<Vec<_>>())
 }
 
 pub async fn start(request: Request) -> Handled {
@@ -153,7 +137,7 @@ pub async fn render(request: Request) -> Handled {
 
 pub async fn tools(request: Request) -> Handled {
     let provider = provider(request.query::<Format>()?.format.as_deref().unwrap_or("openai-chat"))?;
-    reply::ok(&Tools { tools: in_format(provider, &request.call()?.tools().await?) })
+    reply::ok(&Tools { tools: provider.tools(&declarations::of(&request.call()?.tools().await?)) })
 }
 
 pub async fn invoke(request: Request) -> Handled {

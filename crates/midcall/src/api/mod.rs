@@ -4,6 +4,7 @@ mod calls;
 mod definitions;
 mod error;
 mod log;
+mod mcp;
 mod openapi;
 mod reply;
 mod request;

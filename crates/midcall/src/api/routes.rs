@@ -11,7 +11,7 @@ use serde_json::{Map, Value};
 
 use super::route::Access::{Manage, Open, Operator, Run, Token};
 use super::route::Route;
-use super::{calls, definitions, log, service, tenants};
+use super::{calls, definitions, log, mcp, service, tenants};
 
 type Object = Map<String, Value>;
 
@@ -30,6 +30,8 @@ pub fn all() -> Vec<Route> {
         Route::new("POST /v1/calls/{id}/render", Run, "Fill the call's variables into text", calls::render).takes::<calls::Text>().gives::<calls::Text>(200),
         Route::new("POST /v1/calls/{id}/end", Run, "End a call", calls::end).gives::<CallRecord>(200),
         Route::new("GET /v1/calls/{id}/events", Token, "Stream the call's background results", calls::events).query::<calls::Resume>().gives_text("text/event-stream"),
+        Route::new("POST /v1/calls/{id}/mcp", Token, "The call's tools over MCP", mcp::in_call).unmetered().takes::<Object>().gives::<Object>(200).gives_nothing(202),
+        Route::new("POST /mcp", Run, "The tools over MCP, each use in a call of its own", mcp::alone).unmetered().takes::<Object>().gives::<Object>(200).gives_nothing(202),
 
         Route::new("GET /v1/invocations", Manage, "List the log", log::list).query::<LogFilter>().query::<Paging>().gives::<Page<Entry>>(200),
         Route::new("GET /v1/invocations/{id}", Manage, "Read an entry of the log", log::read).gives::<Entry>(200),

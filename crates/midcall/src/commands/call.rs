@@ -11,11 +11,11 @@ use midcall_core::outcome::{Code, Failure, Outcome};
 use midcall_core::request::Input;
 use midcall_core::signature::Message;
 use midcall_core::{call, json, path};
-use midcall_engine::{CallEvent, Catalog, Engine, Invocation, NewCall, Options, Status};
+use midcall_engine::{CallEvent, Catalog, Engine, Invocation, Options, Status};
 use midcall_store::now;
 use serde_json::Value;
 
-use crate::options::{Fatal, FileDefaults, NetworkFlags};
+use crate::options::{Fatal, FileDefaults, NetworkFlags, VarFlags};
 use crate::terminal::{self, FAINT, STRONG, paint, safe};
 
 #[derive(clap::Args)]
@@ -25,9 +25,8 @@ pub struct Call {
     name: String,
     /// A JSON object, as a model would give it
     arguments: Option<String>,
-    /// A variable of the call. from_number, to_number and call_id set those
-    #[arg(long = "var", value_name = "K=V", value_parser = variable)]
-    vars: Vec<(String, String)>,
+    #[command(flatten)]
+    vars: VarFlags,
     /// Print the request, and open no connection
     #[arg(long)]
     dry_run: bool,
@@ -38,10 +37,6 @@ pub struct Call {
     network: NetworkFlags,
     #[command(flatten)]
     defaults: FileDefaults,
-}
-
-fn variable(text: &str) -> Result<(String, String), &'static str> {
-    text.split_once('=').map(|(name, value)| (name.to_owned(), value.to_owned())).ok_or("write it as NAME=VALUE")
 }
 
 impl Call {
@@ -56,7 +51,7 @@ impl Call {
             tools.tool(&self.name).and_then(|tool| tool.endpoint.as_ref()).map(|endpoint| endpoint.url.origin.clone());
         let engine = Engine::start(Options { tools, egress: self.network.egress()?, ..Options::default() }).await?;
         let tenant = engine.default_tenant();
-        let call = tenant.start_quiet_call(self.new_call()).await?.call;
+        let call = tenant.start_quiet_call(self.vars.new_call()).await?.call;
         let mut result = call.invoke(Invocation::new(&self.name, self.arguments())).await?;
         if result.status == Status::Pending
             && let Some(CallEvent::Result(_, finished)) =
@@ -89,21 +84,10 @@ impl Call {
         self.arguments.clone().into()
     }
 
-    fn new_call(&self) -> NewCall {
-        let given = |name: &str| self.vars.iter().rfind(|(key, _)| key == name).map(|(_, value)| value.clone());
-        let vars = Some(self.vars.iter().map(|(name, value)| (name.clone(), value.as_str().into())).collect());
-        NewCall {
-            id: given("call_id"),
-            from_number: given("from_number"),
-            to_number: given("to_number"),
-            vars,
-            ..NewCall::default()
-        }
-    }
-
     fn dry_run(&self, catalog: &Catalog) -> Result<ExitCode, Fatal> {
         let tenant_id = catalog.settings.tenant_id.clone().unwrap_or_else(|| uuid::Uuid::nil().to_string());
-        let call = call::Call::start(Id::first_at(now()), &tenant_id, self.new_call(), midcall_engine::random_uuid())?;
+        let call =
+            call::Call::start(Id::first_at(now()), &tenant_id, self.vars.new_call(), midcall_engine::random_uuid())?;
         match self.describe_request(catalog, &call) {
             Ok(request) if self.json => terminal::out(safe(json::text(&request))),
             Ok(request) => {

@@ -2,6 +2,9 @@
 
 mod call;
 mod check;
+mod export;
+mod import;
+mod mcp;
 mod serve;
 mod store;
 
@@ -17,6 +20,13 @@ pub enum Command {
     Call(call::Call),
     /// Report every fault in a tools file, and advise
     Check(check::Check),
+    /// Print a tools file's tools in a model provider's format
+    Export(export::Export),
+    /// Print a tools file for an existing API
+    #[command(subcommand)]
+    Import(import::Import),
+    /// Serve a tools file over MCP on standard input and output
+    Mcp(mcp::Mcp),
     /// Write a consistent copy of the store to a new SQLite file
     Backup(store::Backup),
     /// Move a store, or restore a backup, into an empty database
@@ -31,6 +41,9 @@ impl Command {
             Self::Serve(command) => command.run().await,
             Self::Call(command) => command.run().await,
             Self::Check(command) => command.run(),
+            Self::Export(command) => command.run(),
+            Self::Import(command) => command.run(),
+            Self::Mcp(command) => command.run().await,
             Self::Backup(command) => command.run().await,
             Self::Migrate(command) => command.run().await,
             Self::RotateKey(command) => command.run().await,

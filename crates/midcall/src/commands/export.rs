@@ -1,0 +1,33 @@
+//! `midcall export`
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::builder::PossibleValuesParser;
+use midcall_core::call::Call;
+use midcall_engine::ModelTool;
+use serde_json::{Map, Value};
+
+use crate::options::{Fatal, FileDefaults};
+use crate::{declarations, terminal};
+
+#[derive(clap::Args)]
+pub struct Export {
+    file: PathBuf,
+    /// The provider. `gemini` also serves Gemini Live
+    #[arg(long, default_value = "openai-chat", value_parser = PossibleValuesParser::new(declarations::format_names()))]
+    format: String,
+    #[command(flatten)]
+    defaults: FileDefaults,
+}
+
+impl Export {
+    pub fn run(self) -> Result<ExitCode, Fatal> {
+        let provider = midcall_formats::provider(&self.format).ok_or("there is no such format")?;
+        let (catalog, nobody) = (self.defaults.load(&self.file)?, Call::default());
+        let tools: Vec<_> = catalog.tools().iter().map(|tool| ModelTool::of(tool, &nobody)).collect();
+        let tools = Value::Array(provider.tools(&declarations::of(&tools)));
+        terminal::json_file(&Map::from_iter([("tools".to_owned(), tools)]))?;
+        Ok(ExitCode::SUCCESS)
+    }
+}

@@ -1,0 +1,135 @@
+//! `midcall mcp`: one JSON-RPC message to a line, on standard input and output.
+
+use std::collections::HashMap;
+use std::io;
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use futures_util::StreamExt;
+use midcall_engine::{Call, Engine, Error, Invocation, Options, Tenant};
+use midcall_formats::mcp::{self, Answer, Message};
+use tokio::io::{AsyncWriteExt, stdin, stdout};
+use tokio::task::{AbortHandle, JoinSet};
+use tokio_util::codec::{AnyDelimiterCodec, AnyDelimiterCodecError, FramedRead};
+
+use crate::declarations;
+use crate::options::{Fatal, FileDefaults, NetworkFlags, VarFlags};
+
+const MAX_LINE: usize = 1 << 20;
+/// Past this many unanswered requests, no more are read.
+const MOST_RUNNING: usize = 256;
+/// How long actions that are still in flight may take once the input has ended.
+const GRACE: Duration = Duration::from_secs(30);
+
+#[derive(clap::Args)]
+pub struct Mcp {
+    file: PathBuf,
+    #[command(flatten)]
+    vars: VarFlags,
+    #[command(flatten)]
+    network: NetworkFlags,
+    #[command(flatten)]
+    defaults: FileDefaults,
+}
+
+struct Session {
+    tenant: Tenant,
+    vars: VarFlags,
+    call: Call,
+    running: JoinSet<Answer>,
+    /// By the request's id.
+    cancellable: HashMap<String, AbortHandle>,
+}
+
+impl Mcp {
+    pub async fn run(self) -> Result<ExitCode, Fatal> {
+        let tools = self.defaults.load(&self.file)?;
+        let engine = Engine::start(Options { tools, egress: self.network.egress()?, ..Options::default() }).await?;
+        let tenant = engine.default_tenant();
+        let call = tenant.start_call(self.vars.new_call()).await?.call;
+        let session = Session { tenant, vars: self.vars, call, running: JoinSet::new(), cancellable: HashMap::new() };
+        let served = session.serve().await;
+        engine.stop(GRACE).await?;
+        served.map(|()| ExitCode::SUCCESS)
+    }
+}
+
+impl Session {
+    /// Returns once the input has ended and all of it has been answered.
+    async fn serve(mut self) -> Result<(), Fatal> {
+        let mut lines =
+            FramedRead::new(stdin(), AnyDelimiterCodec::new_with_max_length(vec![b'\n'], Vec::new(), MAX_LINE));
+        let mut is_open = true;
+        loop {
+            let answer = tokio::select! {
+                line = lines.next(), if is_open && self.running.len() < MOST_RUNNING => match line {
+                    Some(Ok(line)) => self.take(line).await?,
+                    Some(Err(AnyDelimiterCodecError::Io(error))) => return Err(error.into()),
+                    Some(Err(AnyDelimiterCodecError::MaxChunkLengthExceeded)) => {
+                        // After an error, the stream gives one `None` and then goes on.
+                        lines.next().await;
+                        Some(Answer::refusal("A message is at most 1 MiB"))
+                    }
+                    None => {
+                        is_open = false;
+                        None
+                    }
+                },
+                Some(finished) = self.running.join_next() => finished.ok(),
+                else => return Ok(()),
+            };
+            if let Some(answer) = answer {
+                write(answer).await?;
+            }
+        }
+    }
+
+    /// The answer to one line, if it has one now.
+    async fn take(&mut self, line: bytes::Bytes) -> Result<Option<Answer>, Error> {
+        if line.trim_ascii().is_empty() {
+            return Ok(None);
+        }
+        Ok(match mcp::read(&line, None) {
+            Message::CallTool { responder, name, arguments } => {
+                let (call, invocation) = (self.call().await?, Invocation::new(&name, arguments));
+                let (id, responder) = (responder.id().to_owned(), responder.into_owned());
+                let task = self.running.spawn(async move {
+                    match call.invoke(invocation).await {
+                        Ok(result) => responder.tool_result(&result.output, result.status.is_failure()),
+                        Err(error) => responder.failure(&error.to_string()),
+                    }
+                });
+                self.cancellable.retain(|_, task| !task.is_finished());
+                self.cancellable.insert(id, task);
+                None
+            }
+            Message::ListTools(responder) => {
+                Some(responder.tools(&declarations::of(&self.call().await?.tools().await?)))
+            }
+            Message::Cancelled(id) => {
+                self.cancellable.remove(id).iter().for_each(AbortHandle::abort);
+                None
+            }
+            Message::Answered(answer) => Some(answer),
+            Message::Accepted => None,
+        })
+    }
+
+    /// A desktop client keeps this process for days, and an idle call ends after hours.
+    async fn call(&mut self) -> Result<Call, Error> {
+        if !self.call.record().await.is_ok_and(|record| record.ended_at.is_none()) {
+            // Frees an id that was given with `--var call_id=…`.
+            let _ = self.call.erase().await;
+            self.call = self.tenant.start_call(self.vars.new_call()).await?.call;
+        }
+        Ok(self.call.clone())
+    }
+}
+
+async fn write(Answer { mut body, .. }: Answer) -> io::Result<()> {
+    body.push(b'\n');
+    let mut output = stdout();
+    output.write_all(&body).await?;
+    output.flush().await
+}
