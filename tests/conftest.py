@@ -1,3 +1,3 @@
-from fixtures import endpoint, serve
+from fixtures import endpoint, platform, serve, tenant
 
-__all__ = ["endpoint", "serve"]
+__all__ = ["endpoint", "platform", "serve", "tenant"]

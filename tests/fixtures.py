@@ -7,14 +7,13 @@ from pathlib import Path
 
 import pytest
 from rig import Endpoint, Server
-from stores import STORE, postgres_database
+from stores import empty_database
 
 
 @pytest.fixture
 def endpoint():
     with Endpoint() as server:
         yield server
-        server.shutdown()
 
 
 @pytest.fixture
@@ -31,9 +30,24 @@ def serve(tmp_path):
         if not isinstance(tools, Path | None):
             (folder / "tools.json").write_text(json.dumps(tools))
             tools = folder / "tools.json"
-        if not database:
-            database = cleanup.enter_context(postgres_database()) if STORE == "postgres" else folder / "midcall.db"
+        database = database or cleanup.enter_context(empty_database(folder))
         return cleanup.enter_context(closing(Server(tools, database, args, env)))
 
     with ExitStack() as cleanup:
         yield start
+
+
+@pytest.fixture(scope="session")
+def platform(tmp_path_factory):
+    """One server for all the tests that need no more than a tenant of their own."""
+    folder = tmp_path_factory.mktemp("platform")
+    with empty_database(folder) as database, closing(Server(None, database)) as server:
+        yield server
+
+
+@pytest.fixture
+def tenant(platform):
+    """A client of a new tenant. It is deleted afterwards, so that nothing is sent to a port that has been given up."""
+    client = platform.new_tenant()
+    yield client
+    platform.operator.http.delete(f"/v1/tenants/{client.id}")

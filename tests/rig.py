@@ -3,13 +3,17 @@
 import base64
 import json
 import os
+import ssl
 import subprocess
+import sys
+import tempfile
 import threading
 import time
 from dataclasses import dataclass
 from email.message import Message
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from socketserver import TCPServer
 
 import httpx
 
@@ -19,6 +23,8 @@ API_KEY = "a-key-for-the-tests"
 ADMIN_KEY = "an-operator-key-for-the-tests"
 ENCRYPTION_KEY = base64.b64encode(b"thirty-two bytes, for tests only").decode()
 PATIENCE = 30
+# The API is plain HTTP, and loading the system's roots for each client is slow.
+_NO_ROOTS = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 
 
 def wait_until(condition):
@@ -30,11 +36,24 @@ def wait_until(condition):
     return value
 
 
-def midcall(*args, input="", status=0):
+def environment(changes=None):
+    """This process's, in which a change to None unsets a name."""
+    return {name: value for name, value in {**os.environ, **(changes or {})}.items() if value is not None}
+
+
+def midcall(*args, input="", status=0, env=None):
     """Runs one command to its end."""
-    done = subprocess.run([BINARY, *args], input=input, capture_output=True, text=True, timeout=PATIENCE)
+    done = subprocess.run(
+        [BINARY, *args], input=input, env=environment(env), capture_output=True, text=True, timeout=PATIENCE
+    )
     assert done.returncode == status, done.stderr
     return done
+
+
+def refusal(response):
+    """The status and the code of a request that was refused."""
+    assert response.is_error, response.text
+    return response.status_code, response.json()["error"]["code"]
 
 
 @dataclass
@@ -55,17 +74,34 @@ class Request:
 class Endpoint(ThreadingHTTPServer):
     """Records requests, and answers as `answers[path]` says; by default with `{"ok": true}`.
 
-    An answer is a JSON value, a `(status, value)` pair, or a function from the `Request` to either.
+    An answer is a JSON value, `(status, value)`, `(status, value, headers)`, or a function from the `Request` to one.
+    With `tls`, an `ssl.SSLContext`, it speaks HTTPS.
     """
 
     request_queue_size = 128
 
-    def __init__(self):
-        super().__init__(("127.0.0.1", 0), _Handler)
-        self.url = f"http://127.0.0.1:{self.server_port}"
+    def __init__(self, host="127.0.0.1", tls=None):
+        super().__init__((host, 0), _Handler)
+        if tls:
+            self.socket = tls.wrap_socket(self.socket, server_side=True)
+        self.url = f"{'https' if tls else 'http'}://{host}:{self.server_port}"
+        self.connections = 0
         self.requests = []
         self.answers = {}
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
+
+    def server_bind(self):
+        # HTTPServer's own would look the address up in DNS.
+        TCPServer.server_bind(self)
+        self.server_port = self.server_address[1]
+
+    def __exit__(self, *_):
+        self.shutdown()
+        self.server_close()
+
+    def process_request(self, request, client_address):
+        self.connections += 1
+        super().process_request(request, client_address)
 
     def to(self, path):
         return [request for request in self.requests if request.path == path]
@@ -93,11 +129,13 @@ class _Handler(BaseHTTPRequestHandler):
         answer = self.server.answers.get(request.path, {"ok": True})
         if callable(answer):
             answer = answer(request)
-        status, value = answer if isinstance(answer, tuple) else (200, answer)
+        status, value, *headers = answer if isinstance(answer, tuple) else (200, answer)
         payload = json.dumps(value).encode()
         self.send_response(status)
         self.send_header("Content-Type", "application/json")
         self.send_header("Content-Length", str(len(payload)))
+        for name, text in dict(*headers).items():
+            self.send_header(name, text)
         self.end_headers()
         self.wfile.write(payload)
 
@@ -107,32 +145,98 @@ class _Handler(BaseHTTPRequestHandler):
         pass
 
 
-class Server:
-    """`midcall serve` on a tools file. `http` is a client that holds its key."""
+class Client:
+    """The API, as the holder of one key. `http` gives responses; the methods give JSON, and fail on a refusal."""
+
+    def __init__(self, url, key, headers=None):
+        self.url, self.key = url, key
+        headers = {"Authorization": f"Bearer {key}", **(headers or {})}
+        self.http = httpx.Client(base_url=url, headers=headers, timeout=PATIENCE, trust_env=False, verify=_NO_ROOTS)
+
+    def send(self, method, path, body=None, **query):
+        response = self.http.request(method, path, json=body, params=query or None)
+        assert response.is_success, f"{method} {path}: {response.status_code} {response.text}"
+        return response.json() if response.content else None
+
+    def get(self, path, **query):
+        return self.send("GET", path, **query)
+
+    def pages(self, path, **query):
+        """Each page of a list."""
+        while True:
+            page = self.get(path, **query)
+            yield page["data"]
+            if not page["next_cursor"]:
+                return
+            query["cursor"] = page["next_cursor"]
+
+    def define(self, *tools):
+        return self.send("PUT", "/v1/tools", {"tools": tools})
+
+    def start_call(self, **fields):
+        """Gives the new call's id."""
+        return self.send("POST", "/v1/calls", fields)["id"]
+
+    def invoke(self, call_id, name, arguments=None, **fields):
+        return self.send("POST", f"/v1/calls/{call_id}/invoke", {"name": name, "arguments": arguments, **fields})
+
+    def use(self, name, arguments=None, **call):
+        """One invocation, in a call of its own."""
+        return self.invoke(self.start_call(**call), name, arguments)
+
+
+class Server(Client):
+    """`midcall serve`, and a client with its default tenant's key. `operator` is a client with the operator's."""
 
     def __init__(self, tools_file, database, args=(), env=None):
-        self.key = API_KEY
         self.tools_file, self.database = tools_file, database
         self._command = [BINARY, "serve", "--database", database, *(["--tools", tools_file] if tools_file else [])]
         self._command += ["--allow", "127.0.0.1", "--exit-with-stdin", *args]
         keys = {"MIDCALL_API_KEY": API_KEY, "MIDCALL_ADMIN_KEY": ADMIN_KEY, "MIDCALL_ENCRYPTION_KEY": ENCRYPTION_KEY}
-        self._env = {**os.environ, **keys, **(env or {})}
+        self.env = {**keys, **(env or {})}
+        self._printed = tempfile.TemporaryFile("a+b")  # noqa: SIM115
+        self._clients = []
         self._start("127.0.0.1:0")
-        self.http = httpx.Client(
-            base_url=self.url, headers={"Authorization": f"Bearer {API_KEY}"}, timeout=PATIENCE, trust_env=False
-        )
+        super().__init__(self.url, API_KEY)
+        self.operator = self.client(ADMIN_KEY)
 
     def _start(self, address):
         self.process = subprocess.Popen(
-            [*self._command, "--listen", address], env=self._env, stdin=subprocess.PIPE, stdout=subprocess.PIPE
+            [*self._command, "--listen", address],
+            env=environment(self.env),
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=self._printed,
         )
         line = self.process.stdout.readline().decode()
-        assert line.startswith("midcall listening on "), "midcall did not start: see its standard error"
+        assert line.startswith("midcall listening on "), f"midcall did not start: {self.printed()}"
         self.url = line.split()[-1]
+
+    def printed(self):
+        """Its standard error so far and, once it has ended, its standard output after the first line."""
+        self._printed.seek(0)
+        return self._printed.read().decode()
+
+    def client(self, key, headers=None):
+        self._clients.append(Client(self.url, key, headers))
+        return self._clients[-1]
+
+    def new_tenant(self, **fields):
+        """A client with a new tenant's key, and the tenant's `id`."""
+        made = self.operator.send("POST", "/v1/tenants", {"name": "a tenant", **fields})
+        client = self.client(made["api_key"])
+        client.id = made["id"]
+        return client
 
     def kill(self):
         self.process.kill()
-        self.process.communicate()
+        self._printed.write(self.process.communicate()[0])
+
+    def stop(self):
+        """Ends it as an operator would."""
+        self.process.terminate()
+        self._printed.write(self.process.communicate(timeout=PATIENCE)[0])
+        assert self.process.returncode == 0
 
     def restart(self):
         """Kills the process, and starts another on the same store and port."""
@@ -141,17 +245,10 @@ class Server:
         self._start(self.url.removeprefix("http://"))
 
     def close(self):
-        self.http.close()
+        for client in [self, *self._clients]:
+            client.http.close()
         if self.process.returncode is None:
             self.kill()
-
-    def get(self, path, **query):
-        return self.http.get(path, params=query).raise_for_status().json()
-
-    def start_call(self, **fields):
-        """Gives the new call's id."""
-        return self.http.post("/v1/calls", json=fields).raise_for_status().json()["id"]
-
-    def invoke(self, call_id, name, arguments=None, **fields):
-        body = {"name": name, "arguments": arguments, **fields}
-        return self.http.post(f"/v1/calls/{call_id}/invoke", json=body).raise_for_status().json()
+        # pytest shows this if the test failed.
+        sys.stderr.write(self.printed())
+        self._printed.close()

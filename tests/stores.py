@@ -4,6 +4,7 @@ import os
 import subprocess
 import uuid
 from contextlib import contextmanager
+from pathlib import Path
 from urllib.parse import urlsplit
 
 STORE = os.environ.get("MIDCALL_TEST_STORE", "sqlite")
@@ -27,3 +28,19 @@ def postgres_database():
         yield urlsplit(server)._replace(path=f"/{name}").geturl()
     finally:
         psql(server, f"DROP DATABASE {name} WITH (FORCE)")
+
+
+@contextmanager
+def empty_database(folder):
+    if STORE == "postgres":
+        with postgres_database() as url:
+            yield url
+    else:
+        yield folder / "midcall.db"
+
+
+def stored_bytes(database):
+    """All that someone who took the files, or a dump, would have."""
+    if isinstance(database, Path):
+        return b"".join(file.read_bytes() for file in database.parent.glob(f"{database.name}*"))
+    return subprocess.check_output(["pg_dump", database], env={**os.environ, "PGOPTIONS": "-c bytea_output=escape"})

@@ -11,6 +11,7 @@ from urllib.parse import unquote_plus
 import pytest
 from oauthlib import oauth2
 from rig import wait_until
+from stores import stored_bytes
 
 CLIENT_ID, CLIENT_SECRET = "voice agent", "a secret: with + and % in it"
 FIRST_REFRESH_TOKEN = "the-first-refresh-token"
@@ -150,13 +151,13 @@ def test_many_waiters_share_one_renewal(start, provider, endpoint):
     assert len(endpoint.to("/token")) == 2
 
 
-def test_a_rotated_refresh_token_survives_a_crash_and_is_never_shown(start, provider, tmp_path):
+def test_a_rotated_refresh_token_survives_a_crash_and_is_never_shown(start, provider):
     server = start(refresh_token=FIRST_REFRESH_TOKEN)
     for _ in range(3):
         assert orders(server)["status"] == "ok"
         assert FIRST_REFRESH_TOKEN not in provider.refresh_tokens
         shown = json.dumps([server.get("/v1/invocations"), server.get("/v1/tools")]).encode()
-        stored = b"".join(file.read_bytes() for file in tmp_path.rglob("midcall.db*"))
+        stored = stored_bytes(server.database)
         assert stored
         for token in (*provider.refresh_tokens, *provider.access_tokens):
             assert token.encode() not in shown + stored
