@@ -159,8 +159,14 @@ fn token_url(written: &str, base_url: &str) -> Option<String> {
 
 fn snake_case(name: &str) -> String {
     let mut words = String::new();
-    for c in name.chars() {
-        if c.is_ascii_uppercase() && words.ends_with(|last: char| last.is_ascii_lowercase()) {
+    let is_lower = |c: char| c.is_ascii_lowercase();
+    for (index, c) in name.char_indices() {
+        // The second case splits `HTTPBearer`, but not `OAuth2`.
+        let ends_acronym = || {
+            name[index + 1..].starts_with(is_lower)
+                && words.bytes().rev().take_while(u8::is_ascii_uppercase).nth(1).is_some()
+        };
+        if c.is_ascii_uppercase() && (words.ends_with(is_lower) || ends_acronym()) {
             words.push('_');
         }
         words.push(c);
