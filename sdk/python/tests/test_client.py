@@ -82,6 +82,12 @@ async def test_a_failing_voice_does_not_fail_the_tool(call, endpoint, caplog):
     assert "no TTS" in caplog.text
 
 
+async def test_closing_a_call_under_a_booking_gives_unknown(call, endpoint):
+    endpoint.hold("/book", {})
+    result = await call.invoke("book", SLOT, on_speak=lambda _: call.close())
+    assert (result.status, result.error.code) == ("unknown", "call_ended")
+
+
 async def test_a_connection_cut_in_a_booking_books_once_and_speaks_once(call, relay, endpoint):
     release = endpoint.hold("/book", {"number": "A17"})
     said = []

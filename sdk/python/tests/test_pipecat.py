@@ -21,6 +21,7 @@ from midcall import AsyncClient
 from midcall.pipecat import tools as pipecat_tools
 
 SLOT = {"slot": "09:00"}
+ENDLESS = "A sentence that goes on until it is interrupted"
 
 
 class ScriptedModel(LLMService):
@@ -68,6 +69,8 @@ class Voice(FrameProcessor):
         await super().process_frame(frame, direction)
         if isinstance(frame, frames.TTSSpeakFrame | frames.LLMTextFrame):
             self.said.append(frame.text)
+            if frame.text == ENDLESS:
+                await asyncio.Event().wait()
         await self.push_frame(frame, direction)
 
 
@@ -164,10 +167,11 @@ async def test_an_interruption_in_the_middle_of_a_booking_books_once(bot, server
 async def test_a_background_result_survives_an_interruption_and_runs_the_model(bot, endpoint):
     release = endpoint.hold("/report", {"pages": 3})
     await bot.exchange("Send a report", [("report", {})], "It is on its way.")
-    await bot.worker.queue_frame(frames.InterruptionFrame())
-    bot.model.script.append("It has three pages.")
-    await asyncio.sleep(0.1)
+    await bot.hear("Tell me more", ENDLESS, "It has three pages.")
+    await until(lambda: ENDLESS in bot.voice.said)
     release.set()
+    await until(lambda: bot.voice.has_queued_frame(frames.LLMMessagesAppendFrame))
+    await bot.worker.queue_frame(frames.InterruptionFrame())
     await until(lambda: "It has three pages." in bot.voice.said)
     [message] = map(json.loads, bot.model.read("developer"))
     assert (message["tool_call_id"], json.loads(message["result"])) == (bot.model.ids[0], {"pages": 3})

@@ -216,7 +216,7 @@ class AsyncCall:
                             yield Result._parse(event.data)
             except BROKEN as broken:
                 logger.debug("resuming the event stream: %r", broken)
-            except MidcallError:
+            except (MidcallError, RuntimeError):
                 if not self._connection.closed:
                     raise
             await asyncio.sleep(0.1)

@@ -21,6 +21,7 @@ _NOT_SERVED = ("store_unavailable", "shutting_down")
 _TIMEOUT = aiohttp.ClientTimeout(sock_connect=2, sock_read=310)
 # A result is one line of a stream, and may carry 256 KiB of variables.
 _LONGEST_LINE = 2**21
+_CLOSED = "this call has been ended or closed"
 
 
 class Server(Protocol):
@@ -69,7 +70,7 @@ class Connection:
     ) -> aiohttp.ClientResponse:
         """One attempt. Gives a 2xx response, which the caller must read to its end or release."""
         if self.closed:
-            raise MidcallError("call_ended", "this call has been ended or closed", 409)
+            raise MidcallError("call_ended", _CLOSED, 409)
         if self._session is None:
             self._session = aiohttp.ClientSession(
                 # Tools are used minutes apart, and should find the connection that started the call.
@@ -103,6 +104,11 @@ class Connection:
                 return await attempt()
             except MidcallError as refused:
                 error = refused
+            except RuntimeError:
+                # What aiohttp raises for a read after the pool was closed.
+                if not self.closed:
+                    raise
+                error = MidcallError("call_ended", _CLOSED, 409, in_doubt=True)
             except BROKEN as broken:
                 cause = f"no answer from midcall at {self._server.url}: {str(broken) or type(broken).__name__}"
                 error = MidcallError("unreachable", cause, in_doubt=not isinstance(broken, _NEVER_CONNECTED))

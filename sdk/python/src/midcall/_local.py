@@ -50,7 +50,10 @@ class LocalServer:
         self._join_or_start(_PATIENCE)
 
     async def revive(self) -> None:
-        await asyncio.to_thread(self._join_or_start, 0)
+        try:
+            await asyncio.to_thread(self._join_or_start, 0)
+        except OSError as error:
+            raise MidcallError("start_failed", str(error)) from error
 
     def _join_or_start(self, patience: float) -> None:
         deadline = time.monotonic() + patience
