@@ -9,7 +9,12 @@ pub const MAX_DEPTH: usize = 64;
 
 /// Serializes one of midcall's own types, none of which can fail to.
 pub fn text<T: Serialize + ?Sized>(value: &T) -> String {
-    serde_json::to_string(value).unwrap_or_default()
+    String::from_utf8(bytes(value)).unwrap_or_default()
+}
+
+/// As `from_utf8_lossy`, which is several times slower on text that is valid.
+pub fn utf8(bytes: &[u8]) -> Cow<'_, str> {
+    str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed)
 }
 
 pub fn bytes<T: Serialize + ?Sized>(value: &T) -> Vec<u8> {

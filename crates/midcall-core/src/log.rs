@@ -27,6 +27,7 @@ fn is_default<T: Default + PartialEq>(value: &T) -> bool {
 }
 
 /// The part of an entry that is never searched. This is a stored format: fields may be added, with defaults.
+/// The skipped ones are long text, which is stored beside it so that it need not be escaped.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Detail {
@@ -35,11 +36,15 @@ pub struct Detail {
     /// Absent where they are the same as `arguments`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub given: Option<Box<RawValue>>,
+    #[serde(skip)]
     pub arguments: Option<Box<RawValue>>,
-    pub request: Option<ShownRequest>,
+    /// As [`ShownRequest::parse`] reads it.
+    #[serde(skip)]
+    pub request: Option<String>,
     /// Absent where it is the same as `output`, or where there was none.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub response: Option<String>,
+    #[serde(skip)]
     pub output: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<Failure>,
@@ -78,6 +83,13 @@ impl Record {
         (detail.http_status, detail.truncated) = (outcome.http_status, outcome.truncated);
         detail.output = content.then(|| outcome.output.clone());
         detail.error = if content { outcome.error.clone() } else { outcome.code().map(Failure::from) };
+    }
+
+    /// The size of the text that it holds.
+    pub fn text_bytes(&self) -> usize {
+        let Detail { given, arguments, request, response, output, .. } = &self.detail;
+        let raw = [given, arguments].into_iter().flatten().map(|raw| raw.get().len());
+        raw.chain([request, response, output].into_iter().flatten().map(String::capacity)).sum()
     }
 
     /// The outcome as the log shows it.
@@ -134,7 +146,7 @@ impl Record {
             effect: detail.effect,
             given_arguments: detail.given.or_else(|| detail.arguments.clone()),
             arguments: detail.arguments,
-            request: detail.request,
+            request: detail.request.as_deref().map(ShownRequest::parse),
             attempt_log: detail.attempts.into_iter().map(AttemptEntry::from).collect(),
             replay_of: detail.replay_of,
             resend_of: detail.resend_of,

@@ -54,7 +54,7 @@ impl Key {
     pub fn hex(&self, separator: &[u8], parts: &[&[u8]]) -> String {
         let mut text = [0; 64];
         hex::encode_to_slice(self.digest(separator, parts), &mut text).expect("32 bytes take 64 digits");
-        String::from_utf8_lossy(&text).into_owned()
+        crate::json::utf8(&text).into_owned()
     }
 }
 

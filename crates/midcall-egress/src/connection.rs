@@ -31,7 +31,8 @@ impl Sender {
             return Ok(Self::Shared(sender, Arc::new(())));
         }
         // Some servers look headers up by their conventional case.
-        let (mut sender, driver) = http1::Builder::new().title_case_headers(true).handshake(stream).await?;
+        let (mut sender, driver) =
+            http1::Builder::new().title_case_headers(true).writev(false).handshake(stream).await?;
         tokio::spawn(driver);
         sender.ready().await?;
         Ok(Self::Single(sender))

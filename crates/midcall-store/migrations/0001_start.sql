@@ -75,7 +75,10 @@ CREATE TABLE invocations (
     seen_turn {int},
     cancelled {int},
     memo {bytes},
-    detail TEXT NOT NULL
+    detail TEXT NOT NULL,
+    arguments TEXT,
+    request TEXT,
+    output TEXT
 );
 CREATE INDEX invocations_by_tenant ON invocations (tenant, id);
 CREATE INDEX invocations_by_call ON invocations (call, id);

@@ -90,9 +90,7 @@ fn write(
     memo.sent.take_if(|_| record.status != Status::Unknown);
     let changed = first || record.status != Status::Unknown;
     if before.is_some() {
-        let sql = "UPDATE invocations SET status = ?2, memo = ?3, detail = ?4, seen_turn = CASE WHEN status = ?2 THEN seen_turn END WHERE id = ?1";
-        let sealed = memo.outcome.as_ref().map(|_| tx.shared.sealer.seal(record.id.0, &memo));
-        tx.execute(sql, params![record.id, record.status.as_str(), sealed, json::text(&record.detail)])?;
+        tx.update_invocation(&record, memo.outcome.as_ref().map(|_| tx.shared.sealer.seal(record.id.0, &memo)))?;
     } else {
         tx.insert_invocation(tenant, call.key, &record, Marks::default())?;
     }

@@ -10,7 +10,6 @@ use std::time::Duration;
 use midcall_core::call::Call;
 use midcall_core::catalog::Catalog;
 use midcall_core::id::{Id, InvocationId};
-use midcall_core::json;
 use midcall_core::log::Record;
 use midcall_core::notice::{Event, Notice};
 use midcall_core::outcome::Status;
@@ -20,6 +19,7 @@ use tokio::sync::{Notify, oneshot};
 use tokio::time::{sleep, timeout};
 
 use crate::backend::{Mode, params};
+use crate::ledger::Marks;
 use crate::open::Opened;
 use crate::transaction::Transaction;
 use crate::{Result, Scope, Store, StoreError, outbox, sweep};
@@ -31,16 +31,10 @@ const MOST_BYTES: usize = 8 << 20;
 const RETRY: Duration = Duration::from_millis(200);
 
 struct Line {
-    id: InvocationId,
     tenant: Id,
     call: Id,
-    tool_call_id: Option<String>,
-    name: String,
-    status: Status,
-    detail: String,
+    record: Record,
     notices: Vec<Notice>,
-    /// None for a name that is no tool's, which would let a model fill the statistics.
-    bucket: Option<i64>,
 }
 
 /// One more in a tool's histogram.
@@ -103,7 +97,7 @@ impl Journal {
             let _ = timeout(GATHER, self.urgent.notified()).await;
             let (batch, mut flushes) = {
                 let mut state = self.state.lock();
-                state.waiting.lines.sort_by_key(|line| line.id);
+                state.waiting.lines.sort_by_key(|line| line.record.id);
                 state.writing = Arc::new(std::mem::take(&mut state.waiting));
                 (state.writing.clone(), std::mem::take(&mut state.flushes))
             };
@@ -137,13 +131,15 @@ fn write(tx: &mut Transaction, batch: &Batch) -> Result<()> {
         let (count, errors) = histograms.entry(key).or_default();
         (*count, *errors) = (*count + 1, *errors + i64::from(failed));
     };
-    for Line { id, tenant, call, tool_call_id, name, status, detail, notices, bucket } in &batch.lines {
-        let sql = "INSERT INTO invocations (id, tenant, call, tool_call_id, name, status, detail) VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7) ON CONFLICT DO NOTHING";
-        tx.execute(sql, params![id, tenant, call, tool_call_id, name, status.as_str(), detail])?;
+    for Line { tenant, call, record, notices } in &batch.lines {
+        tx.insert_invocation(*tenant, *call, record, Marks::default())?;
         notices.iter().try_for_each(|notice| tx.queue(*tenant, Some(*call), notice))?;
-        bucket
-            .iter()
-            .for_each(|bucket| count((*tenant, id.time().0 / SLOT_MS, name.as_str(), *bucket), status.is_failure()));
+        // Counting names that are no tool's would let a model fill the statistics.
+        if record.detail.effect.is_some() {
+            let key =
+                (*tenant, record.id.time().0 / SLOT_MS, record.name.as_str(), stats::bucket(record.detail.micros));
+            count(key, record.status.is_failure());
+        }
     }
     for Count { key: (tenant, slot, name, bucket), failed } in &batch.counts {
         count((*tenant, *slot, name, *bucket), *failed);
@@ -158,15 +154,11 @@ fn write(tx: &mut Transaction, batch: &Batch) -> Result<()> {
 
 impl Scope {
     /// Records an invocation that changed nothing, soon.
-    pub fn log(&self, call: &Call, record: &Record, catalog: &Catalog) {
-        let notices = outbox::notices(catalog, Event::Completed, &call.record, record, &self.store.0.shared.ids);
-        let Record { id, status, ref detail, .. } = *record;
-        let (tool_call_id, name) = (record.tool_call_id.clone(), record.name.clone());
-        let bucket = detail.effect.map(|_| stats::bucket(detail.micros));
-        let detail = json::text(&detail);
-        let bytes = size_of::<Line>() + detail.len() + notices.iter().map(|notice| notice.body.len()).sum::<usize>();
-        let line =
-            Line { id, tenant: self.tenant, call: call.key, tool_call_id, name, status, detail, notices, bucket };
+    pub fn log(&self, call: &Call, record: Record, catalog: &Catalog) {
+        let notices = outbox::notices(catalog, Event::Completed, &call.record, &record, &self.store.0.shared.ids);
+        let bytes =
+            size_of::<Line>() + record.text_bytes() + notices.iter().map(|notice| notice.body.len()).sum::<usize>();
+        let line = Line { tenant: self.tenant, call: call.key, record, notices };
         self.store.0.journal.add(bytes, |batch| batch.lines.push(line));
     }
 }
@@ -205,7 +197,7 @@ impl Store {
 
     /// The rules ask which invocation last bore an id, so one that is still waiting here must be written first.
     pub(crate) async fn flush_if_waiting(&self, call: Id, tool_call_id: &str) -> Result<()> {
-        let bears = |line: &Line| line.call == call && line.tool_call_id.as_deref() == Some(tool_call_id);
+        let bears = |line: &Line| line.call == call && line.record.tool_call_id.as_deref() == Some(tool_call_id);
         let is_waiting = {
             let state = self.0.journal.state.lock();
             state.waiting.lines.iter().chain(&state.writing.lines).any(bears)

@@ -56,10 +56,14 @@ impl Action {
 }
 
 /// The columns that [`read_record`] takes after the id.
-pub const RECORD: &str = "tool_call_id, name, status, detail";
+pub const RECORD: &str = "tool_call_id, name, status, detail, arguments, request, output";
 
 pub fn read_record(id: InvocationId, row: &mut Row) -> Result<Record> {
-    Ok(Record { id, tool_call_id: row.maybe_text(), name: row.text()?, status: row.word()?, detail: row.json()? })
+    let mut record =
+        Record { id, tool_call_id: row.maybe_text(), name: row.text()?, status: row.word()?, detail: row.json()? };
+    record.detail.arguments = row.maybe_text().map(RawValue::from_string).transpose()?;
+    (record.detail.request, record.detail.output) = (row.maybe_text(), row.maybe_text());
+    Ok(record)
 }
 
 /// The columns that only rows of the ledger have.
@@ -83,28 +87,45 @@ impl Transaction<'_> {
         Ok(Some(Action { record, memo, call: row.id()?, identity: row.maybe_int(), action: row.maybe_int() }))
     }
 
+    /// Safe to repeat.
     pub fn insert_invocation(&mut self, tenant: Id, call: Id, record: &Record, marks: Marks) -> Result<()> {
-        let Marks { identity, action, replay, node, memo } = marks;
-        let sql = "INSERT INTO invocations (id, tenant, call, tool_call_id, name, status, identity, action, replay, node, memo, detail) \
-            VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12)";
-        let (status, detail) = (record.status.as_str(), json::text(&record.detail));
+        let (Record { id, tool_call_id, name, status, detail }, Marks { identity, action, replay, node, memo }) =
+            (record, marks);
+        let sql = "INSERT INTO invocations VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, NULL, NULL, ?11, ?12, ?13, ?14, ?15) \
+            ON CONFLICT DO NOTHING";
+        let (status, rest, arguments) =
+            (status.as_str(), json::text(detail), detail.arguments.as_deref().map(RawValue::get));
         self.execute(
             sql,
             params![
-                record.id,
+                id,
                 tenant,
                 call,
-                record.tool_call_id,
-                record.name,
+                tool_call_id,
+                name,
                 status,
                 identity,
                 action,
                 replay,
                 node,
                 memo,
-                detail
+                rest,
+                arguments,
+                detail.request,
+                detail.output
             ],
         )
+    }
+
+    /// A result that has changed has not been seen.
+    pub fn update_invocation(
+        &mut self,
+        Record { id, status, detail, .. }: &Record,
+        memo: Option<Vec<u8>>,
+    ) -> Result<()> {
+        let sql = "UPDATE invocations SET status = ?2, memo = ?3, detail = ?4, request = ?5, output = ?6, \
+            seen_turn = CASE WHEN status = ?2 THEN seen_turn END WHERE id = ?1";
+        self.execute(sql, params![id, status.as_str(), memo, json::text(detail), detail.request, detail.output])
     }
 }
 

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::thread::JoinHandle;
 
 use parking_lot::{Condvar, Mutex};
+use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 
 use crate::backend::{Connection, Mode};
@@ -55,6 +56,7 @@ struct Queue {
 
 pub struct Workers {
     queue: Arc<Queue>,
+    in_groups: bool,
     threads: Mutex<Vec<JoinHandle<()>>>,
 }
 
@@ -63,14 +65,17 @@ impl Workers {
         let queue = Arc::new(Queue { jobs: Mutex::new(Some(VecDeque::new())), ..Queue::default() });
         let spawn = |mut connection: Box<dyn Connection>| {
             let (queue, shared) = (queue.clone(), shared.clone());
+            let runtime = Handle::current();
             std::thread::Builder::new().name("midcall-store".into()).spawn(move || {
-                while let Some(jobs) = queue.take(group) {
-                    run_group(&mut *connection, &shared, jobs);
+                while let Some(mut jobs) = queue.take(group) {
+                    let committed = run_group(&mut *connection, &shared, &mut jobs);
+                    // One task answers the whole group, so the runtime is woken once.
+                    runtime.spawn(async move { jobs.into_iter().for_each(|job| job.reply(committed.clone())) });
                 }
             })
         };
         let threads = Mutex::new(connections.into_iter().map(spawn).collect::<Result<_, _>>()?);
-        Ok(Self { queue, threads })
+        Ok(Self { queue, in_groups: group > 1, threads })
     }
 
     /// The work is queued at once, and is done even if the future is dropped.
@@ -80,10 +85,22 @@ impl Workers {
         work: F,
     ) -> impl Future<Output = Result<T>> + use<T, F> {
         let (reply, replied) = oneshot::channel();
+        let mut is_first = false;
         if let Some(jobs) = &mut *self.queue.jobs.lock() {
+            is_first = jobs.is_empty();
             jobs.push_back(Box::new(Work { mode, work: Some(work), result: Err(stopped()), reply }));
         }
-        self.queue.filled.notify_one();
+        if !self.in_groups {
+            self.queue.filled.notify_one();
+        } else if is_first {
+            // The writer is woken once the runtime has nothing more at hand. On one core it would otherwise take over
+            // at once, and commit alone what could have shared a sync.
+            let queue = self.queue.clone();
+            tokio::spawn(async move {
+                tokio::task::yield_now().await;
+                queue.filled.notify_one();
+            });
+        }
         async { replied.await.unwrap_or_else(|_| Err(StoreError::Unavailable("it has been closed".into()))) }
     }
 
@@ -110,14 +127,14 @@ impl Queue {
     }
 }
 
-fn run_group(connection: &mut (dyn Connection + 'static), shared: &Shared, mut jobs: Vec<Box<dyn Job>>) {
+fn run_group(connection: &mut (dyn Connection + 'static), shared: &Shared, jobs: &mut [Box<dyn Job>]) -> Result<()> {
     let wanted = |mode: &Mode| jobs.iter().any(|job| job.mode() == *mode);
     let mode = [Mode::Durable, Mode::Write].into_iter().find(wanted).unwrap_or(Mode::Read);
     let mut wrote = false;
     let committed = connection.begin(mode).and_then(|()| {
         let mut tx = Transaction::new(connection, shared);
         let start = tx.changes();
-        for job in &mut jobs {
+        for job in jobs {
             let before = tx.changes();
             // A job that failed before it wrote anything does not take the others with it.
             job.run(&mut tx)
@@ -132,7 +149,7 @@ fn run_group(connection: &mut (dyn Connection + 'static), shared: &Shared, mut j
     if mode != Mode::Read && (wrote || committed.is_err()) {
         shared.note_health(&committed);
     }
-    jobs.into_iter().for_each(|job| job.reply(committed.clone()));
+    committed
 }
 
 impl Store {

@@ -2,18 +2,18 @@
 
 pub mod layout;
 pub mod query;
+mod shown;
 pub mod url;
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use bytes::Bytes;
 use http::header::{ACCEPT_ENCODING, CONTENT_TYPE, USER_AGENT};
 use http::{HeaderMap, HeaderName, HeaderValue, Method};
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
 
 use self::layout::Layout;
+pub use self::shown::ShownRequest;
 use self::url::UrlTemplate;
 use crate::call::{Call, CallRecord};
 use crate::credential::{self, OAuth, Tls};
@@ -21,6 +21,7 @@ use crate::json;
 use crate::mask::{self, MASK};
 use crate::outcome::{Code, Failure};
 use crate::profile::{Envelope, Profile};
+use crate::response::cut::MAX_OUTPUT;
 use crate::signature::{self, Keys, Message};
 use crate::spec::{Encoding, Location};
 use crate::template::{Arguments, Template, Values};
@@ -77,30 +78,6 @@ pub struct Request {
     pub idempotency_key: String,
 }
 
-/// A request for a person to read.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct ShownRequest {
-    pub method: String,
-    pub url: String,
-    #[serde(with = "crate::request::as_map")]
-    #[schemars(with = "std::collections::BTreeMap<String, String>")]
-    pub headers: Vec<(String, String)>,
-    pub body: String,
-}
-
-mod as_map {
-    use serde::{Deserialize, Deserializer, Serializer};
-
-    pub fn serialize<S: Serializer>(pairs: &[(String, String)], serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_map(pairs.iter().map(|(name, value)| (name, value)))
-    }
-
-    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<(String, String)>, D::Error> {
-        let pair = |(name, value): (String, super::Value)| (name, crate::json::as_text(&value).into_owned());
-        Ok(super::Map::deserialize(deserializer)?.into_iter().map(pair).collect())
-    }
-}
-
 impl Header {
     pub fn new(name: HeaderName, template: Template, secret: bool) -> Self {
         let fixed = template.fixed().map(|text| header_value(&text));
@@ -130,20 +107,17 @@ impl Endpoint {
         Ok(Request { target, headers, body, idempotency_key: input.idempotency_key.to_owned() })
     }
 
-    /// `body` is the one that was built from this same input, if there is one.
-    pub fn show(&self, input: Input, body: Option<&[u8]>) -> Result<ShownRequest, Failure> {
-        let text = |(name, value): (HeaderName, HeaderValue)| {
-            (name.as_str().into(), String::from_utf8_lossy(value.as_bytes()).into())
-        };
-        let mut headers: Vec<_> = self.header_list(input, View::Shown)?.into_iter().map(text).collect();
-        headers.extend(self.oauth.iter().map(|_| ("authorization".into(), format!("Bearer {MASK}"))));
-        headers.push((signature::IDEMPOTENCY_KEY.as_str().into(), input.idempotency_key.into()));
-        Ok(ShownRequest {
-            method: self.method.as_str().into(),
-            url: self.target(input, View::Shown)?,
-            headers,
-            body: body.map_or_else(|| self.body(input), |body| Ok(String::from_utf8_lossy(body).into()))?,
-        })
+    /// The request as text that [`ShownRequest::parse`] reads. `body` is the one built from this input, if there is one.
+    pub fn show(&self, input: Input, body: Option<&[u8]>) -> Result<String, Failure> {
+        let body = body.map_or_else(|| self.body(input).map(Cow::Owned), |body| Ok(json::utf8(body)))?;
+        let mut text = String::with_capacity(256 + body.len().min(MAX_OUTPUT));
+        text.extend([self.method.as_str(), " ", &self.target(input, View::Shown)?, "\n"]);
+        for (name, value) in self.header_list(input, View::Shown)? {
+            text.extend([name.as_str(), ": ", &json::utf8(value.as_bytes()), "\n"]);
+        }
+        text.extend(self.oauth.iter().flat_map(|_| ["authorization: Bearer ", MASK, "\n"]));
+        text.extend(["idempotency-key: ", input.idempotency_key, "\n\n", json::prefix(&body, MAX_OUTPUT)]);
+        Ok(text)
     }
 
     /// The headers of one attempt, with signatures made now.

@@ -57,6 +57,8 @@ pub enum UrlError {
     VariableOrigin,
     #[error("a query key must be written out")]
     VariableKey,
+    #[error("the URL holds a line break or another control character")]
+    Control,
 }
 
 pub fn decode(text: &str) -> String {
@@ -65,6 +67,9 @@ pub fn decode(text: &str) -> String {
 
 impl UrlTemplate {
     pub fn new(written: &Template) -> Result<Self, UrlError> {
+        if written.0.iter().any(|part| matches!(part, Part::Text(text) if text.contains(char::is_control))) {
+            return Err(UrlError::Control);
+        }
         let (origin, rest) = split_origin(written)?;
         let mut real = Target::new(&rest)?;
         for template in real.query.iter_mut().filter_map(|pair| pair.value.as_mut()).chain([&mut real.path]) {

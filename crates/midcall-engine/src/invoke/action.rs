@@ -66,7 +66,7 @@ impl Run {
         let sent = SentRequest {
             origin: endpoint.url.origin.to_string(),
             target: request.target.clone(),
-            body: String::from_utf8_lossy(&request.body).into_owned(),
+            body: midcall_core::json::utf8(&request.body).into_owned(),
             idempotency_key: request.idempotency_key.clone(),
         };
         let (arguments, used) = (to_raw_value(own_arguments).ok(), tool.rules.bindings(&self.stored));

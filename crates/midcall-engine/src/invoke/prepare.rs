@@ -3,12 +3,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use midcall_core::json;
 use midcall_core::mask::{MASK, Masker};
 use midcall_core::outcome::{Code, Failure};
 use midcall_core::path::{self, Path};
 use midcall_core::request::{Endpoint, Input, Request};
-use midcall_core::response::cut::MAX_OUTPUT;
 use midcall_core::template::Arguments;
 use midcall_core::tool::Tool;
 use midcall_store::now;
@@ -80,9 +78,7 @@ impl Run {
         let request = endpoint.build(input)?;
         if content {
             let (call, body) = (self.stored.concealed(), concealed.is_none().then_some(&request.body[..]));
-            let mut request = endpoint.show(Input { call: &call, arguments: shown, ..input }, body).ok();
-            request.iter_mut().for_each(|request| request.body.truncate(json::prefix(&request.body, MAX_OUTPUT).len()));
-            self.record.detail.request = request;
+            self.record.detail.request = endpoint.show(Input { call: &call, arguments: shown, ..input }, body).ok();
         }
         Ok(Prepared { tool, endpoint, own_arguments, request, deadline })
     }

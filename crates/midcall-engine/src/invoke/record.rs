@@ -1,7 +1,7 @@
 //! Sending a request and turning what came of it into an outcome, a log record and an answer.
 
 use midcall_core::call::{Found, Vars};
-use midcall_core::log::HELD_BACK;
+use midcall_core::log::{HELD_BACK, Record};
 use midcall_core::mask::Masker;
 use midcall_core::outcome::{Code, Outcome, Status};
 use midcall_core::response::{Context, Read, Response};
@@ -116,7 +116,13 @@ impl Run {
         let undoes = outcome.status == Status::Ok && self.snapshot.catalog.undoes(&self.record.name);
         if found.is_empty() && self.releases.is_empty() && !undoes {
             self.answer(outcome, Vars::new(), None);
-            self.call.tenant.scope().log(&self.stored, &self.record, &self.snapshot.catalog);
+            let record = Record {
+                tool_call_id: self.record.tool_call_id.take(),
+                name: std::mem::take(&mut self.record.name),
+                detail: std::mem::take(&mut self.record.detail),
+                ..self.record
+            };
+            self.call.tenant.scope().log(&self.stored, record, &self.snapshot.catalog);
         } else {
             let concluded =
                 Box::pin(self.call.tenant.scope().conclude(self.conclusion(Memo::default(), found), false)).await?;

@@ -89,7 +89,7 @@ impl Connection for Sqlite {
             let cell = |index| {
                 Ok(match row.get_ref(index)? {
                     ValueRef::Integer(number) => Cell::Int(number),
-                    ValueRef::Text(text) => Cell::Text(String::from_utf8_lossy(text).into_owned()),
+                    ValueRef::Text(text) => Cell::Text(midcall_core::json::utf8(text).into_owned()),
                     ValueRef::Blob(bytes) => Cell::Bytes(bytes.to_vec()),
                     ValueRef::Null | ValueRef::Real(_) => Cell::Null,
                 })

@@ -61,7 +61,8 @@ impl Server {
     pub async fn run<T>(self, app: App, stopped: impl Future<Output = T>) -> T {
         let (router, connections, mut stopped) = (Arc::new(Router::new(app)), GracefulShutdown::new(), pin!(stopped));
         let mut http = http1::Builder::new();
-        http.timer(TokioTimer::new()).header_read_timeout(PATIENCE).max_buf_size(MAX_HEAD);
+        // One plain write is cheaper for the kernel than a gathered one, by more than the copy costs.
+        http.timer(TokioTimer::new()).header_read_timeout(PATIENCE).max_buf_size(MAX_HEAD).writev(false);
         let ending = loop {
             let accepted = tokio::select! {
                 ending = &mut stopped => break ending,

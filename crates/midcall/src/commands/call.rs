@@ -8,7 +8,7 @@ use midcall_core::id::Id;
 use midcall_core::log::Entry;
 use midcall_core::mask::MASK;
 use midcall_core::outcome::{Code, Failure, Outcome};
-use midcall_core::request::Input;
+use midcall_core::request::{Input, ShownRequest};
 use midcall_core::signature::Message;
 use midcall_core::{call, json, path};
 use midcall_engine::{CallEvent, Catalog, Engine, Invocation, Options, Status};
@@ -92,10 +92,9 @@ impl Call {
             Ok(request) if self.json => terminal::out(safe(json::text(&request))),
             Ok(request) => {
                 terminal::out(paint(STRONG, safe(format_args!("{} {}", request.method, request.url))));
-                request
-                    .headers
-                    .iter()
-                    .for_each(|(name, value)| terminal::out(format_args!("{}: {}", paint(FAINT, name), safe(value))));
+                request.headers.iter().for_each(|(name, value)| {
+                    terminal::out(format_args!("{}: {}", paint(FAINT, name), safe(json::as_text(value))))
+                });
                 terminal::out(format_args!("\n{}", safe(&request.body)));
             }
             Err(refusal) => {
@@ -106,11 +105,7 @@ impl Call {
         Ok(ExitCode::SUCCESS)
     }
 
-    fn describe_request(
-        &self,
-        catalog: &Catalog,
-        call: &call::Call,
-    ) -> Result<midcall_core::request::ShownRequest, Failure> {
+    fn describe_request(&self, catalog: &Catalog, call: &call::Call) -> Result<ShownRequest, Failure> {
         let tool = catalog.tool(&self.name).ok_or_else(|| catalog.unknown_tool(call, &self.name))?;
         let mut arguments = tool.parameters.accept(self.arguments())?;
         tool.parameters.complete(&mut arguments, call)?;
@@ -120,8 +115,9 @@ impl Call {
             Input { name: &tool.name, call, arguments: &arguments, turn: 1, tool_call_id: None, idempotency_key: &key };
         let request = endpoint.build(input)?;
         let concealed = path::conceal(&arguments.clone().into(), &tool.reading.sensitive);
-        let mut shown =
-            endpoint.show(Input { arguments: concealed.as_object().unwrap_or(&arguments), ..input }, None)?;
+        let mut shown = ShownRequest::parse(
+            &endpoint.show(Input { arguments: concealed.as_object().unwrap_or(&arguments), ..input }, None)?,
+        );
         let message =
             Message { now: now(), method: endpoint.method.as_str(), target: &request.target, body: &request.body };
         for (name, value) in &endpoint.sign(&request, &call.record, message) {
@@ -130,11 +126,9 @@ impl Call {
                 .ok()
                 .filter(|value| endpoint.keys.secrets().all(|secret| secret != *value))
                 .unwrap_or(MASK);
-            if shown.headers.iter().all(|(known, _)| name != known.as_str()) {
-                shown.headers.push((name.to_string(), value.to_owned()));
-            }
+            shown.headers.entry(name.as_str()).or_insert(value.into());
         }
-        shown.headers.iter_mut().for_each(|(name, _)| *name = terminal::header_name(name));
+        shown.headers = shown.headers.into_iter().map(|(name, value)| (terminal::header_name(&name), value)).collect();
         Ok(shown)
     }
 }
