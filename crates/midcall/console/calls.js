@@ -24,7 +24,7 @@ function withSteps() {
       const running = steps?.some((step) => step.status === "pending");
       if (steps && !running && !overflowed && !news.some((entry) => entry.call_id === id)) return steps;
       const { data } = await get("invocations", { call_id: id, limit: STEPS_SHOWN + 1 });
-      return data.map(({ name, status }) => ({ name, status })).reverse();
+      return data.map(({ name, status, replayed }) => ({ name, status, replayed })).reverse();
     };
     const enriched = await Promise.all(calls.map(async (call) => ({ ...call, steps: await stepsOf(call) })));
     known = new Map(enriched.map((call) => [call.id, call.steps]));
@@ -34,8 +34,8 @@ function withSteps() {
 }
 
 function callRow(call) {
-  const steps = call.steps.slice(-STEPS_SHOWN).map(({ name, status }) => {
-    return badge(status, [name, h("span.unseen", {}, ` ${status}`)]);
+  const steps = call.steps.slice(-STEPS_SHOWN).map(({ name, status, replayed }) => {
+    return badge(status, [name, replayed && " (replayed)", h("span.unseen", {}, ` ${status}`)]);
   });
   return row(COLUMNS, [
     [h("a.cover", { href: path`#/calls/${call.id}` }, caller(call)), h("div.detail.mono", {}, call.id)],
@@ -57,7 +57,7 @@ export function callsPage(view) {
     ),
     liveList(view, {
       route: "calls",
-      frame: { body, element: h("div.card", {}, element) },
+      frame: { body, element: h("div.card.calls", {}, element) },
       draw: callRow,
       enrich: withSteps(),
       nothing: empty("calls", "No calls yet", [

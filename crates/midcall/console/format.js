@@ -26,4 +26,7 @@ export function moment(text, { seconds = true } = {}) {
   return date.toLocaleString(undefined, { ...day, ...clock });
 }
 
-export const caller = (call) => call.from_number ?? call.origin_domain ?? "Unknown caller";
+export function caller(call) {
+  if (call.metadata?.source === "console") return "Tried in the console";
+  return call.from_number ?? call.origin_domain ?? "Unknown caller";
+}

@@ -78,7 +78,7 @@ function body(entry) {
       "footer",
       {},
       h("code.muted", {}, [entry.id, entry.tool_call_id, entry.effect].filter(Boolean).join(" · ")),
-      h("a", { href: invocationHref(entry) }, "Show in its call"),
+      h("a.to-call", { href: invocationHref(entry) }, "Show in its call"),
       entry.effect && h("a", { href: path`#/tools/${entry.name}/try?like=${entry.id}` }, "Try with these arguments"),
     ),
   );

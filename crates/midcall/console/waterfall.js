@@ -9,13 +9,14 @@ const PHASES = [
   ["wait", "Wait"],
   ["body", "Body"],
 ];
+const SHORTEST_SHOWN_MS = 0.05;
 
 const spent = (attempt, phase) => attempt[`${phase}_ms`] ?? 0;
 const length = (attempt) => PHASES.reduce((sum, [phase]) => sum + spent(attempt, phase), 0);
 
 function attemptRow(attempt, index, total) {
   const share = (ms) => `${(100 * ms) / total}%`;
-  const phases = PHASES.filter(([phase]) => spent(attempt, phase) > 0);
+  const phases = PHASES.filter(([phase]) => spent(attempt, phase) >= SHORTEST_SHOWN_MS);
   const answered = attempt.http_status >= 200 && attempt.http_status < 300;
   return h(
     "div.attempt",

@@ -2,8 +2,10 @@
 
 mod api;
 mod commands;
+mod console;
 mod declarations;
 mod options;
+mod receiver;
 mod telemetry;
 mod terminal;
 

@@ -11,6 +11,7 @@ use midcall_core::document::{Document, MAX_FILE_BYTES, Syntax};
 use midcall_core::fault::{Fault, Faults};
 use midcall_core::load::{self, Fallbacks};
 use midcall_core::spec::Retry;
+use midcall_core::template::Environment;
 use midcall_engine::{Catalog, EgressOptions, EncryptionKey, Location, NewCall};
 
 /// Anything that ends a command with status 2.
@@ -24,7 +25,7 @@ pub enum FileError {
     Faulty(PathBuf, Faults),
 }
 
-fn located(file: &Path, fault: &Fault) -> String {
+pub fn located(file: &Path, fault: &Fault) -> String {
     format!("{}{}: {fault}", file.display(), fault.line.map(|line| format!(":{line}")).unwrap_or_default())
 }
 
@@ -67,13 +68,22 @@ impl FileDefaults {
     }
 
     pub fn compile(&self, document: &Document, policy: Option<Policy>) -> Result<Catalog, Faults> {
+        self.compile_in(&|name| std::env::var(name).ok(), document, policy)
+    }
+
+    pub fn compile_in(
+        &self,
+        environment: Environment,
+        document: &Document,
+        policy: Option<Policy>,
+    ) -> Result<Catalog, Faults> {
         let fallbacks = Fallbacks {
             webhook_url: self.webhook_url.clone(),
             webhook_secret: variable("MIDCALL_WEBHOOK_SECRET"),
             retry: self.retry,
             policy,
         };
-        let catalog = load::file(document, &|name| std::env::var(name).ok(), &fallbacks)?;
+        let catalog = load::file(document, environment, &fallbacks)?;
         midcall_engine::check_certificates(&catalog).map(|()| catalog)
     }
 }

@@ -6,7 +6,7 @@ mod error;
 mod log;
 mod mcp;
 mod openapi;
-mod reply;
+pub mod reply;
 mod request;
 mod route;
 mod routes;

@@ -12,6 +12,7 @@ use serde_json::{Map, Value};
 use super::route::Access::{Manage, Open, Operator, Run, Token};
 use super::route::Route;
 use super::{calls, definitions, log, mcp, service, tenants};
+use crate::console;
 
 type Object = Map<String, Value>;
 
@@ -69,6 +70,10 @@ pub fn all() -> Vec<Route> {
         Route::new("PATCH /v1/tenants/{id}", Operator, "Rename, suspend or limit a tenant", tenants::patch).takes::<TenantPatch>().gives::<TenantRecord>(200),
         Route::new("DELETE /v1/tenants/{id}", Operator, "Erase a tenant", tenants::delete).gives_nothing(204),
         Route::new("POST /v1/tenants/{id}/key", Operator, "Replace a tenant's manage keys", tenants::reissue_key).gives::<IssuedKey>(201),
+
+        Route::new("GET /console", Open, "", console::page),
+        Route::new("GET /console/", Open, "", console::without_slash),
+        Route::new("GET /console/{file}", Open, "", console::file),
 
         Route::new("GET /metrics", Operator, "Prometheus metrics", service::metrics).gives_text("application/openmetrics-text"),
         Route::new("GET /healthz", Open, "Whether the process runs", service::health).gives::<Object>(200),

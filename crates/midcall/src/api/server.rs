@@ -59,7 +59,21 @@ impl Server {
 
     /// Serves until `stopped` is done, so that `/readyz` can say that the node is stopping.
     pub async fn run<T>(self, app: App, stopped: impl Future<Output = T>) -> T {
-        let (router, connections, mut stopped) = (Arc::new(Router::new(app)), GracefulShutdown::new(), pin!(stopped));
+        let router = Arc::new(Router::new(app));
+        self.serve(move |request| router.clone().answer(request), stopped).await
+    }
+
+    /// An error from `answer` closes the connection.
+    pub async fn serve<T, F, E>(
+        self,
+        answer: impl Fn(http::Request<Incoming>) -> F + Clone + Send + 'static,
+        stopped: impl Future<Output = T>,
+    ) -> T
+    where
+        F: Future<Output = Result<Reply, E>> + Send + 'static,
+        E: Into<Fatal> + 'static,
+    {
+        let (connections, mut stopped) = (GracefulShutdown::new(), pin!(stopped));
         let mut http = http1::Builder::new();
         // One plain write is cheaper for the kernel than a gathered one, by more than the copy costs.
         http.timer(TokioTimer::new()).header_read_timeout(PATIENCE).max_buf_size(MAX_HEAD).writev(false);
@@ -75,8 +89,7 @@ impl Server {
                 continue;
             };
             let _ = stream.set_nodelay(true);
-            let router = router.clone();
-            let service = service_fn(move |request| router.clone().answer(request));
+            let service = service_fn(answer.clone());
             tokio::spawn(connections.watch(http.serve_connection(TokioIo::new(stream), service)));
         };
         drop(self.listener);

@@ -1,0 +1,103 @@
+//! `midcall listen`
+
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use http::StatusCode;
+use midcall_core::address::Origin;
+use midcall_core::mask::{self, MASK, Masker};
+use midcall_core::verify::Verdict;
+use midcall_egress::{Client, Destination, Egress};
+use serde_json::json;
+use url::Url;
+
+use super::serve::stop_signal;
+use crate::api::{Reply, Server, reply};
+use crate::options::Fatal;
+use crate::receiver::{self, Received};
+use crate::terminal::{self, FAINT, STRONG, paint, safe};
+
+#[derive(clap::Args)]
+pub struct Listen {
+    /// The secret that requests should be signed with
+    #[arg(long, env = "MIDCALL_WEBHOOK_SECRET", hide_env_values = true)]
+    #[arg(value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    secret: String,
+    #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:7401")]
+    listen: String,
+    /// Pass each well-signed request on to this server, and give its answer
+    #[arg(long, value_name = "ORIGIN", value_parser = origin)]
+    forward: Option<Origin>,
+}
+
+fn origin(text: &str) -> Result<Origin, Fatal> {
+    const WANTED: &str =
+        "give a scheme, a host and a port alone, as in http://localhost:3000: a request keeps its path";
+    let url = Url::parse(text).ok().filter(|url| url.path() == "/" && url.query().is_none()).ok_or(WANTED)?;
+    Ok(Origin::of(&url)?)
+}
+
+struct Listener {
+    secret: String,
+    masker: Masker,
+    forward: Option<(Client, Destination)>,
+}
+
+impl Listen {
+    pub async fn run(self) -> Result<ExitCode, Fatal> {
+        let stop = stop_signal(false)?;
+        let forward = |origin: Origin| {
+            // Naming the server is the permission to reach it.
+            let allow = vec![format!("{}:{}", origin.host, origin.port).parse()?];
+            let client = Egress::new(Default::default())?.client(allow);
+            Ok::<_, Fatal>((client, Destination { origin: Arc::new(origin), tls: None }))
+        };
+        let listener = Arc::new(Listener {
+            masker: Masker::for_secrets([self.secret.as_str()]),
+            secret: self.secret,
+            forward: self.forward.map(forward).transpose()?,
+        });
+        let server = Server::bind(&self.listen).await?;
+        terminal::out(format_args!("midcall listening on http://{}", server.address()));
+        let receiving = receiver::receive(server, move |request| listener.clone().answer(request));
+        tokio::select! { () = receiving => {}, () = stop => {} }
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+impl Listener {
+    async fn answer(self: Arc<Self>, request: Received) -> Option<Reply> {
+        let verdict = request.verify(&self.secret);
+        // In one write, so that requests that come together do not mingle.
+        terminal::out(self.describe(&request, &verdict).join("\n"));
+        let line = safe(self.masker.text(&format!("{} {}", request.method, request.target)));
+        let (reply, note) = match &self.forward {
+            _ if !verdict.is_good() => (receiver::refusal(StatusCode::UNAUTHORIZED, "bad signature"), String::new()),
+            None => (reply::json(StatusCode::OK, &json!({"ok": true})), String::new()),
+            Some((client, to)) => match request.forward(client, to).await {
+                Ok(reply) => (reply, format!(", from {}", to.origin)),
+                Err(error) => (
+                    receiver::refusal(StatusCode::BAD_GATEWAY, "the request could not be forwarded"),
+                    format!(", because forwarding to {} failed: {}", to.origin, safe(error)),
+                ),
+            },
+        };
+        terminal::out(format_args!("  answered {} to {line}{note}", reply.status().as_u16()));
+        Some(reply)
+    }
+
+    fn describe(&self, request: &Received, verdict: &Verdict) -> Vec<String> {
+        let shown = |bytes: &[u8]| safe(self.masker.text(&String::from_utf8_lossy(bytes)));
+        let profile = verdict.profile.map_or("unsigned".into(), |name| format!("profile: {name}"));
+        let title = paint(STRONG, format_args!("{} {}", request.method, shown(request.target.as_bytes())));
+        let mut lines = vec![format!("\n{} {title}  ({profile})", paint(FAINT, midcall_store::now()))];
+        for (name, value) in &request.headers {
+            let is_secret = mask::is_secret_name(name.as_str()) && name != midcall_core::signature::IDEMPOTENCY_KEY;
+            let value = if is_secret { MASK.into() } else { shown(value.as_bytes()) };
+            lines.push(paint(FAINT, format_args!("  {}: {value}", terminal::header_name(name.as_str()))));
+        }
+        lines.extend((!request.body.is_empty()).then(|| format!("  {}", shown(&request.body))));
+        lines.extend(receiver::describe(verdict).map(|line| format!("  {line}")));
+        lines
+    }
+}

@@ -1,0 +1,126 @@
+//! Playing a scenario's steps in one call, through the real engine.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::TryStreamExt;
+use midcall_core::document::Document;
+use midcall_core::fault::{Faults, Place};
+use midcall_core::json;
+use midcall_core::mask::Masker;
+use midcall_engine::{
+    Call, CallEvent, Catalog, EgressOptions, Engine, Invocation, NewCall, Options, Status, ToolResult,
+};
+use serde_json::{Value, json};
+use tokio_util::task::AbortOnDropHandle;
+
+use super::compare::{Difference, differences};
+use super::scenario::Step;
+use super::stand_in::{Pause, Scene, Source, StandIn};
+use crate::api::Server;
+use crate::options::Fatal;
+use crate::receiver;
+
+const VALUE_SHOWN: usize = 600;
+
+pub struct Stage {
+    engine: Engine,
+    call: Call,
+    stand_in: Arc<StandIn>,
+    _serving: AbortOnDropHandle<()>,
+}
+
+impl Stage {
+    pub async fn set(tools: Catalog, source: Source, mut egress: EgressOptions, call: NewCall) -> Result<Self, Fatal> {
+        let server = Server::bind("127.0.0.1:0").await?;
+        egress.allow.push(server.address().to_string().parse()?);
+        let (stand_in, tools) = StandIn::new(source, server.address(), tools)?;
+        let stand_in = Arc::new(stand_in);
+        let answering = stand_in.clone();
+        let serving = tokio::spawn(receiver::receive(server, move |request| answering.clone().answer(request)));
+        let engine = Engine::start(Options { tools, egress, ..Options::default() }).await?;
+        let call = engine.default_tenant().start_call(call).await?.call;
+        Ok(Self { engine, call, stand_in, _serving: AbortOnDropHandle::new(serving) })
+    }
+
+    /// Gives what was not as expected, with its lines in the scenario's `document`.
+    pub async fn play(&self, index: usize, step: Step, document: &Document) -> Result<Faults, Fatal> {
+        let Step { invoke: name, arguments, tool_call_id, turn, answer, faults, interrupt, expect, .. } = step;
+        let (id, pause) = (tool_call_id.unwrap_or_else(|| format!("step-{}", index + 1)), Arc::new(Pause::default()));
+        let scene =
+            Scene { answer, faults: faults.into(), pause: interrupt.then(|| pause.clone()), ..Scene::default() };
+        // Trouble of a `call_start` tool's may have come before this step, and is this step's to report.
+        let earlier = std::mem::replace(&mut *self.stand_in.scene.lock(), Scene { tool: name.clone(), ..scene });
+
+        let invocation = Invocation { tool_call_id: Some(id.clone()), turn, ..Invocation::new(&name, arguments) };
+        let interrupting = async {
+            pause.reached.notified().await;
+            self.call.cancel(&id).await?;
+            pause.resume.notify_one();
+            std::future::pending().await
+        };
+        let result =
+            tokio::select! { result = self.finish(invocation) => result?, failed = interrupting => return failed };
+        pause.resume.notify_one();
+
+        let scene = std::mem::take(&mut *self.stand_in.scene.lock());
+        let actual = json!({
+            "status": result.status,
+            "error": result.error.as_ref().map(|failure| failure.code),
+            "http_status": result.http_status,
+            "replayed": result.replayed,
+            "requests": scene.requests,
+            "output": json::parse(&result.output),
+            "vars": self.call.record().await?.vars,
+        });
+        let (place, mut faults) = (Place::default().at("steps").at(index), Faults::default());
+        if let Some(trouble) = scene.trouble.or(earlier.trouble) {
+            faults.add(place, trouble);
+            return Ok(document.with_lines(faults));
+        }
+        if !scene.faults.is_empty() {
+            faults.add(place.at("faults"), format!("{} of them met no request", scene.faults.len()));
+        }
+        let catalog = self.engine.default_tenant().catalog().await?;
+        for difference in differences(&expect.pattern(), &actual, place.at("expect")) {
+            let mut message = describe(&difference, catalog.masker());
+            if let (Some(failure), true) = (&result.error, difference.place == place.at("expect").at("status")) {
+                message += &format!(" ({}: {})", failure.code, failure.message);
+            }
+            faults.add(difference.place, message);
+        }
+        Ok(document.with_lines(faults))
+    }
+
+    /// A background tool's result is the one that follows its `pending`.
+    async fn finish(&self, invocation: Invocation) -> Result<ToolResult, Fatal> {
+        let first = self.call.invoke(invocation).await?;
+        if first.status == Status::Pending {
+            let mut events = Box::pin(self.call.events(0).await?);
+            while let Some(CallEvent::Result(_, result)) = events.try_next().await? {
+                if result.id == first.id {
+                    return Ok(*result);
+                }
+            }
+        }
+        Ok(first)
+    }
+
+    pub async fn strike(self) -> Result<(), Fatal> {
+        Ok(self.engine.stop(Duration::ZERO).await?)
+    }
+}
+
+fn describe(Difference { expected, actual, .. }: &Difference, masker: &Masker) -> String {
+    let show = |value: &Value| {
+        let text = masker.text(&json::text(value)).into_owned();
+        let start = json::prefix(&text, VALUE_SHOWN);
+        let text = if start.len() < text.len() { format!("{start}…") } else { text };
+        match value {
+            Value::Null => "nothing".into(),
+            Value::Array(items) => format!("a list of {}: {text}", items.len()),
+            _ => text,
+        }
+    };
+    format!("expected {}, got {}", show(expected), show(actual))
+}

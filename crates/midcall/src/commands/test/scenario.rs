@@ -1,0 +1,137 @@
+//! A scenario as it is written.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use midcall_core::call::Vars;
+use midcall_core::document::Document;
+use midcall_core::fault::{Faults, Place};
+use midcall_core::outcome::Code;
+use midcall_engine::{NewCall, Status};
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Scenario {
+    /// Relative to the scenario's own file.
+    pub tools: PathBuf,
+    #[serde(default)]
+    pub env: BTreeMap<String, String>,
+    #[serde(default)]
+    pub call: NewCall,
+    /// By tool, for when a step has no `answer`.
+    #[serde(default)]
+    pub answers: BTreeMap<String, Answer>,
+    pub steps: Vec<Step>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Step {
+    pub about: Option<String>,
+    pub invoke: String,
+    #[serde(default)]
+    pub arguments: Value,
+    pub tool_call_id: Option<String>,
+    pub turn: Option<u32>,
+    pub answer: Option<Answer>,
+    /// One for each of the first attempts.
+    #[serde(default)]
+    pub faults: Vec<Fault>,
+    /// Cancel it once its request has arrived.
+    #[serde(default)]
+    pub interrupt: bool,
+    #[serde(default)]
+    pub expect: Expect,
+}
+
+#[derive(Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Answer {
+    #[serde(default)]
+    pub status: HttpStatus,
+    /// Text is sent as it is, and anything else as JSON.
+    pub body: Option<Value>,
+}
+
+#[derive(Clone, Copy, Default, Deserialize)]
+#[serde(try_from = "u16")]
+pub struct HttpStatus(pub http::StatusCode);
+
+impl TryFrom<u16> for HttpStatus {
+    type Error = &'static str;
+
+    fn try_from(number: u16) -> Result<Self, Self::Error> {
+        let status = http::StatusCode::from_u16(number).ok().filter(|_| (200..600).contains(&number));
+        status.map(Self).ok_or("a status is from 200 to 599")
+    }
+}
+
+#[derive(Clone, Copy, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Fault {
+    /// The endpoint gets the request, and its answer is held back this long.
+    SlowMs(u32),
+    /// This is the answer, and the endpoint gets nothing.
+    Status(HttpStatus),
+    /// The endpoint gets the request, and its answer is lost.
+    Dropped,
+}
+
+/// What is left out is not compared, but for `status`.
+#[derive(Default, Deserialize, Serialize)]
+#[serde(deny_unknown_fields)]
+pub struct Expect {
+    pub status: Option<Status>,
+    pub error: Option<Code>,
+    pub http_status: Option<u16>,
+    pub replayed: Option<bool>,
+    pub requests: Option<Vec<Request>>,
+    pub output: Option<Value>,
+    pub vars: Option<Vars>,
+}
+
+#[derive(Deserialize, Serialize)]
+#[serde(deny_unknown_fields)]
+pub struct Request {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    method: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    path: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    query: Option<Map<String, Value>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    headers: Option<Map<String, Value>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    body: Option<Value>,
+}
+
+impl Scenario {
+    pub fn read(document: &Document) -> Result<Self, Faults> {
+        let mut faults = Faults::default();
+        match serde_path_to_error::deserialize::<_, Self>(&document.value) {
+            Ok(scenario) if !scenario.steps.is_empty() => return Ok(scenario),
+            Ok(_) => faults.add(Place::default().at("steps"), "a scenario needs at least one step"),
+            Err(error) => {
+                let steps = error.path().iter().map(|step| step.to_string().trim_matches(['[', ']']).to_owned());
+                faults.add(Place(steps.collect()), error.inner().to_string());
+            }
+        }
+        Err(document.with_lines(faults))
+    }
+}
+
+impl Expect {
+    /// In the shape of what is observed.
+    pub fn pattern(mut self) -> Value {
+        // Naming an error says that it failed, without saying whether in doubt.
+        self.status = self.status.or(self.error.is_none().then_some(Status::Ok));
+        for headers in self.requests.iter_mut().flatten().filter_map(|request| request.headers.as_mut()) {
+            *headers = std::mem::take(headers).into_iter().map(|(name, value)| (name.to_lowercase(), value)).collect();
+        }
+        let mut pattern = midcall_core::json::value(&self);
+        pattern.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| !value.is_null()));
+        pattern
+    }
+}

@@ -1,0 +1,150 @@
+//! A server on loopback that every tool of a scenario is pointed at. It notes each request, injects the faults, and
+//! gives the canned answer or fetches the live one.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::header::LOCATION;
+use http::{HeaderName, StatusCode};
+use midcall_core::address::Origin;
+use midcall_core::json;
+use midcall_core::request::{Header, header_value};
+use midcall_core::template::Template;
+use midcall_egress::{Client, Destination};
+use midcall_engine::Catalog;
+use parking_lot::Mutex;
+use serde_json::{Map, Value, json};
+use tokio::sync::Notify;
+
+use super::scenario::{Answer, Fault};
+use crate::api::{Reply, reply};
+use crate::options::Fatal;
+use crate::receiver::{Received, refusal};
+
+/// Tells the stand-in whose request this is. It goes no further.
+const TOOL: HeaderName = HeaderName::from_static("midcall-test-tool");
+
+pub enum Source {
+    Canned(BTreeMap<String, Answer>),
+    Live(Client),
+}
+
+/// The step being played, and what has been seen of it.
+#[derive(Default)]
+pub struct Scene {
+    pub tool: String,
+    pub answer: Option<Answer>,
+    pub faults: VecDeque<Fault>,
+    /// Hears of the first request, which then waits for `resume`.
+    pub pause: Option<Arc<Pause>>,
+    pub requests: Vec<Value>,
+    /// Why a request could not be answered.
+    pub trouble: Option<String>,
+}
+
+#[derive(Default)]
+pub struct Pause {
+    pub reached: Notify,
+    pub resume: Notify,
+}
+
+pub struct StandIn {
+    source: Source,
+    endpoints: BTreeMap<String, Destination>,
+    pub scene: Mutex<Scene>,
+}
+
+impl StandIn {
+    /// Also gives the tools as they must be to reach it at `address`. Event endpoints are left out.
+    pub fn new(source: Source, address: SocketAddr, mut catalog: Catalog) -> Result<(Self, Catalog), Fatal> {
+        let origin = Arc::new(Origin::of(&format!("http://{address}").parse()?)?);
+        let (tools, mut diverted) = (catalog.tools().to_vec(), Catalog::new(std::mem::take(&mut catalog.settings)));
+        drop(catalog);
+        let mut endpoints = BTreeMap::new();
+        for tool in tools {
+            let mut tool = Arc::into_inner(tool).expect("its catalog is gone");
+            if let Some(endpoint) = &mut tool.endpoint {
+                let endpoint = Arc::get_mut(endpoint).expect("each tool has its own");
+                let origin = std::mem::replace(&mut endpoint.url.origin, origin.clone());
+                endpoints.insert(tool.name.clone(), Destination { origin, tls: endpoint.tls.take() });
+                endpoint.headers.push(Header::new(TOOL, Template::text(&tool.name), false));
+                endpoint.oauth.take_if(|_| matches!(source, Source::Canned(_)));
+            }
+            diverted.add(Arc::new(tool));
+        }
+        Ok((Self { source, endpoints, scene: Mutex::default() }, diverted))
+    }
+
+    pub async fn answer(self: Arc<Self>, mut request: Received) -> Option<Reply> {
+        let tool = request.headers.remove(TOOL)?.to_str().ok()?.to_owned();
+        let (answer, fault, pause) = match &mut *self.scene.lock() {
+            scene if scene.tool == tool => {
+                scene.requests.push(observed(&request));
+                (scene.answer.clone(), scene.faults.pop_front(), scene.pause.take())
+            }
+            _ => (None, None, None),
+        };
+        if let Some(pause) = pause {
+            pause.reached.notify_one();
+            pause.resume.notified().await;
+        }
+        if let Some(Fault::Status(status)) = fault {
+            return Some(refusal(status.0, "a fault that the scenario injected"));
+        }
+        let reply = match &self.source {
+            Source::Live(client) => self.fetch(client, &tool, request).await,
+            Source::Canned(answers) => answer.as_ref().or(answers.get(&tool)).map(canned).ok_or_else(|| {
+                format!("`{tool}` sent a request and has no canned answer: give it one, or run with --live")
+            }),
+        };
+        let reply = reply.unwrap_or_else(|trouble| {
+            self.scene.lock().trouble = Some(trouble);
+            refusal(StatusCode::BAD_GATEWAY, "the scenario has no answer to this")
+        });
+        if let Some(Fault::SlowMs(milliseconds)) = fault {
+            tokio::time::sleep(Duration::from_millis(milliseconds.into())).await;
+        }
+        Some(reply).filter(|_| !matches!(fault, Some(Fault::Dropped)))
+    }
+
+    async fn fetch(&self, client: &Client, tool: &str, request: Received) -> Result<Reply, String> {
+        let endpoint = self.endpoints.get(tool).ok_or("a request came for a tool with no endpoint")?;
+        let forwarded = request.forward(client, endpoint).await;
+        let mut reply = forwarded.map_err(|error| format!("the endpoint of `{tool}` gave no answer: {error}"))?;
+        // A redirect within the endpoint's origin must stay one within the stand-in's.
+        let location = reply.headers().get(LOCATION).and_then(|location| url::Url::parse(location.to_str().ok()?).ok());
+        if let Some(url) = location.filter(|url| Origin::of(url).is_ok_and(|origin| origin == *endpoint.origin)) {
+            reply.headers_mut().insert(LOCATION, header_value(&url[url::Position::BeforePath..]));
+        }
+        Ok(reply)
+    }
+}
+
+fn canned(Answer { status, body }: &Answer) -> Reply {
+    match body {
+        None => reply::empty(status.0),
+        Some(Value::String(text)) => reply::whole(status.0, "text/plain; charset=utf-8", text.clone()),
+        Some(value) => reply::json(status.0, value),
+    }
+}
+
+/// A request in the shape that a scenario expects. A query key that is repeated gives a list.
+fn observed(request: &Received) -> Value {
+    let (path, query) = request.target.split_once('?').unwrap_or((&request.target, ""));
+    let mut keys = BTreeMap::<_, Vec<_>>::new();
+    url::form_urlencoded::parse(query.as_bytes()).for_each(|(key, value)| keys.entry(key).or_default().push(value));
+    let query: Map<_, _> = keys
+        .into_iter()
+        .map(|(key, values)| (key.into(), if let [only] = &values[..] { json!(only) } else { json!(values) }))
+        .collect();
+    let headers: BTreeMap<_, _> = request
+        .headers
+        .iter()
+        .map(|(name, value)| (name.as_str(), String::from_utf8_lossy(value.as_bytes())))
+        .collect();
+    let body = String::from_utf8_lossy(&request.body);
+    let body = json::parse(&body).unwrap_or_else(|| body.into());
+    json!({"method": request.method.as_str(), "path": path, "query": query, "headers": headers, "body": body})
+}
