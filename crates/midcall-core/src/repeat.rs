@@ -85,6 +85,8 @@ pub struct Earlier {
     /// Its place in the call's [`History`].
     pub order: i64,
     pub seen: Seen,
+    /// The latest invocation with the new one's `tool_call_id` was given this result as `already_done`.
+    pub told_done: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -123,8 +125,8 @@ pub fn decide(
     if let Some(running) = latest.into_iter().chain(same_id).find(|earlier| earlier.running) {
         return Decision::Join(running.id);
     }
-    if let Some(earlier) = same_id {
-        return Decision::Replay(earlier.id);
+    if let Some(Earlier { id, order, told_done, .. }) = same_id {
+        return if told_done { Decision::AlreadyDone(id, history.since(order)) } else { Decision::Replay(id) };
     }
     let Some(Earlier { id, status, order, seen, .. }) = latest else { return Decision::Send };
     let since = history.since(order);

@@ -26,6 +26,8 @@ pub struct Claim {
     pub memo: Memo,
     /// It has a row already, from joining an action that was then cancelled.
     pub again: bool,
+    /// It can still wait for a result that is on its way to the runtime. Otherwise that one counts as unseen.
+    pub patient: bool,
 }
 
 /// The rule's decision, with the earlier action that it names. All but `Wait` and `Ended` have made a pending row.
@@ -73,8 +75,15 @@ fn decide_and_record(tx: &mut Transaction, tenant: Id, claim: &mut Claim) -> Res
     if claim.again {
         tx.execute("DELETE FROM invocations WHERE id = ?1", params![id])?;
     }
-    let mut search =
-        Twins { tx, tenant, call: call.key, identity: claim.identity, bindings: &claim.memo.used, highest: 0 };
+    let mut search = Twins {
+        tx,
+        tenant,
+        call: call.key,
+        identity: claim.identity,
+        bindings: &claim.memo.used,
+        patient: claim.patient,
+        highest: 0,
+    };
     let (latest, same_id) = search.find(claim.record.tool_call_id.as_deref())?;
     let highest = search.highest;
     let summary = |found: &Option<(Earlier, Action)>| found.as_ref().map(|(earlier, _)| *earlier);
@@ -91,7 +100,7 @@ fn decide_and_record(tx: &mut Transaction, tenant: Id, claim: &mut Claim) -> Res
         .map(|(_, action)| Box::new(action));
     let (detail, memo) = (&mut claim.record.detail, &mut claim.memo);
     let mut action = Some(id.0.max(highest + 1));
-    detail.replay_of = None;
+    (detail.replay_of, memo.told_done) = (None, matches!(decision, Decision::AlreadyDone(..)));
     match (&decision, &earlier) {
         (Decision::Resend(_), Some(first)) => {
             detail.resend_of = named;
@@ -128,6 +137,7 @@ struct Twins<'s, 't> {
     call: Id,
     identity: Option<i64>,
     bindings: &'s Bindings,
+    patient: bool,
     /// The latest action with these arguments, whatever its variables.
     highest: i64,
 }
@@ -155,7 +165,7 @@ impl Twins<'_, '_> {
 
     /// The action whose result went to the latest invocation with this id, if that invocation is identical.
     fn under_id(&mut self, tool_call_id: &str) -> Result<Twin> {
-        let sql = "SELECT id, identity, action FROM invocations WHERE call = ?1 AND tool_call_id = ?2 AND action IS NOT NULL ORDER BY id DESC LIMIT 1";
+        let sql = "SELECT id, identity, action, memo FROM invocations WHERE call = ?1 AND tool_call_id = ?2 AND action IS NOT NULL ORDER BY id DESC LIMIT 1";
         let Some(mut row) = self.tx.one(sql, params![self.call, tool_call_id])? else { return Ok(None) };
         let (id, identity, action) = (row.int()?, row.maybe_int(), row.int()?);
         // A refusal that sent nothing, such as a limit or a cancel, does not make the id another invocation's.
@@ -164,7 +174,9 @@ impl Twins<'_, '_> {
         if identity != self.identity || self.tx.number(later_read, params![self.call, id, tool_call_id])?.is_some() {
             return Ok(None);
         }
-        self.load(action)
+        let memo: Option<Memo> = row.maybe_bytes().map(|sealed| self.tx.shared.sealer.open(id, sealed)).transpose()?;
+        let told_done = memo.is_some_and(|memo| memo.told_done);
+        Ok(self.load(action)?.map(|(earlier, first)| (Earlier { told_done, ..earlier }, first)))
     }
 
     /// None if its variables do not agree.
@@ -186,7 +198,7 @@ impl Twins<'_, '_> {
             // Being told `unknown` is not seeing the `ok` that came later.
             let told_the_same = row.word::<Status>()? == first.record.status;
             first_seen = first_seen.into_iter().chain(row.maybe_int().filter(|_| told_the_same)).min();
-            under_way |= row.maybe_int().is_some();
+            under_way |= self.patient && row.maybe_int().is_some();
         }
         let seen = first_seen.map_or(if under_way { Seen::NotYet } else { Seen::No }, |turn| Seen::InTurn(turn as u32));
         Ok(Some((
@@ -196,6 +208,7 @@ impl Twins<'_, '_> {
                 status: first.record.status,
                 order: first.memo.order,
                 seen,
+                told_done: false,
             },
             first,
         )))

@@ -91,6 +91,11 @@ fn write(
     let changed = first || record.status != Status::Unknown;
     if before.is_some() {
         tx.update_invocation(&record, memo.outcome.as_ref().map(|_| tx.shared.sealer.seal(record.id.0, &memo)))?;
+        if memo.awaited {
+            // Another node may have taken this one for dead. Unowned, the wait would outlast a real death for ever.
+            let node = tx.shared.node;
+            tx.execute("UPDATE invocations SET node = ?2 WHERE id = ?1", params![record.id, node])?;
+        }
     } else {
         tx.insert_invocation(tenant, call.key, &record, Marks::default())?;
     }
@@ -159,6 +164,9 @@ impl Scope {
                 .one("SELECT status FROM invocations WHERE id = ?1", params![id])?
                 .map(|mut row| row.word())
                 .transpose()?;
+            // The endpoint's own word that it acted outweighs a person's, given meanwhile, that it did not.
+            let corrects = before == Some(Status::Error) && conclusion.record.status == Status::Ok;
+            let before = if corrects { Some(Status::Unknown) } else { before };
             let vars = match before {
                 None if claimed => Vars::new(),
                 Some(Status::Ok | Status::Error) => {

@@ -30,6 +30,8 @@ pub struct Memo {
     pub background: bool,
     /// It timed out, and its node is still listening.
     pub awaited: bool,
+    /// It was answered `already_done`.
+    pub told_done: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

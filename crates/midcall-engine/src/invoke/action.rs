@@ -24,14 +24,18 @@ use crate::{Error, Result};
 const LATE_WINDOW: Duration = Duration::from_secs(60);
 /// How long a runtime waits for a result that cannot be recorded, before it is told `unknown`.
 const RECORDING_PATIENCE: Duration = Duration::from_secs(3);
+/// How long a repeat waits to learn whether the model saw the earlier result. One that is still on its way by then,
+/// as in a batch that this very repeat holds up, has not been seen.
+const DELIVERY_PATIENCE: Duration = Duration::from_secs(1);
 const RETRY: Duration = Duration::from_millis(200);
 
 impl Run {
     pub(super) async fn act(&mut self, mut prepared: Prepared) -> Result<()> {
         let mut memo = self.memo(&prepared);
-        let mut has_row = false;
+        let (mut has_row, mut waits_until) = (false, None);
         let sent = loop {
-            let claimed = self.claim(&prepared, &mut memo, has_row).await?;
+            let patient = waits_until.is_none_or(|until| Instant::now() < until);
+            let claimed = self.claim(&prepared, &mut memo, has_row, patient).await?;
             if memo.background && matches!(claimed, Claimed::Send | Claimed::Resend(_) | Claimed::Join(_)) {
                 self.reply_with(Outcome::pending(), Vars::new(), None);
             }
@@ -49,10 +53,9 @@ impl Run {
                     Ok(None) => {}
                     Err(code) => break self.without_sending(Outcome::failed(code.into(), true)),
                 },
-                Claimed::Wait if pause(sleep(Duration::from_millis(2)), prepared.deadline).await.is_ok() => {}
-                Claimed::Wait if has_row => break self.without_sending(Outcome::failed(Code::Timeout.into(), true)),
                 Claimed::Wait => {
-                    return self.finish_read(Outcome::failed(Code::Timeout.into(), true), Vec::new()).await;
+                    waits_until.get_or_insert((Instant::now() + DELIVERY_PATIENCE).min(prepared.deadline));
+                    sleep(Duration::from_millis(2)).await;
                 }
                 Claimed::Ended if has_row => break self.without_sending(Outcome::error(Code::Cancelled)),
                 Claimed::Ended => return Err(Error::CallEnded),
@@ -78,6 +81,7 @@ impl Run {
         Prepared { tool, own_arguments, .. }: &Prepared,
         memo: &mut Memo,
         again: bool,
+        patient: bool,
     ) -> Result<Claimed> {
         let (store, scope) = (&self.call.tenant.0.node.store, self.call.tenant.scope().clone());
         let identity = tool
@@ -86,7 +90,7 @@ impl Run {
             .then(|| short(store.digest(&[tool.name.as_bytes(), tool.rules.identity(own_arguments).as_bytes()])));
         let (call, tool, record) = (self.stored.clone(), tool.clone(), self.record.clone());
         match scope
-            .claim(Claim { call, tool, turn: self.turn, identity, record, memo: std::mem::take(memo), again })
+            .claim(Claim { call, tool, turn: self.turn, identity, record, memo: std::mem::take(memo), again, patient })
             .await
         {
             Ok((claim, claimed)) => {

@@ -89,7 +89,8 @@ pub fn micros(span: Duration) -> u32 {
 pub fn retry_after(answer: &Answer) -> Option<Duration> {
     let asked = answer.header(RETRY_AFTER)?.trim();
     let until = || Some(httpdate::parse_http_date(asked).ok()?.duration_since(SystemTime::now()).unwrap_or_default());
-    asked.parse::<u32>().ok().map(|seconds| Duration::from_secs(seconds.into())).or_else(until)
+    let is_number = !asked.is_empty() && asked.bytes().all(|byte| byte.is_ascii_digit());
+    is_number.then(|| Duration::from_secs(asked.parse().unwrap_or(u32::MAX).into())).or_else(until)
 }
 
 impl Exchange<'_> {
@@ -168,7 +169,7 @@ impl Exchange<'_> {
         }
         let ended =
             self.stop.run_until_cancelled(timeout_at(self.deadline, step)).await.filter(|_| !self.stop.is_cancelled());
-        ended.ok_or_else(cancelled)?.map_err(|_| late())
+        ended.ok_or_else(cancelled)?.ok().filter(|_| Instant::now() < self.deadline).ok_or_else(late)
     }
 
     /// Once an action is sent, only `until` ends the wait for it. None when that comes.
