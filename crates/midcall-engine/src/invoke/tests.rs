@@ -1,1 +1,346 @@
+//! The timing of attempts, on a paused clock. There is no store and no socket here, since a paused clock skips ahead
+//! while other threads work.
 
+use std::collections::VecDeque;
+use std::io;
+use std::net::{IpAddr, SocketAddr};
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::BoxFuture;
+use midcall_core::call::{Call, NewCall};
+use midcall_core::id::Id;
+use midcall_core::outcome::Code;
+use midcall_core::request::Input;
+use midcall_core::template::Arguments;
+use midcall_egress::{Client, Egress, Network, Options, Stream};
+use parking_lot::Mutex;
+use serde_json::json;
+use tokio::io::{AsyncReadExt, AsyncWriteExt, DuplexStream};
+use tokio::time::{Instant, sleep};
+use tokio_util::sync::CancellationToken;
+
+use self::Step::{Close, Silence, Wait, Write};
+use super::attempts::{Ending, Exchange, Progress};
+
+/// What the server does once it has read a request.
+#[derive(Clone)]
+enum Step {
+    Wait(u64),
+    Write(String),
+    Close,
+    Silence,
+}
+
+fn status(code: u16) -> Step {
+    Write(format!("HTTP/1.1 {code} X\r\nContent-Length: 0\r\n\r\n"))
+}
+
+fn with_header(code: u16, header: &str) -> Step {
+    Write(format!("HTTP/1.1 {code} X\r\n{header}\r\nContent-Length: 0\r\n\r\n"))
+}
+
+fn half_a_body(code: u16) -> Step {
+    Write(format!("HTTP/1.1 {code} X\r\nContent-Length: 2\r\n\r\n{{"))
+}
+
+fn ms(count: u64) -> Duration {
+    Duration::from_millis(count)
+}
+
+#[derive(Default)]
+struct Script {
+    /// The last is repeated.
+    answers: VecDeque<Vec<Step>>,
+    resolving_takes: u64,
+    dialling_takes: u64,
+    refusals: usize,
+    dials: usize,
+    requests: Vec<(Instant, String)>,
+}
+
+struct Stub(Arc<Mutex<Script>>, Arc<Mutex<CancellationToken>>);
+
+impl Network for Stub {
+    fn resolve<'a>(&'a self, _: &'a str) -> BoxFuture<'a, io::Result<Vec<IpAddr>>> {
+        let takes = ms(self.0.lock().resolving_takes);
+        Box::pin(async move {
+            sleep(takes).await;
+            Ok(vec![[127, 0, 0, 1].into()])
+        })
+    }
+
+    fn dial(&self, _: SocketAddr) -> BoxFuture<'_, io::Result<Box<dyn Stream>>> {
+        Box::pin(async move {
+            let takes = ms(self.0.lock().dialling_takes);
+            sleep(takes).await;
+            let mut script = self.0.lock();
+            script.dials += 1;
+            if script.dials <= script.refusals {
+                return Err(io::ErrorKind::ConnectionRefused.into());
+            }
+            let (near, far) = tokio::io::duplex(1 << 16);
+            tokio::spawn(self.1.lock().clone().run_until_cancelled_owned(serve(far, self.0.clone())));
+            Ok(Box::new(near) as Box<dyn Stream>)
+        })
+    }
+}
+
+async fn serve(mut stream: DuplexStream, script: Arc<Mutex<Script>>) -> io::Result<()> {
+    let mut buffer = vec![0; 1 << 16];
+    while let length @ 1.. = stream.read(&mut buffer).await? {
+        let steps = {
+            let mut script = script.lock();
+            script.requests.push((Instant::now(), String::from_utf8_lossy(&buffer[..length]).into_owned()));
+            if script.answers.len() > 1 { script.answers.pop_front() } else { script.answers.front().cloned() }
+        };
+        for step in steps.unwrap() {
+            match step {
+                Wait(count) => sleep(ms(count)).await,
+                Write(text) => stream.write_all(text.as_bytes()).await?,
+                Close => return Ok(()),
+                Silence => std::future::pending().await,
+            }
+        }
+    }
+    Ok(())
+}
+
+struct Case {
+    effect: &'static str,
+    retry: &'static str,
+    timeout: u64,
+    cancel_at: Option<u64>,
+    script: Arc<Mutex<Script>>,
+    /// Cancelling it closes the connections that are open.
+    open: Arc<Mutex<CancellationToken>>,
+    client: Client,
+}
+
+struct Seen {
+    ending: Ending,
+    progress: Progress,
+    /// When each request arrived, and when the exchange ended, in milliseconds from its start.
+    sent_at: Vec<u64>,
+    ended_at: u64,
+}
+
+impl Seen {
+    fn timeline(&self) -> (&[u64], u64) {
+        (&self.sent_at, self.ended_at)
+    }
+
+    fn status(&self) -> Option<u16> {
+        if let Ending::Answered(response) = &self.ending { Some(response.status) } else { None }
+    }
+
+    fn code(&self) -> Option<Code> {
+        if let Ending::Failed(code) = self.ending { Some(code) } else { None }
+    }
+}
+
+fn case(effect: &'static str, answers: &[&[Step]]) -> Case {
+    let answers = answers.iter().map(|steps| steps.to_vec()).collect();
+    let (script, open) = (Arc::new(Mutex::new(Script { answers, ..Script::default() })), Arc::<Mutex<_>>::default());
+    let network: Arc<dyn Network> = Arc::new(Stub(script.clone(), open.clone()));
+    let options = Options { allow: vec!["127.0.0.1".parse().unwrap()], network: Some(network), ..Options::default() };
+    let client = Egress::new(options).unwrap().client(Vec::new());
+    Case { effect, retry: "transient", timeout: 10_000, cancel_at: None, script, open, client }
+}
+
+impl Case {
+    fn with(self, change: impl FnOnce(&mut Script)) -> Self {
+        change(&mut self.script.lock());
+        self
+    }
+
+    async fn run(&self) -> Seen {
+        let definition = json!({"name": "t", "url": "http://localhost/t", "effect": self.effect, "execution": {"retry": self.retry}});
+        let catalog = crate::load_tools(&definition.to_string()).unwrap();
+        let tool = catalog.tool("t").unwrap();
+        let endpoint = tool.endpoint.as_ref().unwrap();
+        let call = Call::start(Id(1), "tenant", NewCall::default(), crate::random_uuid()).unwrap();
+        let arguments = &Arguments::new();
+        let input = Input { name: "t", call: &call, arguments, turn: 1, tool_call_id: None, idempotency_key: "key" };
+        let (started, stop, mut progress) = (Instant::now(), CancellationToken::new(), Progress::default());
+        match (self.cancel_at, stop.clone()) {
+            (None, _) => {}
+            (Some(0), stop) => stop.cancel(),
+            (Some(at), stop) => drop(tokio::spawn(async move {
+                sleep(ms(at)).await;
+                stop.cancel();
+            })),
+        }
+        let exchange = Exchange {
+            client: &self.client,
+            tokens: None,
+            tool,
+            endpoint,
+            request: &endpoint.build(input).unwrap(),
+            call: &call.record,
+            traceparent: None,
+            started,
+            deadline: started + ms(self.timeout),
+            stop: &stop,
+        };
+        let earlier = self.script.lock().requests.len();
+        let ending = exchange.run(&mut progress).await;
+        let since_start = |at: Instant| (at - started).as_millis() as u64;
+        let ended_at = since_start(Instant::now());
+        // Long enough for a stray attempt to show.
+        sleep(ms(20_000)).await;
+        let sent_at = self.script.lock().requests[earlier..].iter().map(|(at, _)| since_start(*at)).collect();
+        Seen { ending, progress, sent_at, ended_at }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn three_attempts_are_spaced_from_the_end_of_each() {
+    let case = case("read", &[&[Wait(100), status(500)]]);
+    let seen = case.run().await;
+    assert_eq!((seen.timeline(), seen.status()), ((&[0, 600, 1200][..], 1300), Some(500)));
+    let starts: Vec<_> = seen.progress.attempts.iter().map(|attempt| attempt.0 / 1000).collect();
+    assert_eq!(starts, seen.sent_at.iter().map(|at| *at as u32).collect::<Vec<_>>());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_retry_has_the_same_body_and_key() {
+    let case = case("write", &[&[status(429)], &[status(200)]]);
+    assert_eq!(case.run().await.status(), Some(200));
+    let script = case.script.lock();
+    let [(_, first), (_, second)] = &script.requests[..] else { panic!("there were not two requests") };
+    assert_eq!(first.split_once("\r\n\r\n").unwrap().1, second.split_once("\r\n\r\n").unwrap().1);
+    assert!([first, second].iter().all(|request| request.contains("Idempotency-Key: key\r\n")));
+}
+
+#[tokio::test(start_paused = true)]
+async fn retry_after_lengthens_the_wait_and_never_shortens_it() {
+    for (asked, second) in [("2", 2000), ("0", 500), ("soon", 500), ("-1", 500), ("Sun, 06 Nov 1994 08:49:37 GMT", 500)]
+    {
+        let seen = case("write", &[&[with_header(429, &format!("Retry-After: {asked}"))], &[status(200)]]).run().await;
+        assert_eq!(seen.sent_at, [0, second], "{asked}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_wait_that_the_deadline_has_no_room_for_is_not_begun() {
+    let busy = [with_header(503, "Retry-After: 2")];
+    for (timeout, timeline) in [(2000, (&[0][..], 0)), (2001, (&[0, 2000][..], 2000))] {
+        let seen = Case { timeout, ..case("write", &[&busy]) }.run().await;
+        assert_eq!((seen.timeline(), seen.status(), seen.progress.in_doubt), (timeline, Some(503), false));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_retry_after_of_any_size_is_an_answer() {
+    for asked in ["4294967295", "99999999999999999999999", "Fri, 31 Dec 9999 23:59:59 GMT"] {
+        let seen = case("write", &[&[with_header(503, &format!("Retry-After: {asked}"))]]).run().await;
+        assert_eq!((seen.timeline(), seen.progress.in_doubt), ((&[0][..], 0), false), "{asked}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn one_deadline_covers_the_name_the_connection_the_waits_and_the_body() {
+    let slow = |script: &mut Script| (script.resolving_takes, script.dialling_takes) = (100, 200);
+    let case = case("read", &[&[Wait(100), status(500)], &[half_a_body(200), Silence]]).with(slow);
+    let seen = Case { timeout: 1500, ..case }.run().await;
+    assert_eq!((seen.timeline(), seen.code()), ((&[300, 900][..], 1500), Some(Code::Timeout)));
+}
+
+#[tokio::test(start_paused = true)]
+async fn nothing_is_sent_at_or_after_the_deadline() {
+    for (resolving, dialling) in [(1001, 0), (0, 1001), (0, 1000)] {
+        let slow = |script: &mut Script| (script.resolving_takes, script.dialling_takes) = (resolving, dialling);
+        let seen = Case { timeout: 1000, ..case("write", &[&[status(200)]]).with(slow) }.run().await;
+        assert_eq!((seen.timeline(), seen.code()), ((&[][..], 1000), Some(Code::Timeout)), "{resolving} {dialling}");
+        assert!(!seen.progress.in_doubt);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_timeout_is_not_retried_and_an_action_is_still_listened_for() {
+    let late = [Wait(1001), status(201)];
+    let seen = Case { timeout: 1000, retry: "always", ..case("read", &[&late]) }.run().await;
+    assert_eq!((seen.timeline(), seen.code()), ((&[0][..], 1000), Some(Code::Timeout)));
+
+    let seen = Case { timeout: 1000, retry: "always", ..case("write", &[&late]) }.run().await;
+    assert_eq!((seen.timeline(), seen.progress.in_doubt), ((&[0][..], 1000), true));
+    let Ending::Overdue(sending) = seen.ending else { panic!("it is not listened for") };
+    assert_eq!(sending.await.unwrap().status, 201);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_action_whose_body_is_late_or_lost_was_accepted() {
+    for (then, ended_at) in [(Silence, 1000), (Close, 0)] {
+        let seen = Case { timeout: 1000, ..case("write", &[&[half_a_body(200), then]]) }.run().await;
+        assert_eq!(seen.timeline(), (&[0][..], ended_at));
+        assert!(matches!(seen.ending, Ending::Accepted(200)));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_refusals_body_is_not_worth_the_whole_deadline() {
+    let seen = case("write", &[&[half_a_body(400), Silence]]).run().await;
+    assert_eq!((seen.timeline(), seen.status()), ((&[0][..], 2000), Some(400)));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_refused_connection_is_retried_for_a_write() {
+    let seen = case("write", &[&[status(200)]]).with(|script| script.refusals = 2).run().await;
+    assert_eq!((seen.timeline(), seen.progress.attempts.len()), ((&[1000][..], 1000), 3));
+
+    let seen = case("write", &[&[status(200)]]).with(|script| script.refusals = 3).run().await;
+    assert_eq!((seen.timeline(), seen.code()), ((&[][..], 1000), Some(Code::ConnectFailed)));
+    assert!(!seen.progress.in_doubt);
+}
+
+#[tokio::test(start_paused = true)]
+async fn doubt_outlives_a_later_refusal() {
+    let seen = case("idempotent", &[&[Close], &[status(404)]]).run().await;
+    assert_eq!((seen.timeline(), seen.status(), seen.progress.in_doubt), ((&[0, 500][..], 500), Some(404), true));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_cancel_before_sending_sends_nothing() {
+    for at in [0, 50] {
+        let case = case("write", &[&[status(200)]]).with(|script| script.dialling_takes = 100);
+        let seen = Case { cancel_at: Some(at), ..case }.run().await;
+        assert_eq!((seen.timeline(), seen.code()), ((&[][..], at), Some(Code::Cancelled)));
+        assert!(!seen.progress.in_doubt);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_cancel_drops_a_read_and_lets_an_action_end() {
+    let slow = [Wait(300), status(200)];
+    let seen = Case { cancel_at: Some(100), ..case("read", &[&slow]) }.run().await;
+    assert_eq!((seen.timeline(), seen.code()), ((&[0][..], 100), Some(Code::Cancelled)));
+
+    let seen = Case { cancel_at: Some(100), ..case("write", &[&slow]) }.run().await;
+    assert_eq!((seen.timeline(), seen.status()), ((&[0][..], 300), Some(200)));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_cancel_stops_further_attempts_at_once() {
+    let seen = Case { cancel_at: Some(100), ..case("write", &[&[status(429)]]) }.run().await;
+    assert_eq!((seen.timeline(), seen.code()), ((&[0][..], 100), Some(Code::Cancelled)));
+
+    let seen = Case { cancel_at: Some(100), ..case("write", &[&[Wait(300), status(429)]]) }.run().await;
+    assert_eq!((seen.timeline(), seen.status()), ((&[0][..], 300), Some(429)));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_connection_that_the_server_closed_costs_no_attempt_and_no_wait() {
+    // With no yield, the close is noticed only when the request is handed to the connection.
+    for yields in 0..4 {
+        let case = case("write", &[&[status(200)]]);
+        case.run().await;
+        std::mem::take(&mut *case.open.lock()).cancel();
+        for _ in 0..yields {
+            tokio::task::yield_now().await;
+        }
+        let seen = case.run().await;
+        assert_eq!((seen.timeline(), seen.status()), ((&[0][..], 0), Some(200)), "{yields}");
+        assert_eq!((seen.progress.attempts.len(), case.script.lock().dials), (1, 2));
+    }
+}
