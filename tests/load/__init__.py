@@ -1,0 +1,1 @@
+"""Callers, a faulty business and nodes to kill: the parts of the kill loop, the cluster's tests and the soak."""

@@ -1,0 +1,74 @@
+"""Nodes that can be killed, and a PostgreSQL server that can be restarted."""
+
+import asyncio
+import os
+import shutil
+import signal
+import subprocess
+import tempfile
+from contextlib import contextmanager
+from pathlib import Path
+
+from rig import PATIENCE, Server, wait_until
+
+
+class Node:
+    """`server` is None while it is down. Each life has a new port, since another program may take the old one."""
+
+    def __init__(self, database):
+        self.database = database
+        self.server = Server(None, database)
+        self.kills = 0
+
+    async def kill_and_restart(self, down_for=0):
+        self.close()
+        self.kills += 1
+        await asyncio.sleep(down_for)
+        self.server = await asyncio.to_thread(Server, None, self.database)
+
+    def close(self):
+        server, self.server = self.server, None
+        if server:
+            server.close()
+
+
+class Postgres:
+    """Listens only on a socket in its own folder."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        self.url = f"postgres:///postgres?user=midcall&host={folder}"
+        self.restarts = 0
+        self._programs = Path(subprocess.check_output(["pg_config", "--bindir"], text=True).strip())
+        # PostgreSQL refuses to run as root.
+        self._how = {"user": "nobody" if os.geteuid() == 0 else None, "cwd": folder, "stdout": subprocess.DEVNULL}
+        if self._how["user"]:
+            shutil.chown(folder, self._how["user"])
+        subprocess.run([self._programs / "initdb", "-NU", "midcall", "-A", "trust", "data"], check=True, **self._how)
+        self.start()
+
+    def start(self):
+        command = [self._programs / "postgres", "-D", "data", "-h", "", "-k", self.folder]
+        self._process = subprocess.Popen(command, stderr=subprocess.DEVNULL, **self._how)
+        wait_until(lambda: subprocess.run([self._programs / "pg_isready", "-qd", self.url]).returncode == 0)
+
+    def crash(self):
+        """An immediate shutdown, after which it recovers from its write-ahead log."""
+        self._process.send_signal(signal.SIGQUIT)
+        self._process.wait(PATIENCE)
+
+    async def crash_and_restart(self, down_for=0):
+        await asyncio.to_thread(self.crash)
+        self.restarts += 1
+        await asyncio.sleep(down_for)
+        await asyncio.to_thread(self.start)
+
+
+@contextmanager
+def own_postgres():
+    with tempfile.TemporaryDirectory(prefix="midcall-postgres-") as folder:
+        postgres = Postgres(folder)
+        try:
+            yield postgres
+        finally:
+            postgres.crash()
