@@ -92,6 +92,14 @@ impl Record {
         raw.chain([request, response, output].into_iter().flatten().map(String::capacity)).sum()
     }
 
+    /// Whether [`outcome`](Self::outcome) would give this one, of which nothing was then withheld.
+    pub fn shows(&self, outcome: &Outcome) -> bool {
+        let detail = &self.detail;
+        (self.status, detail.output.as_ref(), &detail.error) == (outcome.status, Some(&outcome.output), &outcome.error)
+            && (detail.http_status, detail.attempts.len(), detail.truncated)
+                == (outcome.http_status, outcome.attempts.into(), outcome.truncated)
+    }
+
     /// The outcome as the log shows it.
     pub fn outcome(&self) -> Outcome {
         let Detail { output, error, http_status, attempts, truncated, .. } = self.detail.clone();

@@ -90,7 +90,7 @@ fn write(
     memo.sent.take_if(|_| record.status != Status::Unknown);
     let changed = first || record.status != Status::Unknown;
     if before.is_some() {
-        tx.update_invocation(&record, memo.outcome.as_ref().map(|_| tx.shared.sealer.seal(record.id.0, &memo)))?;
+        tx.update_invocation(&record, &mut memo)?;
         if memo.awaited {
             // Another node may have taken this one for dead. Unowned, the wait would outlast a real death for ever.
             let node = tx.shared.node;

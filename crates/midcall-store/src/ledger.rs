@@ -1,5 +1,7 @@
 //! The rows of invocations that are recorded before they run: actions, their replays, and background tools.
 
+use std::ops::Not;
+
 use midcall_core::call::Vars;
 use midcall_core::id::{Id, InvocationId};
 use midcall_core::json;
@@ -19,16 +21,24 @@ use crate::{Result, Scope};
 pub struct Memo {
     /// The model's own, as mended.
     pub arguments: Option<Box<RawValue>>,
+    #[serde(skip_serializing_if = "Bindings::is_empty")]
     pub used: Bindings,
+    #[serde(skip_serializing_if = "Bindings::is_empty")]
     pub left: Bindings,
     /// Dropped once no resend can follow.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub sent: Option<Sent>,
+    /// Stored only where the log shows something else. A row then shrinks when it gets its result, and so splits no page.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub outcome: Option<Outcome>,
+    #[serde(skip_serializing_if = "Vars::is_empty")]
     pub vars: Vars,
     /// Its place in the call's history.
     pub order: i64,
+    #[serde(skip_serializing_if = "Not::not")]
     pub background: bool,
     /// It timed out, and its node is still listening.
+    #[serde(skip_serializing_if = "Not::not")]
     pub awaited: bool,
     /// It was answered `already_done`.
     pub told_done: bool,
@@ -84,8 +94,12 @@ impl Transaction<'_> {
             format!("SELECT {RECORD}, memo, call, identity, action FROM invocations WHERE id = ?1 AND tenant = ?2");
         let Some(mut row) = self.one(&sql, params![id, tenant])? else { return Ok(None) };
         let record = read_record(id, &mut row)?;
-        let memo =
-            row.maybe_bytes().map(|sealed| self.shared.sealer.open(id.0, sealed)).transpose()?.unwrap_or_default();
+        let mut memo: Option<Memo> =
+            row.maybe_bytes().map(|sealed| self.shared.sealer.open(id.0, sealed)).transpose()?;
+        if let Some(memo) = memo.as_mut().filter(|_| record.status != Status::Pending) {
+            memo.outcome.get_or_insert_with(|| record.outcome());
+        }
+        let memo = memo.unwrap_or_default();
         Ok(Some(Action { record, memo, call: row.id()?, identity: row.maybe_int(), action: row.maybe_int() }))
     }
 
@@ -120,14 +134,15 @@ impl Transaction<'_> {
     }
 
     /// A result that has changed has not been seen.
-    pub fn update_invocation(
-        &mut self,
-        Record { id, status, detail, .. }: &Record,
-        memo: Option<Vec<u8>>,
-    ) -> Result<()> {
+    pub fn update_invocation(&mut self, record: &Record, memo: &mut Memo) -> Result<()> {
+        let Record { id, status, detail, .. } = record;
+        let has_memo = memo.outcome.is_some();
+        let in_log = memo.outcome.take_if(|outcome| record.shows(outcome));
+        let sealed = has_memo.then(|| self.shared.sealer.seal(id.0, memo));
+        memo.outcome = memo.outcome.take().or(in_log);
         let sql = "UPDATE invocations SET status = ?2, memo = ?3, detail = ?4, request = ?5, output = ?6, \
             seen_turn = CASE WHEN status = ?2 THEN seen_turn END WHERE id = ?1";
-        self.execute(sql, params![id, status.as_str(), memo, json::text(detail), detail.request, detail.output])
+        self.execute(sql, params![id, status.as_str(), sealed, json::text(detail), detail.request, detail.output])
     }
 }
 

@@ -1,0 +1,186 @@
+"""Invocations a second and CPU for each, case by case, as a ratio to a hand-written Node gateway in the same run.
+
+Usage: throughput.py [WORD...], to run only the cases whose names hold a word. It needs two CPUs, nginx, wrk and node.
+MIDCALL_BENCH_POSTGRES, the URL of an empty database, adds PostgreSQL. Google's `toolbox` on PATH adds that.
+"""
+
+import asyncio
+import json
+import os
+import shutil
+import sqlite3
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+import harness
+from harness import MARKER, Client, Json, Process, tool
+
+SECONDS = int(os.environ.get("MIDCALL_BENCH_SECONDS", "4"))
+ARGUMENTS = '{"date":"2030-03-14","service":"cleaning {n}"}'
+INVOCATION = '{"name":"search","tool_call_id":"call-{n}","arguments":' + ARGUMENTS + "}"
+OVER_MCP = '{"jsonrpc":"2.0","id":{n},"method":"tools/call","params":{"name":"search","arguments":' + ARGUMENTS + "}}"
+OLD_ROWS = 10_000_000
+
+
+def loaded(server: Process, path: str, body: str) -> float:
+    """Gives the number of requests answered."""
+    run = subprocess.run(harness.wrk(server.port, path, body, SECONDS), check=True, capture_output=True, text=True)
+    summary = json.loads(run.stdout.splitlines()[-1])
+    if summary["failed"]:
+        raise RuntimeError(f"{summary['failed']} answers were wrong")
+    return float(summary["requests"])
+
+
+def short_calls(server: Process, _path: str, _body: str) -> float:
+    """Starts a call, uses three tools and ends it, over and over. Gives the number of invocations."""
+
+    async def caller(until: float) -> int:
+        client, done = await Client.open(server.port), 0
+        while time.monotonic() < until:
+            call = f"/v1/calls/{(await client.post('/v1/calls', {'from_number': '+15550100'}))['id']}"
+            for _ in range(3):
+                await client.post(f"{call}/invoke", {"name": "search", "arguments": {"date": "2030-03-14"}})
+            await client.post(f"{call}/end", {})
+            done += 3
+        client.writer.close()
+        return done
+
+    async def callers() -> int:
+        return sum(await asyncio.gather(*(caller(time.monotonic() + SECONDS) for _ in range(32))))
+
+    return asyncio.run(callers())
+
+
+def fill_log(database: str) -> None:
+    """Copies one logged row until the log is long, under earlier ids and other calls."""
+    with closing(sqlite3.connect(database)) as store, store:
+        columns = [row[1] for row in store.execute("PRAGMA table_info(invocations)")]
+        changed = {"id": f"id - {OLD_ROWS + 1} + n", "call": "n / 4"}
+        numbers = f"WITH RECURSIVE numbers(n) AS (SELECT 0 UNION ALL SELECT n + 1 FROM numbers WHERE n < {OLD_ROWS})"
+        copies = f"SELECT {', '.join(changed.get(name, name) for name in columns)} FROM numbers, first"
+        store.execute("PRAGMA journal_mode = OFF")
+        store.execute(
+            f"{numbers}, first AS MATERIALIZED (SELECT * FROM invocations LIMIT 1) INSERT INTO invocations {copies}"
+        )
+
+
+@dataclass
+class Case:
+    name: str
+    file: Json
+    route: str = "invoke"
+    body: str = INVOCATION
+    cpus: str = "0"
+    database: str = ""
+    load: Callable[[Process, str, str], float] = loaded
+    prepare: list[Callable[[str], None]] = field(default_factory=list)
+
+
+def cases(plain: str, secure: str) -> Iterator[Case]:
+    small = f"{plain}/small"
+    yield Case("read", tool(small))
+    yield Case("write", tool(small, effect="write"))
+    yield Case("read over MCP", tool(small), route="mcp", body=OVER_MCP)
+    yield Case("read over HTTPS", tool(f"{secure}/small"))
+    yield Case("read, 15 KB answer", tool(f"{plain}/medium"))
+    yield Case("read, 2 MB answer, cut", tool(f"{plain}/large"))
+    yield Case("read, 2 MB answer, selected", tool(f"{plain}/large", response={"select": ["$.slots[:20].id"]}))
+    yield Case("read that sets a variable", tool(small, response_vars=[{"name": "first", "json_path": "slots.0.id"}]))
+    wide = tool(small)
+    wide["parameters"]["properties"] |= {f"option_{n}": {"type": "string", "enum": ["a", "b"]} for n in range(500)}
+    yield Case("read, 500 properties", wide)
+    yield Case(
+        "read, 1,000 tools",
+        [tool(small, name=f"other_{n}", secret=f"another-secret-{n}") for n in range(999)] + [tool(small)],
+    )
+    oauth = {"type": "oauth2", "token_url": f"{plain}/token", "client_id": "bench", "client_secret": "a-client-secret"}
+    yield Case("read, cached OAuth2 token", tool(small, auth=oauth))
+    yield Case("read, with events", {"tools": [tool(small)], "webhooks": [{"url": small, "secret": "an-event-secret"}]})
+    yield Case("short calls of three reads", tool(small), load=short_calls)
+    yield Case("read, two cores shared with the load", tool(small), cpus="0,1")
+    yield Case("read, 10 million rows in the log", tool(small), prepare=[fill_log])
+    if postgres := os.environ.get("MIDCALL_BENCH_POSTGRES"):
+        yield Case("read, PostgreSQL", tool(small), database=postgres)
+        yield Case("write, PostgreSQL", tool(small, effect="write"), database=postgres)
+        yield Case(
+            "short calls of three writes, PostgreSQL",
+            tool(small, effect="idempotent"),
+            database=postgres,
+            load=short_calls,
+        )
+
+
+class Table:
+    def __init__(self) -> None:
+        self.yardstick = 0.0
+        print("| case | a second | CPU µs each | MiB | against Node |\n| --- | --: | --: | --: | --: |")
+
+    def measure(self, name: str, server: Process, load: Callable[[], float]) -> None:
+        load()
+        cpu, start = server.cpu_seconds(), time.monotonic()
+        count = load()
+        rate, each = count / (time.monotonic() - start), (server.cpu_seconds() - cpu) * 1e6 / count
+        self.yardstick = self.yardstick or rate
+        print(
+            f"| {name} | {rate:,.0f} | {each:,.0f} | {server.mebibytes():.0f} | {rate / self.yardstick:.2f} |",
+            flush=True,
+        )
+
+
+def measure_others(table: Table, folder: Path, plain: str, wanted: Callable[[str], bool]) -> None:
+    for name, route in (("Node", "small"), ("Node, 15 KB answer", "medium"), ("Node, 2 MB answer", "large")):
+        if route == "small" or wanted(name):
+            port = harness.free_port()
+            with harness.running(
+                ["node", str(harness.HERE / "node_gateway.js"), str(port), f"{plain}/{route}"], port, "0"
+            ) as node:
+                table.measure(name, node, partial(loaded, node, "/", INVOCATION))
+    if (toolbox := shutil.which("toolbox")) and wanted("Toolbox"):
+        source = {"kind": "source", "name": "endpoint", "type": "http", "baseUrl": plain, "allowPrivateNetworks": True}
+        fields = [{"name": name, "type": "string", "description": name} for name in ("date", "service")]
+        request = {"method": "POST", "path": "/small", "bodyParams": fields}
+        request["requestBody"] = '{"date":{{json .date}},"service":{{json .service}}}'
+        search = {
+            "kind": "tool",
+            "name": "search",
+            "type": "http",
+            "source": "endpoint",
+            "description": "Search",
+        } | request
+        (folder / "toolbox.yaml").write_text(f"{json.dumps(source)}\n---\n{json.dumps(search)}\n")
+        port, quiet = harness.free_port(), ["--log-level", "WARN", "--disable-version-check", "--disable-reload"]
+        command = [toolbox, "--config", str(folder / "toolbox.yaml"), "--port", str(port), "--enable-api", *quiet]
+        with harness.running(command, port, "0") as server:
+            table.measure("Toolbox", server, partial(loaded, server, "/api/tool/search/invoke", ARGUMENTS))
+            table.measure("Toolbox over MCP", server, partial(loaded, server, "/mcp", OVER_MCP))
+
+
+def main(words: list[str]) -> None:
+    def wanted(name: str) -> bool:
+        return not words or any(word in name for word in words)
+
+    with tempfile.TemporaryDirectory() as scratch, harness.endpoint(Path(scratch)) as (plain, secure):
+        table = Table()
+        measure_others(table, Path(scratch), plain, wanted)
+        for case in (case for case in cases(plain, secure) if wanted(case.name)):
+            with tempfile.TemporaryDirectory() as store:
+                database = case.database or f"{store}/midcall.db"
+                start = partial(harness.midcall, Path(scratch), case.file, database, case.cpus)
+                with start() as server:
+                    call = f"/v1/calls/{harness.post(server.port, '/v1/calls', {})['id']}"
+                    assert MARKER in harness.post(server.port, f"{call}/invoke", json.loads(INVOCATION))["output"]
+                for step in case.prepare:
+                    step(database)
+                with start() as server:
+                    table.measure(case.name, server, partial(case.load, server, f"{call}/{case.route}", case.body))
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])
