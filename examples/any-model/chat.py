@@ -6,7 +6,7 @@ Start one of the clinic's servers and set CLINIC_URL and CLINIC_SECRET (see ../c
     llama-server --model MODEL.gguf --jinja --port 8080
     python chat.py http://127.0.0.1:8080/v1
 
-A hosted model also needs --model and OPENAI_API_KEY.
+The model must have been trained to call tools. A hosted one also needs --model and OPENAI_API_KEY.
 """
 
 import argparse
