@@ -55,6 +55,9 @@ impl Tenant {
         let webhook = snapshot.catalog.webhook(id).map(|webhook| &**webhook);
         let attempts =
             futures_util::future::join_all(due.into_iter().map(|due| attempt(&snapshot.client, webhook, due))).await;
+        if let Some(observer) = &self.0.node.observer {
+            attempts.iter().for_each(|(_, attempt, _)| observer.observe_notice(attempt.error.is_none()));
+        }
         if count > 0 {
             self.scope().record_attempts(attempts).await?;
         }

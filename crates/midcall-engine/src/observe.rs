@@ -13,6 +13,9 @@ pub struct Report<'a> {
 pub trait Observer: Send + Sync {
     fn observe(&self, report: &Report);
 
+    /// After each attempt at delivering a notice.
+    fn observe_notice(&self, _delivered: bool) {}
+
     /// Begins a span below the runtime's `traceparent`. Without one, that header goes to the endpoint as it came.
     fn trace(&self, _traceparent: Option<&str>) -> Option<Box<dyn Trace>> {
         None

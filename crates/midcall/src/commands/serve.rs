@@ -43,7 +43,8 @@ pub struct Serve {
 impl Serve {
     pub async fn run(self) -> Result<ExitCode, Fatal> {
         let stop = stop_signal(self.exit_with_stdin)?;
-        let telemetry = Arc::new(Telemetry::start(&self.telemetry).await?);
+        let egress = self.network.egress()?;
+        let telemetry = Arc::new(Telemetry::start(&self.telemetry, egress.extra_roots.clone())?);
         let loaded = self.tools.as_deref().and_then(stamp);
         let tools = match &self.tools {
             Some(file) => self.defaults.load(file)?,
@@ -52,14 +53,9 @@ impl Serve {
         // Each waiting invocation holds two sockets, and the usual soft limit is 1,024.
         let _ = rlimit::increase_nofile_limit(u64::MAX);
         let (database, encryption_key) = (self.database.location()?, encryption_key("MIDCALL_ENCRYPTION_KEY")?);
-        let engine = Engine::start(Options {
-            tools,
-            database,
-            encryption_key,
-            egress: self.network.egress()?,
-            observer: Some(telemetry.clone()),
-        })
-        .await?;
+        let engine =
+            Engine::start(Options { tools, database, encryption_key, egress, observer: Some(telemetry.clone()) })
+                .await?;
         show_keys(
             engine
                 .enable_keys(variable("MIDCALL_API_KEY").as_deref(), variable("MIDCALL_ADMIN_KEY").as_deref())

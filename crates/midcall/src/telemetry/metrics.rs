@@ -36,6 +36,7 @@ pub struct Metrics {
     attempts: Counter,
     duration: Histogram,
     refusals: Family<[(&'static str, &'static str); 1], Counter>,
+    notices: Family<[(&'static str, &'static str); 1], Counter>,
     in_flight: Gauge,
     ready: Gauge,
 }
@@ -48,14 +49,16 @@ impl Default for Metrics {
             attempts: Counter::default(),
             duration: Histogram::new(exponential_buckets(0.001, 2.0, 18)),
             refusals: Family::default(),
+            notices: Family::default(),
             in_flight: Gauge::default(),
             ready: Gauge::default(),
         };
-        let Self { registry, invocations, attempts, duration, refusals, in_flight, ready } = &mut metrics;
+        let Self { registry, invocations, attempts, duration, refusals, notices, in_flight, ready } = &mut metrics;
         registry.register("invocations", "Invocations, by how they ended", invocations.clone());
         registry.register("attempts", "Attempts at requests to endpoints", attempts.clone());
         registry.register("invocation_duration_seconds", "From an invocation to its result", duration.clone());
         registry.register("api_errors", "Requests to the API that were refused, by code", refusals.clone());
+        registry.register("notice_attempts", "Attempts at delivering a notice to an event endpoint", notices.clone());
         registry.register("in_flight", "Invocations and event deliveries under way", in_flight.clone());
         registry.register("ready", "1 while the store can be written and the node is not stopping", ready.clone());
         metrics
@@ -76,6 +79,10 @@ impl Metrics {
 
     pub fn count_refusal(&self, code: &'static str) {
         self.refusals.get_or_create(&[("code", code)]).inc();
+    }
+
+    pub fn count_notice(&self, delivered: bool) {
+        self.notices.get_or_create(&[("delivered", if delivered { "true" } else { "false" })]).inc();
     }
 
     pub fn write(&self, out: &mut impl Write, in_flight: usize, ready: bool) -> std::fmt::Result {

@@ -1,5 +1,6 @@
 //! What an operator sees of a node: logs, metrics and traces. None holds arguments, responses or secrets.
 
+mod collector;
 mod metrics;
 mod traces;
 
@@ -45,7 +46,7 @@ pub struct Telemetry {
 }
 
 impl Telemetry {
-    pub async fn start(flags: &TelemetryFlags) -> Result<Self, Fatal> {
+    pub fn start(flags: &TelemetryFlags, extra_roots: Option<String>) -> Result<Self, Fatal> {
         let lines = tracing_subscriber::fmt::layer()
             .with_writer(std::io::stderr)
             .with_target(false)
@@ -59,10 +60,7 @@ impl Telemetry {
             .with(Targets::new().with_target("midcall", flags.log_level))
             .try_init()?;
         let collector = flags.otlp_endpoint.clone().or_else(|| crate::options::variable("OTEL_EXPORTER_OTLP_ENDPOINT"));
-        let traces = match collector {
-            Some(collector) => Some(tokio::task::spawn_blocking(move || Traces::start(&collector)).await??),
-            None => None,
-        };
+        let traces = collector.map(|collector| Traces::start(&collector, extra_roots)).transpose()?;
         Ok(Self { metrics: Arc::default(), traces, log_invocations: flags.log_invocations })
     }
 
@@ -92,6 +90,10 @@ impl Observer for Telemetry {
                 "invocation"
             );
         }
+    }
+
+    fn observe_notice(&self, delivered: bool) {
+        self.metrics.count_notice(delivered);
     }
 
     fn trace(&self, traceparent: Option<&str>) -> Option<Box<dyn Trace>> {

@@ -6,11 +6,12 @@ use midcall_engine::{Report, Trace};
 use opentelemetry::propagation::TextMapPropagator;
 use opentelemetry::trace::{SpanKind, Status, TraceContextExt, Tracer, TracerProvider};
 use opentelemetry::{Context, KeyValue};
-use opentelemetry_otlp::{SpanExporter, WithExportConfig};
+use opentelemetry_otlp::{SpanExporter, WithExportConfig, WithHttpConfig};
 use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::propagation::TraceContextPropagator;
 use opentelemetry_sdk::trace::{SdkTracer, SdkTracerProvider};
 
+use super::collector::Collector;
 use crate::options::{Fatal, variable};
 
 const HEADER: &str = "traceparent";
@@ -24,10 +25,10 @@ pub struct Traces {
 struct Span(Context);
 
 impl Traces {
-    /// Blocks, as [`finish`](Self::finish) does.
-    pub fn start(collector: &str) -> Result<Self, Fatal> {
+    pub fn start(collector: &str, extra_roots: Option<String>) -> Result<Self, Fatal> {
         let address = format!("{}/v1/traces", collector.trim_end_matches('/').trim_end_matches("/v1/traces"));
-        let exporter = SpanExporter::builder().with_http().with_endpoint(address).build()?;
+        let client = Collector::new(&address, extra_roots)?;
+        let exporter = SpanExporter::builder().with_http().with_http_client(client).with_endpoint(address).build()?;
         let resource =
             Resource::builder().with_service_name(variable("OTEL_SERVICE_NAME").unwrap_or("midcall".into())).build();
         let provider = SdkTracerProvider::builder().with_batch_exporter(exporter).with_resource(resource).build();
@@ -48,6 +49,7 @@ impl Traces {
         ))
     }
 
+    /// Blocks until the last spans are sent.
     pub fn finish(self) {
         let _ = self.provider.shutdown();
     }
