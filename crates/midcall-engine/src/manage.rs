@@ -174,7 +174,7 @@ impl Tenant {
         .await
     }
 
-    /// All or nothing. The tools of a file stay.
+    /// All or nothing, and in this order. The tools of a file stay.
     pub async fn replace_tools(&self, tools: Vec<Fields>) -> Result<Vec<Value>> {
         let tools: Vec<_> = tools
             .into_iter()
@@ -199,13 +199,9 @@ impl Tenant {
                 let undoers =
                     fields.get("undone_by").and_then(Value::as_array).into_iter().flatten().filter_map(Value::as_str);
                 load::check_undoers(undoers, &names, &place, &mut faults);
-                edit.put.push(self.succeed(
-                    Kind::Tool,
-                    name,
-                    fields.clone(),
-                    Collection::Tools.stored(snapshot, name),
-                    snapshot,
-                ));
+                let old = Collection::Tools.stored(snapshot, name);
+                let next = self.succeed(Kind::Tool, name, fields.clone(), old, snapshot);
+                edit.put.push(Definition { position: self.0.node.store.new_id(), ..next });
             }
             let gone =
                 |(kind, name): &&(Kind, String)| *kind == Kind::Tool && tools.iter().all(|(kept, _)| kept != name);

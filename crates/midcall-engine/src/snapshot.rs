@@ -74,12 +74,16 @@ impl Compiled {
         });
         let same_settings = Arc::ptr_eq(&file, &previous.file) && stored == previous.definitions.get(&settings_key);
         let mut catalog = Catalog::clone(&file);
+        catalog.webhooks.retain(|webhook| {
+            webhook.check_against(&settings).map_err(|problem| note(&webhook.id, Faults::one(None, problem))).is_ok()
+        });
         catalog.set_settings(settings);
         let mut in_order: Vec<_> = definitions.iter().collect();
         in_order.sort_by_key(|(_, definition)| definition.position);
         for (key, definition) in in_order {
             let Definition { kind, name, fields, retired, .. } = &**definition;
-            let unchanged = same_settings && previous.definitions.get(key) == Some(definition);
+            let is_same = |old: &Arc<Definition>| old.fields == *fields && old.retired == *retired;
+            let unchanged = same_settings && previous.definitions.get(key).is_some_and(is_same);
             let added = match kind {
                 Kind::Settings => Ok(()),
                 Kind::Tool if file.tool(name).is_some() => Ok(()),

@@ -22,7 +22,7 @@ pub enum Kind {
 pub struct Definition {
     pub kind: Kind,
     pub name: String,
-    /// When it was first made.
+    /// Orders the definitions: when it was first made, or last given in a whole set.
     pub position: Id,
     pub fields: Map<String, Value>,
     pub retired: Vec<Retired>,
@@ -74,7 +74,7 @@ impl Scope {
                 tx.execute("DELETE FROM definitions WHERE tenant = ?1 AND kind = ?2 AND name = ?3", params![tenant, word(kind), name])?;
             }
             for definition in edit.put.iter().filter(|_| current) {
-                let sql = "INSERT INTO definitions VALUES (?1, ?2, ?3, ?4, ?5) ON CONFLICT (tenant, kind, name) DO UPDATE SET sealed = ?5";
+                let sql = "INSERT INTO definitions VALUES (?1, ?2, ?3, ?4, ?5) ON CONFLICT (tenant, kind, name) DO UPDATE SET position = ?4, sealed = ?5";
                 let sealed = tx.shared.sealer.seal(tenant.0, definition);
                 tx.execute(sql, params![tenant, word(&definition.kind), definition.name, definition.position, sealed])?;
             }

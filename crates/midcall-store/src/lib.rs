@@ -37,7 +37,7 @@ pub use self::calls::{CallFilter, Started};
 pub use self::claim::{Claim, Claimed};
 pub use self::clock::now;
 pub use self::conclude::{Concluded, Conclusion, Orphan, Settling};
-pub use self::copy::copy;
+pub use self::copy::{back_up, migrate};
 pub use self::definitions::{Definition, Edit, Kind, StoredTenant};
 pub use self::error::StoreError;
 pub use self::ledger::{Action, Memo, Sent};

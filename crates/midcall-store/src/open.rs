@@ -66,13 +66,13 @@ pub struct Opened {
     lock: Mutex<Option<File>>,
 }
 
-fn beside(database: &Path, ending: &str) -> PathBuf {
+pub(crate) fn beside(database: &Path, ending: &str) -> PathBuf {
     let mut name = fs::canonicalize(database).unwrap_or_else(|_| database.into()).into_os_string();
     name.push(ending);
     name.into()
 }
 
-fn about(path: &Path) -> impl Fn(io::Error) -> StoreError {
+pub(crate) fn about(path: &Path) -> impl Fn(io::Error) -> StoreError {
     move |error| StoreError::Setup(format!("{}: {error}", path.display()))
 }
 
@@ -264,6 +264,7 @@ pub async fn rotate_key(location: Location, old: Option<EncryptionKey>, new: Enc
         let in_file = old.is_none();
         // Both keys open the store until the file has the new one, so a crash at any point loses nothing.
         connection.begin(Mode::Durable)?;
+        schema::expect_current(&mut *connection)?;
         let sealed = Sealer::new(&new).seal(0, &location.data_key(&mut *connection, old)?.0);
         connection.execute("INSERT INTO data_keys VALUES (?1)", params![sealed])?;
         connection.commit()?;

@@ -20,6 +20,9 @@ pub fn migrate(connection: &mut dyn Connection) -> Result<()> {
 
 /// For a command that reads a store without taking it over.
 pub fn expect_current(connection: &mut dyn Connection) -> Result<()> {
+    if !connection.has_table("migrations")? {
+        return Err(StoreError::Setup("the database holds no store; check `--database`".into()));
+    }
     let behind = || StoreError::Setup("the store is from an older midcall; run `midcall serve` on it once".into());
     if version(connection)? == MIGRATIONS.len() { Ok(()) } else { Err(behind()) }
 }

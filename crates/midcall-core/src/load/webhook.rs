@@ -31,14 +31,10 @@ impl Loader<'_> {
             if profile == EventProfile::Standard { standard_key } else { plain_key },
         );
         let (url, target) = self.fixed_url(&spec.url, &place.at("url"))?;
-        let same_place = |tools: UrlTemplate| {
-            tools.origin == url.origin && fixed_target(&tools).is_some_and(|other| path(&other) == path(&target))
-        };
-        if profile == EventProfile::Thunderphone && settings.webhook_address().is_some_and(same_place) {
-            let problem = "a `thunderphone` notice at `webhook_url` would look like a second request to run the tool; use another URL";
-            self.faults.add(place.at("url"), problem);
-        }
-        Some(Webhook { id, url, target, profile, keys, tools: spec.tools, statuses: spec.statuses, definition })
+        let webhook =
+            Webhook { id, url, target, profile, keys, tools: spec.tools, statuses: spec.statuses, definition };
+        self.faults.note(place.at("url"), webhook.check_against(settings));
+        Some(webhook)
     }
 
     /// A URL that is the same for every call, with its path and query.
@@ -48,6 +44,21 @@ impl Loader<'_> {
         let url = self.url(&template, place)?;
         let target = fixed_target(&url)?;
         Some((url, target))
+    }
+}
+
+impl Webhook {
+    pub fn check_against(&self, settings: &Settings) -> Result<(), &'static str> {
+        let same_place = |tools: UrlTemplate| {
+            tools.origin == self.url.origin
+                && fixed_target(&tools).is_some_and(|other| path(&other) == path(&self.target))
+        };
+        if self.profile == EventProfile::Thunderphone && settings.webhook_address().is_some_and(same_place) {
+            return Err(
+                "a `thunderphone` notice at `webhook_url` would look like a second request to run the tool; use another URL",
+            );
+        }
+        Ok(())
     }
 }
 

@@ -31,6 +31,7 @@ pub trait Connection: Send {
     fn each(&mut self, sql: &str, params: &[Param], visit: &mut dyn FnMut(Row) -> Result<()>) -> Result<()>;
     /// Several statements without parameters, with `{int}` and `{bytes}` for types.
     fn script(&mut self, sql: &str) -> Result<()>;
+    fn has_table(&mut self, name: &str) -> Result<bool>;
     /// A number that changes whenever the transaction does. None if a failed statement may have spoilt it.
     fn changes(&self) -> Option<u64>;
     /// Overwrites the copies of deleted rows that the database still holds, where that can be asked for.

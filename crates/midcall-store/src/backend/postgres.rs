@@ -201,6 +201,10 @@ impl Connection for Postgres {
         Ok(self.runtime.block_on(self.session.as_ref().ok_or_else(closed)?.client.batch_execute(&for_postgres(sql)))?)
     }
 
+    fn has_table(&mut self, name: &str) -> Result<bool> {
+        Ok(self.one("SELECT WHERE to_regclass(?1) IS NOT NULL", &[Param::Text(name)])?.is_some())
+    }
+
     fn changes(&self) -> Option<u64> {
         None
     }

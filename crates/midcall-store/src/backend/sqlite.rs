@@ -105,6 +105,10 @@ impl Connection for Sqlite {
             .execute_batch(&uncomment(sql, "sqlite").replace("{int}", "INTEGER").replace("{bytes}", "BLOB"))?)
     }
 
+    fn has_table(&mut self, name: &str) -> Result<bool> {
+        Ok(self.connection.table_exists(None, name)?)
+    }
+
     fn changes(&self) -> Option<u64> {
         (!self.connection.is_autocommit()).then(|| self.connection.total_changes())
     }

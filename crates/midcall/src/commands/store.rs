@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use midcall_engine::{EncryptionKey, Location};
+use midcall_engine::EncryptionKey;
 
 use crate::options::{DatabaseFlag, Fatal, encryption_key};
 use crate::terminal;
@@ -32,8 +32,7 @@ pub struct RotateKey {
     database: DatabaseFlag,
 }
 
-async fn copy(from: &DatabaseFlag, to: Location, exclusive: bool) -> Result<ExitCode, Fatal> {
-    let rows = midcall_store::copy(from.location()?, to, exclusive).await?;
+fn copied(rows: u64) -> Result<ExitCode, Fatal> {
     terminal::out(format_args!(
         "copied {rows} rows. The copy opens with the same key: MIDCALL_ENCRYPTION_KEY, or the text of the source's .key file."
     ));
@@ -42,16 +41,13 @@ async fn copy(from: &DatabaseFlag, to: Location, exclusive: bool) -> Result<Exit
 
 impl Backup {
     pub async fn run(self) -> Result<ExitCode, Fatal> {
-        if self.file.exists() {
-            return Err(format!("{} exists; a backup is always a new file", self.file.display()).into());
-        }
-        copy(&self.database, Location::Sqlite(self.file), false).await
+        copied(midcall_store::back_up(self.database.location()?, self.file).await?)
     }
 }
 
 impl Migrate {
     pub async fn run(self) -> Result<ExitCode, Fatal> {
-        copy(&self.database, self.to.parse()?, true).await
+        copied(midcall_store::migrate(self.database.location()?, self.to.parse()?).await?)
     }
 }
 
