@@ -235,6 +235,12 @@ impl Call {
         set
     }
 
+    pub fn mark_sensitive(&mut self, name: &str) {
+        if self.record.vars.contains_key(name) {
+            self.sensitive.insert(name.to_owned());
+        }
+    }
+
     pub fn sensitive_values(&self) -> impl Iterator<Item = &Value> {
         self.sensitive.iter().filter_map(|name| self.record.vars.get(name))
     }

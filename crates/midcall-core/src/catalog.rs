@@ -70,6 +70,7 @@ pub struct Catalog {
     tools: Vec<Arc<Tool>>,
     by_name: BTreeMap<String, usize>,
     undoers: BTreeSet<String>,
+    sensitive_variables: BTreeSet<String>,
     masker: OnceLock<Masker>,
 }
 
@@ -89,6 +90,7 @@ impl Catalog {
         }
         self.by_name.insert(tool.name.clone(), self.tools.len());
         self.undoers.extend(tool.rules.undone_by.iter().cloned());
+        self.sensitive_variables.extend(tool.sensitive_variables.iter().cloned());
         self.masker = OnceLock::new();
         self.tools.push(tool);
         true
@@ -126,6 +128,11 @@ impl Catalog {
     /// Whether some tool names this one in `undone_by`.
     pub fn undoes(&self, tool: &str) -> bool {
         self.undoers.contains(tool)
+    }
+
+    /// Marks the variables that some tool sends as a `sensitive` argument, since every other tool's entry would show them.
+    pub fn guard_variables(&self, call: &mut Call) {
+        self.sensitive_variables.iter().for_each(|name| call.mark_sensitive(name));
     }
 
     /// Finds any of the tenant's secrets, since one server often stands behind several tools.

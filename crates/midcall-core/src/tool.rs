@@ -28,6 +28,8 @@ pub struct Tool {
     pub follows_redirects: bool,
     /// Every variable that its request is built from.
     pub needs: Vec<String>,
+    /// Those that fill a hidden argument which is `sensitive`, such as digits that the caller keyed in.
+    pub sensitive_variables: Vec<String>,
     /// As it was written, with its secrets.
     pub definition: Value,
     /// What `midcall check` would suggest.

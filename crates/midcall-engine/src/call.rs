@@ -83,6 +83,7 @@ impl Tenant {
         }
         let mut draft = Stored::start(store.new_id(), &snapshot.record.id, new, crate::random_uuid())?;
         draft.fingerprint = fingerprint;
+        snapshot.catalog.guard_variables(&mut draft);
         let early: Vec<_> = snapshot
             .catalog
             .tools_of(&draft)
@@ -181,8 +182,12 @@ impl Call {
     }
 
     pub async fn patch(&self, patch: CallPatch) -> Result<CallRecord> {
-        let change = |call: &mut Stored| {
-            if call.record.ended_at.is_some() { Err(Error::CallEnded) } else { Ok(call.patch(patch)?) }
+        let catalog = self.tenant.catalog().await?;
+        let change = move |call: &mut Stored| {
+            if call.record.ended_at.is_some() {
+                return Err(Error::CallEnded);
+            }
+            Ok(call.patch(patch).map(|()| catalog.guard_variables(call))?)
         };
         Ok(shown(&self.change(self.stored().await?, change).await?.0))
     }

@@ -121,6 +121,9 @@ impl Loader<'_> {
         let mut tool = Tool {
             name,
             description: self.words(spec.description.as_deref().unwrap_or_default(), places.of("description")),
+            sensitive_variables: (spec.sensitive.iter().flatten())
+                .flat_map(|name| parameters.constant_variables(name.trim_start_matches("$.")).unwrap_or_default())
+                .collect(),
             needs: variables(defining(&parameters, endpoint.as_ref()).chain(in_headers)),
             parameters,
             endpoint: endpoint.map(Arc::new),
