@@ -227,10 +227,12 @@ impl Engine {
         let (engine, stopping): (Weak<_>, _) = (Arc::downgrade(&self.0), self.0.node.stopping.clone());
         tokio::spawn(stopping.run_until_cancelled_owned(async move {
             sleep(Duration::from_millis(500)).await;
+            let mut failing = false;
             while let Some(inner) = engine.upgrade() {
                 let working = work(Self(inner));
-                if let Err(error) = working.await {
-                    tracing::debug!(%error, "{what} failed, and will be tried again");
+                let worked = working.await;
+                if let (false, Err(error)) = (std::mem::replace(&mut failing, worked.is_err()), worked) {
+                    tracing::warn!(%error, "{what} failed, and will be tried again");
                 }
                 sleep(period).await;
             }

@@ -57,6 +57,15 @@ pub fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.trim().is_empty())
 }
 
+/// Makes that true of flags' variables too. Compose files and Helm charts often leave one blank.
+pub fn ignoring_empty_variables(command: clap::Command) -> clap::Command {
+    let is_blank = |name: &str| std::env::var_os(name).is_some() && variable(name).is_none();
+    let unhook = |flag: clap::Arg| {
+        if flag.get_env().is_some_and(|name| is_blank(&name.to_string_lossy())) { flag.env(None) } else { flag }
+    };
+    command.mut_args(unhook).mut_subcommands(ignoring_empty_variables)
+}
+
 impl FileDefaults {
     pub fn load(&self, file: &Path) -> Result<Catalog, FileError> {
         self.load_checking(file, None)

@@ -1,5 +1,7 @@
 //! The engine's errors as statuses and codes.
 
+use std::sync::atomic::{AtomicI64, Ordering};
+
 use http::header::{CONNECTION, RETRY_AFTER, WWW_AUTHENTICATE};
 use http::{HeaderValue, StatusCode};
 use midcall_engine::Error;
@@ -48,6 +50,15 @@ impl ApiError {
     }
 }
 
+/// An outage fails every request, and a line for each would bury the rest of the log.
+fn log_once_a_second(cause: &StoreError) {
+    static LOGGED_AT: AtomicI64 = AtomicI64::new(0);
+    let second = midcall_store::now().seconds();
+    if LOGGED_AT.swap(second, Ordering::Relaxed) != second {
+        tracing::error!(%cause, "a request was refused");
+    }
+}
+
 impl From<Error> for ApiError {
     fn from(error: Error) -> Self {
         let (status, code) = match &error {
@@ -65,11 +76,7 @@ impl From<Error> for ApiError {
             Error::Stopping => (StatusCode::SERVICE_UNAVAILABLE, "shutting_down"),
             // The cause can name the operator's files and hosts, so it goes to the log and not to the tenant.
             Error::Store(cause) => {
-                if matches!(cause, StoreError::Unavailable(_)) {
-                    tracing::debug!(%cause)
-                } else {
-                    tracing::error!(%cause)
-                }
+                log_once_a_second(cause);
                 let message = "the store cannot be used just now, as when its disk is full or its database is away; nothing was sent";
                 return Self::new(StatusCode::SERVICE_UNAVAILABLE, "store_unavailable", message);
             }

@@ -103,8 +103,10 @@ impl Request {
 
     /// Only a well-formed one is passed on, so that the header cannot carry anything else to an endpoint.
     pub fn traceparent(&self) -> Option<String> {
-        let is_well_formed =
-            |header: &&str| header.len() == 55 && header.bytes().all(|byte| byte.is_ascii_hexdigit() || byte == b'-');
+        let is_well_formed = |header: &&str| {
+            header.split('-').map(str::len).eq([2, 32, 16, 2])
+                && header.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f' | b'-'))
+        };
         self.header(const { http::HeaderName::from_static("traceparent") }).filter(is_well_formed).map(Into::into)
     }
 
