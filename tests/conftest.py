@@ -1,3 +1,3 @@
-from fixtures import endpoint, platform, serve, tenant
+from fixtures import endpoint, platform, serve, shared_server, tenant
 
-__all__ = ["endpoint", "platform", "serve", "tenant"]
+__all__ = ["endpoint", "platform", "serve", "shared_server", "tenant"]

@@ -38,16 +38,23 @@ def serve(tmp_path):
 
 
 @pytest.fixture(scope="session")
-def platform(tmp_path_factory):
-    """One server for all the tests that need no more than a tenant of their own."""
-    folder = tmp_path_factory.mktemp("platform")
-    with empty_database(folder) as database, closing(Server(None, database)) as server:
+def shared_server(tmp_path_factory):
+    with empty_database(tmp_path_factory.mktemp("shared")) as database, closing(Server(None, database)) as server:
         yield server
 
 
 @pytest.fixture
+def platform(shared_server, endpoint):
+    """One server for all the tests that need only tenants of their own.
+
+    Those are deleted before `endpoint` closes, so that nothing goes on connecting to a port that has been given up.
+    """
+    yield shared_server
+    operator = shared_server.operator
+    for made in [made for page in operator.pages("/v1/tenants") for made in page if not made["default"]]:
+        operator.send("DELETE", f"/v1/tenants/{made['id']}")
+
+
+@pytest.fixture
 def tenant(platform):
-    """A client of a new tenant. It is deleted afterwards, so that nothing is sent to a port that has been given up."""
-    client = platform.new_tenant()
-    yield client
-    platform.operator.http.delete(f"/v1/tenants/{client.id}")
+    return platform.new_tenant()
