@@ -7,6 +7,7 @@ import { badge, callout, code, facts, tag, time } from "./parts.js";
 import { settleButtons } from "./settle.js";
 import { waterfall } from "./waterfall.js";
 
+const HEADLINE_LENGTH = 300;
 const SETTLED_BY = { person: "settled by a person", late_answer: "settled by a late answer" };
 
 export const invocationHref = (entry, id = entry.id) => path`#/calls/${entry.call_id}?invocation=${id}`;
@@ -23,17 +24,27 @@ export function invocationTags(entry) {
   return labels.filter(Boolean).map(tag);
 }
 
+/** An error's message is written for the model. In doubt, that includes what to say, which a person can skip. */
+function headline({ status, error, http_status: answered }) {
+  if (status === "unknown") {
+    return `This may have taken effect: ${answered ? `the endpoint answered ${answered}` : "no answer came"}.`;
+  }
+  return error.message.length > HEADLINE_LENGTH ? `${error.message.slice(0, HEADLINE_LENGTH)}…` : error.message;
+}
+
+const withCode = (hint) => hint.split("`").map((part, index) => (index % 2 ? h("code", {}, part) : part));
+
 function explanation(entry) {
   const original = entry.replay_of ?? entry.resend_of;
   const link = original && h("a", { href: invocationHref(entry, original) }, "an earlier invocation");
-  const next = entry.hint && h("p", {}, h("b", {}, "What to do: "), entry.hint);
+  const next = entry.hint && h("p", {}, h("b", {}, "What to do: "), withCode(entry.hint));
   const settles = entry.status === "unknown" && !entry.replayed;
   return [
     entry.replay_of &&
       callout("ok", "Nothing was sent", h("p", {}, "The model asked again, and got the result of ", link, ".")),
     entry.resend_of &&
       callout("pending", "Sent again", h("p", {}, "It has the body and Idempotency-Key of ", link, ".")),
-    entry.error && callout(entry.status, entry.error.message, next, settles && settleButtons(entry)),
+    entry.error && callout(entry.status, headline(entry), next, settles && settleButtons(entry)),
     !entry.error && next && callout("pending", entry.truncated ? "The output was cut" : "Worth knowing", next),
   ];
 }

@@ -1,5 +1,6 @@
 //! `midcall serve`
 
+use std::io::IsTerminal;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -78,6 +79,9 @@ impl Serve {
 
 fn announce(address: SocketAddr) {
     terminal::out(format_args!("midcall listening on http://{address}"));
+    if std::io::stderr().is_terminal() {
+        terminal::note(format_args!("The console is at http://{address}/console"));
+    }
 }
 
 fn show_keys(generated: GeneratedKeys) {
