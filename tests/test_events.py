@@ -4,6 +4,7 @@ import base64
 import json
 
 import pytest
+from manual import example
 from rig import Endpoint, refusal, wait_until
 from signatures import digest, stamped
 from standardwebhooks import Webhook
@@ -149,3 +150,13 @@ def test_a_notice_outlives_a_crash(serve, endpoint):
     server.restart()
     all_delivered(server)
     assert len({notice.body for notice in received(endpoint, "/events", 2)}) == 1
+
+
+def test_the_page_s_examples(endpoint, serve, tmp_path):
+    (tmp_path / "tools.yaml").write_text(example("events.md", "yaml"))
+    server = serve(tmp_path / "tools.yaml", env={"EVENTS_URL": f"{endpoint.url}/events", "EVENTS_SECRET": SECRET})
+    server.use("absent")
+    [notice], program, shown = received(endpoint, "/events"), {}, json.loads(example("events.md", "json"))
+    exec(example("events.md", "python"), program)
+    assert program["receive"](SECRET, notice.body, dict(notice.headers)) == (notice.json()["id"], "error")
+    assert (set(notice.json()), set(notice.json()["data"])) == (set(shown), set(shown["data"]))

@@ -1,0 +1,49 @@
+"""Stores that each version wrote with write_store.py still open whole. Their keys protect nothing else."""
+
+import gzip
+import json
+
+import pytest
+from rig import ROOT, midcall
+from stores import STORE, postgres_database
+
+KEPT = sorted((ROOT / "tests/data").glob("store-*.json"))
+assert KEPT
+
+
+def known_part(value, expected):
+    """Without the fields that later versions add."""
+    if isinstance(value, dict) and isinstance(expected, dict):
+        return {key: known_part(field, expected[key]) for key, field in value.items() if key in expected}
+    if isinstance(value, list) and isinstance(expected, list) and len(value) == len(expected):
+        return list(map(known_part, value, expected))
+    return value
+
+
+def check(server, expected):
+    tenant, runtime = server.client(expected["api_key"]), server.client(expected["token"])
+    found = {"tenant": server.operator.get(f"/v1/tenants/{expected['tenant']['id']}")}
+    found["answers"] = {path: tenant.get(f"/v1/{path}") for path in expected["answers"]}
+    assert known_part(found, expected) == {part: expected[part] for part in found}
+
+    paid = json.loads(runtime.invoke("open", "pay", {"card": "4242"})["output"])
+    assert (paid["already_done"], paid["arguments"], paid["result"]) == (True, {"card": "4242"}, {"receipt": "R-1"})
+    texted = runtime.invoke("open", "text")
+    assert (texted["status"], texted["replayed"]) == ("unknown", True)
+    tenant.send("POST", "/v1/calls/open/end")
+    assert '"name":"report","status":"ok"' in runtime.http.get("/v1/calls/open/events").text
+
+
+@pytest.mark.parametrize("kept", KEPT, ids=lambda kept: kept.stem)
+def test_a_store_of_an_earlier_version_opens_whole(serve, tmp_path, kept):
+    expected, database = json.loads(kept.read_text()), tmp_path / "earlier.db"
+    database.write_bytes(gzip.decompress(kept.with_suffix(".db.gz").read_bytes()))
+    env = {"MIDCALL_ENCRYPTION_KEY": expected["encryption_key"]}
+    server = serve(database=database, env=env)
+    if STORE == "sqlite":
+        check(server, expected)
+    else:
+        server.stop()
+        with postgres_database() as url:
+            midcall("migrate", url, "--database", database)
+            check(serve(database=url, env=env), expected)
