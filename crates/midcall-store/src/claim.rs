@@ -15,12 +15,15 @@ use crate::ledger::{Action, Marks, Memo};
 use crate::transaction::Transaction;
 use crate::{Result, Scope};
 
+/// How many actions that differ only in variables which their own tool sets are searched. Others wait meanwhile.
+const LOOK_BACK: usize = 100;
+
 pub struct Claim {
     pub call: Arc<Call>,
     pub tool: Arc<Tool>,
     /// The turn that the runtime gave, which stays the call's.
     pub turn: Option<u32>,
-    /// A keyed hash of the tool's name and identity arguments. None for a read.
+    /// A keyed hash of the tool's name and identity, but for the variables that it sets. None for a read.
     pub identity: Option<i64>,
     pub record: Record,
     pub memo: Memo,
@@ -153,7 +156,8 @@ impl Twins<'_, '_> {
     fn latest(&mut self) -> Result<Twin> {
         let sql = "SELECT max(action) FROM invocations WHERE call = ?1 AND identity = ?2 AND action < ?3";
         let mut before = i64::MAX;
-        while let Some(action) = self.tx.number(sql, params![self.call, self.identity, before])? {
+        for _ in 0..LOOK_BACK {
+            let Some(action) = self.tx.number(sql, params![self.call, self.identity, before])? else { break };
             self.highest = self.highest.max(action);
             if let Some(twin) = self.load(action)? {
                 return Ok(Some(twin));

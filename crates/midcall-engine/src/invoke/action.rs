@@ -84,10 +84,12 @@ impl Run {
         patient: bool,
     ) -> Result<Claimed> {
         let (store, scope) = (&self.call.tenant.0.node.store, self.call.tenant.scope().clone());
-        let identity = tool
-            .effect()
-            .is_action()
-            .then(|| short(store.digest(&[tool.name.as_bytes(), tool.rules.identity(own_arguments).as_bytes()])));
+        let identity = tool.effect().is_action().then(|| {
+            // A variable that the tool cannot set agrees only by being equal, so the index can tell it apart.
+            let can_set = |name: &String| tool.reading.variables.iter().any(|(own, _)| own == name);
+            let fixed = midcall_core::json::text(&Vec::from_iter(memo.used.iter().filter(|(name, _)| !can_set(name))));
+            short(store.digest(&[&tool.name, &tool.rules.identity(own_arguments), &fixed].map(|part| part.as_bytes())))
+        });
         let (call, tool, record) = (self.stored.clone(), tool.clone(), self.record.clone());
         match scope
             .claim(Claim { call, tool, turn: self.turn, identity, record, memo: std::mem::take(memo), again, patient })

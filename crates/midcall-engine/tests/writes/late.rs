@@ -6,7 +6,7 @@ use midcall_engine::{Call, Error, Invocation, Status, ToolResult};
 use serde_json::json;
 
 use crate::endpoint::Request;
-use crate::rig::{LATE_WINDOW, Rig, TIMEOUT, ask, output, skip, vars};
+use crate::rig::{LATE_WINDOW, Rig, TIMEOUT, ask, output, set, skip, vars};
 
 on_both_stores!(
     a_late_answer_settles_the_record_and_the_variables,
@@ -14,6 +14,7 @@ on_both_stores!(
     a_joiner_waits_only_until_its_own_deadline,
     an_answer_after_the_window_is_left_for_a_person,
     a_late_ok_corrects_a_person_who_said_error,
+    settling_a_write_as_ok_settles_its_resend,
     a_restart_ends_the_wait_and_resends_nothing,
 );
 
@@ -78,6 +79,20 @@ async fn a_late_ok_corrects_a_person_who_said_error(rig: Rig) {
     rig.rest().await;
     assert_eq!((rig.entry(&first).await.status, vars(&call).await), (Status::Ok, json!({"booking": 1})));
     assert_eq!(output(&rig.unsent(&call, ask("book", "b")).await)["already_done"], true);
+}
+
+async fn settling_a_write_as_ok_settles_its_resend(rig: Rig) {
+    let (call, mut results) = (rig.call().await, Vec::new());
+    for (turn, customer) in [(1, "Ada"), (2, "Bo"), (3, "Ada")] {
+        set(&call, json!({"customer": customer})).await;
+        let (running, request) =
+            rig.sent(&call, Invocation { turn: Some(turn), ..ask("text", &turn.to_string()) }).await;
+        request.answer(500, json!({}));
+        results.push(rig.result(running).await);
+    }
+    rig.engine.default_tenant().settle(results[0].id, true, None).await.unwrap();
+    let (other, resend) = (rig.entry(&results[1]).await, rig.entry(&results[2]).await);
+    assert_eq!((other.status, resend.status, resend.resend_of), (Status::Unknown, Status::Ok, Some(results[0].id)));
 }
 
 async fn a_restart_ends_the_wait_and_resends_nothing(mut rig: Rig) {

@@ -11,6 +11,7 @@ use crate::rig::{Rig, ask, begin, output, set, until, vars};
 on_both_stores!(
     many_at_once_make_one_request,
     a_variable_agrees_with_the_value_used_or_left,
+    a_repeat_is_found_behind_many_with_other_variables,
     parallel_invocations_keep_each_others_variables,
     a_retry_is_told_already_done_again,
     a_result_held_up_in_a_batch_is_unseen,
@@ -44,6 +45,16 @@ async fn a_variable_agrees_with_the_value_used_or_left(rig: Rig) {
         let told = output(&rig.unsent(&call, ask("enrol", &customer.to_string())).await);
         assert_eq!(told["result"]["number"], number);
     }
+}
+
+async fn a_repeat_is_found_behind_many_with_other_variables(rig: Rig) {
+    let call = rig.call().await;
+    for customer in 0..110 {
+        set(&call, json!({"customer": customer})).await;
+        rig.done(&call, ask("text", &customer.to_string()), customer).await;
+    }
+    set(&call, json!({"customer": 0})).await;
+    assert_eq!(output(&rig.unsent(&call, ask("text", "0")).await), json!({"number": 0}));
 }
 
 async fn parallel_invocations_keep_each_others_variables(rig: Rig) {
