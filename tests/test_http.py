@@ -3,6 +3,8 @@
 import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from http.client import HTTPConnection
 from urllib.parse import urlsplit
 
 import pytest
@@ -27,6 +29,19 @@ def test_a_body_has_a_size_and_a_depth(tenant):
     for depth, status in ((62, 201), (63, 400), (100_000, 400)):
         nested = '{"metadata":{"a":' + "[" * depth + "]" * depth + "}}"
         assert tenant.http.post("/v1/calls", content=nested).status_code == status
+
+
+@pytest.mark.parametrize(("path", "status"), [("/v1/calls", 401), ("/v1/call", 404), ("/healthz", 405)])
+def test_a_connection_outlives_a_refusal_that_did_not_need_the_body(platform, path, status):
+    def late_body():
+        time.sleep(0.05)
+        yield b"{}"
+
+    with closing(HTTPConnection(urlsplit(platform.url).netloc)) as connection:
+        for _ in range(2):
+            connection.request("POST", path, late_body(), {"Content-Length": "2"})
+            response = connection.getresponse()
+            assert (response.status, bool(response.read())) == (status, True)
 
 
 @pytest.mark.skipif(STORE != "sqlite", reason="takes 30 s, and does not depend on the store")

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use http::StatusCode;
-use http::header::{AUTHORIZATION, AsHeaderName, EXPECT};
+use http::header::{AUTHORIZATION, AsHeaderName};
 use http::request::Parts;
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use hyper::body::{Body, Incoming};
@@ -20,8 +20,8 @@ use super::route::{Access, Route};
 use super::{ApiError, App};
 
 const MAX_BODY: usize = 1 << 20;
-/// A client that is still sending cannot hear a refusal, so this much more is read and thrown away first.
 const MAX_DISCARDED: usize = 32 << 20;
+const DISCARD_PATIENCE: Duration = Duration::from_millis(500);
 const BODY_PATIENCE: Duration = Duration::from_secs(10);
 
 pub struct Request {
@@ -39,7 +39,7 @@ impl Request {
         route: &Route,
         id: String,
         head: Parts,
-        body: Incoming,
+        body: &mut Incoming,
     ) -> Result<Self, ApiError> {
         let mut request = Self { app, head, id, body: Bytes::new(), principal: None };
         if route.access != Access::Open {
@@ -48,7 +48,7 @@ impl Request {
         if let (Ok(tenant), true) = (request.tenant(), route.is_metered) {
             tenant.admit_request().await?;
         }
-        request.body = read(&request.head, body).await?;
+        request.body = read(body).await?;
         Ok(request)
     }
 
@@ -143,27 +143,33 @@ impl Request {
     }
 }
 
-async fn read(head: &Parts, mut body: Incoming) -> Result<Bytes, ApiError> {
+async fn read(body: &mut Incoming) -> Result<Bytes, ApiError> {
     let too_large = || ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, "too_large", "a request's body is at most 1 MiB");
-    let declared = body.size_hint().lower() as usize;
-    if declared > MAX_DISCARDED || (declared > MAX_BODY && head.headers.contains_key(EXPECT)) {
+    if body.size_hint().lower() > MAX_BODY as u64 {
         return Err(too_large());
     }
-    if declared <= MAX_BODY {
-        match timeout(BODY_PATIENCE, Limited::new(&mut body, MAX_BODY).collect()).await {
-            Ok(Ok(collected)) => return Ok(collected.to_bytes()),
-            Ok(Err(error)) if error.is::<LengthLimitError>() => {}
-            Ok(Err(_)) => return Err(ApiError::invalid("the body was cut off")),
-            Err(_) => {
-                return Err(ApiError::new(
-                    StatusCode::REQUEST_TIMEOUT,
-                    "too_slow",
-                    "the body did not arrive within 10 s",
-                ));
-            }
-        }
+    match timeout(BODY_PATIENCE, Limited::new(body, MAX_BODY).collect()).await {
+        Ok(Ok(collected)) => Ok(collected.to_bytes()),
+        Ok(Err(error)) if error.is::<LengthLimitError>() => Err(too_large()),
+        Ok(Err(_)) => Err(ApiError::invalid("the body was cut off")),
+        Err(_) => Err(ApiError::new(StatusCode::REQUEST_TIMEOUT, "too_slow", "the body did not arrive within 10 s")),
+    }
+}
+
+/// Throws away what is left of a refused request's body, and says whether that was all of it. A client that is still
+/// sending cannot hear a refusal, and a connection with a body left unread cannot be used again.
+pub async fn discard(body: Incoming) -> bool {
+    if body.size_hint().lower() > MAX_DISCARDED as u64 {
+        return false;
     }
     let mut rest = Limited::new(body, MAX_DISCARDED);
-    let _ = timeout(Duration::from_millis(500), async { while let Some(Ok(_)) = rest.frame().await {} }).await;
-    Err(too_large())
+    let reaches_end = async {
+        while let Some(frame) = rest.frame().await {
+            if frame.is_err() {
+                return false;
+            }
+        }
+        true
+    };
+    timeout(DISCARD_PATIENCE, reaches_end).await.unwrap_or(false)
 }

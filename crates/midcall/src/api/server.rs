@@ -6,8 +6,9 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use http::header::ALLOW;
-use http::{Method, StatusCode};
+use http::header::{ALLOW, CONNECTION, EXPECT};
+use http::request::Parts;
+use http::{HeaderValue, Method, StatusCode};
 use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
@@ -18,7 +19,7 @@ use tokio::net::{TcpListener, TcpSocket};
 use tokio::time::{sleep, timeout};
 
 use super::route::Route;
-use super::{ApiError, App, Handled, Reply, Request, routes};
+use super::{ApiError, App, Handled, Reply, Request, request, routes};
 use crate::options::Fatal;
 
 /// For a client to send a request's head, and so also how long a connection may idle; and to take what is sent to it.
@@ -108,14 +109,20 @@ impl Router {
     }
 
     async fn answer(self: Arc<Self>, request: http::Request<Incoming>) -> Result<Reply, Infallible> {
-        Ok(self.dispatch(request).await.unwrap_or_else(|error| {
+        let (head, mut body) = request.into_parts();
+        // Reading would invite a client that is waiting for `100 Continue` to send.
+        let is_waiting = head.headers.contains_key(EXPECT);
+        let mut reply = self.dispatch(head, &mut body).await.unwrap_or_else(|error| {
             self.app.metrics.count_refusal(error.code);
             error.reply()
-        }))
+        });
+        if reply.status().as_u16() >= 400 && (is_waiting || !Box::pin(request::discard(body)).await) {
+            reply.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+        }
+        Ok(reply)
     }
 
-    async fn dispatch(&self, request: http::Request<Incoming>) -> Handled {
-        let (head, body) = request.into_parts();
+    async fn dispatch(&self, head: Parts, body: &mut Incoming) -> Handled {
         let found = self
             .paths
             .at(head.uri.path())
