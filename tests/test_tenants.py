@@ -5,8 +5,9 @@ import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
 from rig import API_KEY, Endpoint, refusal, wait_until
-from stores import stored_bytes
+from stores import STORE, psql, stored_bytes
 
 
 def change(platform, tenant, **fields):
@@ -41,6 +42,16 @@ def test_keys_are_listed_revoked_and_reissued(platform, tenant):
     new = platform.operator.send("POST", f"/v1/tenants/{tenant.id}/key")
     keys = [tenant.key, *(key["api_key"] for key in (manage, spare, run, new))]
     assert [platform.client(key).http.post("/v1/calls").status_code for key in keys] == [401, 401, 401, 201, 201]
+
+
+@pytest.mark.skipif(STORE != "postgres", reason="needs two nodes")
+def test_a_new_key_works_on_a_node_that_has_not_yet_heard_of_it(platform, tenant):
+    key = tenant.send("POST", "/v1/keys", {"scope": "run"})
+    tenant.start_call()
+    # Changed behind the node's back, the row stands for one whose signal is still on its way.
+    unheard = key["api_key"] + "0"
+    psql(platform.database, f"UPDATE api_keys SET hash = sha256('{unheard}') WHERE hash = sha256('{key['api_key']}')")
+    platform.client(unheard).start_call()
 
 
 def test_generated_keys_are_shown_once_and_give_way_to_given_ones(serve):

@@ -115,7 +115,15 @@ impl Engine {
                     .filter(|call| hash(&tenant.token_for(*call)) == digest);
                 call.map(|call| Principal::Token(CallToken { tenant, call }))
             }
-            _ => snapshot.keys.iter().find(|key| key.hash == digest).map(|key| Principal::Key(tenant, key.scope)),
+            _ => {
+                let scope_in = |keys: &[ApiKey]| keys.iter().find(|key| key.hash == digest).map(|key| key.scope);
+                let scope = match scope_in(&snapshot.keys) {
+                    // A key that another node has just made can be here before the signal about it.
+                    None if self.store().is_clustered() => scope_in(&Box::pin(tenant.scope().keys()).await?),
+                    known => known,
+                };
+                scope.map(|scope| Principal::Key(tenant, scope))
+            }
         };
         match principal {
             Some(_) if snapshot.record.profile.suspended => Err(Error::Suspended),
