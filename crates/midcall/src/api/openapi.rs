@@ -7,6 +7,9 @@ use serde_json::{Value, json};
 use super::error::Refusal;
 use super::route::{Access, Route};
 
+const KEYS: &str = "An operation's `x-access` names the least key that it takes: a call's `token`, `run`, `manage` or \
+    the `operator`'s. The operator's key acts for a tenant with the header `Midcall-Tenant: <id>`.";
+
 pub fn describe(routes: &[Route]) -> Value {
     let mut generator = SchemaSettings::draft2020_12()
         .with(|settings| settings.definitions_path = "/components/schemas".into())
@@ -19,7 +22,7 @@ pub fn describe(routes: &[Route]) -> Value {
         "openapi": "3.1.0",
         "info": {"title": "midcall", "version": env!("CARGO_PKG_VERSION"), "license": {"name": "MIT OR Apache-2.0", "identifier": "MIT OR Apache-2.0"}},
         "paths": paths,
-        "components": {"securitySchemes": {"key": {"type": "http", "scheme": "bearer"}}, "schemas": generator.take_definitions(true)},
+        "components": {"securitySchemes": {"key": {"type": "http", "scheme": "bearer", "description": KEYS}}, "schemas": generator.take_definitions(true)},
     })
 }
 

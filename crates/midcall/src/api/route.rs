@@ -2,7 +2,7 @@
 
 use futures_util::future::BoxFuture;
 use http::Method;
-use schemars::{JsonSchema, Schema, SchemaGenerator};
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 
 use super::{Handled, Request};
 
@@ -94,6 +94,13 @@ impl Route {
 
     pub fn gives_text(mut self, media_type: &'static str) -> Self {
         self.answers.push((200, Some((media_type, String::json_schema))));
+        self
+    }
+
+    /// Left untyped, since some readers apply the schema to the stream and others to each event.
+    pub fn gives_events(mut self) -> Self {
+        let describe: Describe = |_| json_schema!({"description": "Server-sent events, whose `data` is JSON."});
+        self.answers.push((200, Some(("text/event-stream", describe))));
         self
     }
 
