@@ -12,7 +12,7 @@ use http::{HeaderMap, HeaderName};
 use http_body_util::BodyExt;
 use hyper::body::{Body, Incoming};
 use midcall_core::response::{MAX_BODY_BYTES, Response};
-use tokio::io::{AsyncRead, AsyncReadExt};
+use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt};
 use tokio_util::io::StreamReader;
 
 use crate::connection::Connection;
@@ -40,10 +40,7 @@ impl Answer {
 
     /// Reads up to [`MAX_BODY_BYTES`] of the decoded body. A connection read to its end goes back to its pool.
     pub async fn read(mut self) -> Result<Response, BodyError> {
-        let coding = self
-            .header(CONTENT_ENCODING)
-            .filter(|_| !self.body.is_end_stream())
-            .map(|coding| coding.trim().to_ascii_lowercase());
+        let coding = self.header(CONTENT_ENCODING).map(|coding| coding.trim().to_ascii_lowercase());
         let mut body = match coding {
             Some(coding) => Box::pin(decompress(&mut self.body, &coding)).await?,
             None => collect(&mut self.body).await.map_err(io::Error::other)?,
@@ -52,7 +49,7 @@ impl Answer {
         body.truncate(MAX_BODY_BYTES);
         if !overflowed {
             let kept_for = self.header(const { HeaderName::from_static("keep-alive") }).and_then(keep_alive_timeout);
-            self.connection.lease.0.give_back(self.connection.sender, kept_for);
+            self.connection.lease.pool.give_back(self.connection.sender, kept_for);
         }
         Ok(Response { status: self.status, content_type: self.headers.remove(CONTENT_TYPE), body, overflowed })
     }
@@ -77,7 +74,10 @@ async fn collect(body: &mut Incoming) -> hyper::Result<Bytes> {
 }
 
 async fn decompress(body: &mut Incoming, coding: &str) -> io::Result<Bytes> {
-    let raw = StreamReader::new(body.into_data_stream().map_err(io::Error::other));
+    let mut raw = StreamReader::new(body.into_data_stream().map_err(io::Error::other));
+    if raw.fill_buf().await?.is_empty() {
+        return Ok(Bytes::new());
+    }
     let decoded: Pin<Box<dyn AsyncRead + Send>> = match coding {
         "gzip" | "x-gzip" => {
             let mut decoder = GzipDecoder::new(raw);

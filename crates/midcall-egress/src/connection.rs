@@ -1,6 +1,6 @@
 //! One connection, taken for one request.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use bytes::Bytes;
 use http::header::HOST;
@@ -71,23 +71,33 @@ pub struct Connection {
 }
 
 /// Counts a connection as busy.
-pub(crate) struct Lease(pub Arc<Pool>);
+pub(crate) struct Lease {
+    pub pool: Arc<Pool>,
+    /// The counter of a shared connection, while it owes this request an answer.
+    unanswered: Option<Weak<()>>,
+}
+
+impl Lease {
+    pub fn new(pool: Arc<Pool>) -> Self {
+        Self { pool, unanswered: None }
+    }
+}
 
 impl Drop for Lease {
     fn drop(&mut self) {
-        self.0.release();
+        self.pool.release(self.unanswered.take());
     }
 }
 
 impl Connection {
     /// Dropping the future abandons the request, which may have been sent.
     pub async fn send(mut self, outgoing: Outgoing) -> Result<Answer, SendError> {
-        let origin = &self.lease.0.destination.origin;
+        let origin = &self.lease.pool.destination.origin;
         let Outgoing { method, target, mut headers, body } = outgoing;
         midcall_core::request::introduce(&mut headers);
         let mut uri = Uri::builder().path_and_query(target);
         match self.sender {
-            Sender::Single(_) => drop(headers.insert(HOST, HeaderValue::clone(&self.lease.0.host))),
+            Sender::Single(_) => drop(headers.insert(HOST, HeaderValue::clone(&self.lease.pool.host))),
             Sender::Shared(..) => uri = uri.scheme(Scheme::HTTPS).authority(origin.authority.clone()),
         }
         let mut request = Request::new(Full::new(body));
@@ -95,10 +105,16 @@ impl Connection {
         *request.uri_mut() = uri.build().map_err(|_| SendError::Malformed)?;
         let response = match &mut self.sender {
             Sender::Single(sender) => sender.try_send_request(request).await,
-            Sender::Shared(sender, _) => sender.try_send_request(request).await,
+            Sender::Shared(sender, streams) => {
+                self.lease.unanswered = Some(Arc::downgrade(streams));
+                sender.try_send_request(request).await
+            }
         };
         match response {
-            Ok(response) => Ok(Answer::new(response, self)),
+            Ok(response) => {
+                self.lease.unanswered = None;
+                Ok(Answer::new(response, self))
+            }
             Err(error) if error.message().is_some() || was_turned_away(error.error()) => Err(SendError::Unsent),
             Err(error) => Err(SendError::Lost(error.into_error())),
         }

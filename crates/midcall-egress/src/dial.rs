@@ -8,8 +8,8 @@ use std::time::Duration;
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use midcall_core::address::{Origin, Permitted, Policy, Reason};
-use rustls::ClientConfig;
 use rustls::pki_types::ServerName;
+use rustls::{CertificateError, ClientConfig};
 use tokio::time::{Instant, sleep};
 use tokio_rustls::TlsConnector;
 
@@ -141,7 +141,18 @@ pub async fn secure(
             ServerName::try_from(origin.host.to_string()).map_err(|error| ConnectError::Tls(io::Error::other(error)))?
         }
     };
-    let stream = TlsConnector::from(config).connect(name, stream).await.map_err(ConnectError::Tls)?;
+    let stream =
+        TlsConnector::from(config).connect(name, stream).await.map_err(without_names).map_err(ConnectError::Tls)?;
     let multiplexed = stream.get_ref().1.alpn_protocol() == Some(b"h2");
     Ok((Box::new(stream), multiplexed))
+}
+
+/// The host's name may have come from the environment, which is never shown.
+fn without_names(error: io::Error) -> io::Error {
+    match error.get_ref().and_then(|cause| cause.downcast_ref()) {
+        Some(rustls::Error::InvalidCertificate(CertificateError::NotValidForNameContext { .. })) => {
+            io::Error::other("the certificate is for another host")
+        }
+        _ => error,
+    }
 }

@@ -4,7 +4,7 @@
 //! closes an idle connection is lost, and leaves a write in doubt; so a pool learns how long its server lets
 //! connections idle, and retires them sooner.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
 use http::HeaderValue;
@@ -93,7 +93,7 @@ impl Pool {
         let taken = self.state.lock().take(Instant::now());
         setup.reused = taken.is_some();
         match taken {
-            Some(sender) => Ok(Connection { sender, lease: Lease(self) }),
+            Some(sender) => Ok(Connection { sender, lease: Lease::new(self) }),
             None => Box::pin(self.new_connection(setup)).await,
         }
     }
@@ -104,11 +104,11 @@ impl Pool {
             let _timing = Timing::of(&mut setup.connect);
             warmed.await;
             if let Some(sender) = self.state.lock().take(Instant::now()) {
-                return Ok(Connection { sender, lease: Lease(self.clone()) });
+                return Ok(Connection { sender, lease: Lease::new(self.clone()) });
             }
         }
         self.state.lock().busy += 1;
-        let lease = Lease(self.clone());
+        let lease = Lease::new(self.clone());
         let sender = self.open(setup).await?;
         if let Sender::Shared(sender, streams) = &sender {
             self.keep(Sender::Shared(sender.clone(), streams.clone()));
@@ -129,8 +129,14 @@ impl Pool {
         timeout(CONNECT_TIMEOUT, opening).await.unwrap_or(Err(ConnectError::TimedOut))
     }
 
-    pub fn release(&self) {
-        self.state.lock().busy -= 1;
+    /// A shared connection that left a request `unanswered` may be closing, or dead without a word, so it gets no more.
+    pub fn release(&self, unanswered: Option<Weak<()>>) {
+        let mut state = self.state.lock();
+        state.busy -= 1;
+        if let Some(suspect) = unanswered {
+            let is_suspect = |sender: &Sender| matches!(sender, Sender::Shared(_, streams) if Arc::as_ptr(streams) == suspect.as_ptr());
+            state.idle.retain(|(sender, _)| !is_suspect(sender));
+        }
     }
 
     /// `kept_for` is how long the server says that it keeps an idle connection.
