@@ -33,7 +33,7 @@ pub fn advise(spec: &spec::Tool, tool: &Tool) -> Vec<&'static str> {
         ),
         (has_credential && in_the_open, "it sends a credential over plain HTTP: use https"),
         (
-            spec.response_vars.iter().flatten().any(|variable| call::is_built_in(&variable.name)),
+            spec.response_vars.iter().flatten().any(|variable| call::is_built_in(variable.name.trim())),
             "one of its `response_vars` has a built-in name, which a response cannot overwrite",
         ),
     ];

@@ -197,7 +197,7 @@ impl Call {
                 _ => return Err(CallError::Variable(json::prefix(&name, 64).to_owned())),
             }
         }
-        if self.vars_fit() { Ok(()) } else { Err(CallError::TooManyVariables) }
+        if self.vars_bytes() <= MAX_VARS_BYTES { Ok(()) } else { Err(CallError::TooManyVariables) }
     }
 
     pub fn variable(&self, name: &str) -> Option<Cow<'_, Value>> {
@@ -214,18 +214,21 @@ impl Call {
     ///
     /// Where it found nothing, its own earlier value goes, so that a second lookup never leaves the first one's id.
     pub fn absorb(&mut self, tool: &str, found: &[Found]) -> Vars {
-        let mut set = Vars::new();
-        for Found { name, value, sensitive } in found {
+        for Found { name, .. } in found {
             if self.stored_by.get(name).is_some_and(|owner| owner == tool) {
                 self.remove(name);
             }
+        }
+        let (mut set, mut bytes) = (Vars::new(), self.vars_bytes());
+        for Found { name, value, sensitive } in found {
             let Some(value) = value else { continue };
-            let before = self.record.vars.insert(name.clone(), value.clone());
-            if !self.vars_fit() {
-                self.record.vars.remove(name);
-                self.record.vars.extend(before.map(|before| (name.clone(), before)));
+            let replaced = self.record.vars.get(name).map_or(0, |old| size_of_variable((name, old)));
+            let with_it = bytes - replaced + size_of_variable((name, value));
+            if with_it > MAX_VARS_BYTES {
                 continue;
             }
+            bytes = with_it;
+            self.record.vars.insert(name.clone(), value.clone());
             self.stored_by.insert(name.clone(), tool.to_owned());
             if *sensitive {
                 self.sensitive.insert(name.clone());
@@ -276,8 +279,11 @@ impl Call {
         self.sensitive.remove(name);
     }
 
-    fn vars_fit(&self) -> bool {
-        let size = |(name, value): (&String, &Value)| name.len() + json::as_text(value).len();
-        self.record.vars.iter().map(size).sum::<usize>() <= MAX_VARS_BYTES
+    fn vars_bytes(&self) -> usize {
+        self.record.vars.iter().map(size_of_variable).sum()
     }
+}
+
+fn size_of_variable((name, value): (&String, &Value)) -> usize {
+    name.len() + json::as_text(value).len()
 }

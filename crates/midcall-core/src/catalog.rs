@@ -57,6 +57,13 @@ impl Settings {
         self.secret_overlap_hours.unwrap_or(72)
     }
 
+    /// The size of what a tool may copy from these settings.
+    pub fn shared_bytes(&self) -> usize {
+        crate::json::bytes(&self.defaults).len()
+            + self.webhook_url.as_ref().map_or(0, Template::fixed_bytes)
+            + self.webhook_keys.secrets().map(str::len).sum::<usize>()
+    }
+
     pub fn webhook_address(&self) -> Option<UrlTemplate> {
         UrlTemplate::new(self.webhook_url.as_ref()?).ok()
     }

@@ -6,9 +6,11 @@ use std::collections::HashMap;
 use serde_json::Value;
 use serde_saphyr::granit_parser::{Event, Parser};
 
-use crate::fault::{Faults, Place};
+use crate::fault::{Faults, LONGEST_STEP, Place};
+use crate::json;
 
 pub const MAX_FILE_BYTES: usize = 64 << 20;
+const MOST_ALIASES_FOLLOWED: usize = 64;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Syntax {
@@ -27,14 +29,16 @@ impl Syntax {
 pub struct Document {
     pub value: Value,
     text: String,
-    /// Built on first use: a file without faults never needs it.
+    /// Built on first use: an import never needs it.
     spots: OnceCell<Spots>,
 }
 
 #[derive(Debug, Default)]
 struct Spots {
     by_place: HashMap<Place, Spot>,
-    repeated: Vec<(Place, usize)>,
+    /// Where the value of each alias was written.
+    aliases: HashMap<Place, Place>,
+    repeated: Vec<Place>,
 }
 
 #[derive(Debug)]
@@ -63,8 +67,11 @@ impl Document {
             return Err(Faults::one(None, "the file is empty"));
         }
         let value = match syntax {
+            Syntax::Json if json::outline(text.as_bytes()).depth == json::ENDLESS => {
+                return Err(Faults::one(None, "a key may not begin with `$serde_json::private::`"));
+            }
             Syntax::Json => serde_json::from_str(&text)
-                .map_err(|error| Faults::one(Some(error.line()), format!("not valid JSON: {error}")))?,
+                .map_err(|error| syntax_fault(&text, Some(error.line()), format!("not valid JSON: {error}")))?,
             Syntax::Yaml => parse_yaml(&text)?,
         };
         Ok(Self { value, text: text.into_owned(), spots: OnceCell::new() })
@@ -78,11 +85,47 @@ impl Document {
 
     /// A scalar as it was typed: `+3120` and `1.10` lose characters when read as numbers.
     pub fn typed(&self, place: &Place) -> Option<&str> {
-        self.spots().by_place.get(place)?.scalar.as_deref()
+        self.typed_within(place, &mut { MOST_ALIASES_FOLLOWED })
+    }
+
+    fn typed_within(&self, place: &Place, steps: &mut usize) -> Option<&str> {
+        *steps = steps.checked_sub(1)?;
+        let Spots { by_place, aliases, .. } = self.spots();
+        if let Some(scalar) = by_place.get(place).and_then(|spot| spot.scalar.as_deref()) {
+            return Some(scalar);
+        }
+        // It came through an alias: in its place, or merged into the nearest map that was written out.
+        let mut splits = (0..=place.0.len()).rev().map(|length| place.0.split_at(length));
+        let (holder, rest) = splits.find(|(holder, _)| by_place.contains_key(&Place(holder.to_vec())))?;
+        let holder = Place(holder.to_vec());
+        let merge = holder.at("<<");
+        let merged = (0..).map_while(|index| aliases.get(&merge.at(index)));
+        let mut sources = aliases.get(&holder).into_iter().chain(aliases.get(&merge)).chain(merged);
+        sources.find_map(|source| self.typed_within(&Place([&source.0, rest].concat()), steps))
+    }
+
+    /// Gives the numbers within `value` the digits that they were typed with, which YAML reads as 64-bit floats.
+    pub fn restore_digits(&self, value: &mut Value, place: &Place) {
+        match value {
+            _ if self.text.is_empty() => {}
+            Value::Array(items) => {
+                items.iter_mut().enumerate().for_each(|(index, item)| self.restore_digits(item, &place.at(index)))
+            }
+            Value::Object(fields) => {
+                fields.iter_mut().for_each(|(key, field)| self.restore_digits(field, &place.at(key)))
+            }
+            Value::Number(number) => {
+                let typed = self.typed(place).and_then(|typed| typed.parse::<serde_json::Number>().ok());
+                if let Some(typed) = typed.filter(|typed| typed.as_f64() == number.as_f64()) {
+                    *number = typed;
+                }
+            }
+            _ => {}
+        }
     }
 
     /// Keys written twice, of which a JSON parser silently keeps the last.
-    pub fn repeated_keys(&self) -> &[(Place, usize)] {
+    pub fn repeated_keys(&self) -> &[Place] {
         &self.spots().repeated
     }
 
@@ -113,11 +156,25 @@ fn parse_yaml(text: &str) -> Result<Value, Faults> {
     };
     serde_saphyr::from_str_with_options(text, options).map_err(|error| {
         let line = error.location().map(|location| location.line() as usize);
-        Faults::one(
+        syntax_fault(
+            text,
             line,
             format!("not valid YAML: {}", error.render_with_formatter(&serde_saphyr::UserMessageFormatter)),
         )
     })
+}
+
+/// A parser says what it expected. This adds what copying from a page or a chat left in the way.
+fn syntax_fault(text: &str, line: Option<usize>, message: String) -> Faults {
+    let cause = |line: &str| match line.trim_start_matches([' ', '\t']) {
+        line if line.starts_with("```") => Some("remove the Markdown fence"),
+        line if line.starts_with("//") || line.starts_with("/*") => Some("a comment needs a YAML file, and `#`"),
+        line if line.contains('\u{a0}') => Some("there is a no-break space here or on the line before"),
+        line if line.contains(['“', '”']) => Some("there is a curly quote here or on the line before"),
+        _ => None,
+    };
+    let cause = line.and_then(|line| text.lines().take(line).skip(line.saturating_sub(2)).find_map(cause));
+    Faults::one(line, cause.map_or(message.clone(), |cause| format!("{message}; {cause}")))
 }
 
 enum Open {
@@ -128,6 +185,7 @@ enum Open {
 fn index(text: &str) -> Spots {
     let mut spots = Spots::default();
     let (mut open, mut place) = (Vec::<Open>::new(), Place::default());
+    let mut anchors = HashMap::<usize, Place>::new();
     for (event, span) in Parser::new_from_str(text).map_while(Result::ok) {
         if matches!(event, Event::SequenceEnd { .. } | Event::MappingEnd { .. }) {
             open.pop();
@@ -146,12 +204,16 @@ fn index(text: &str) -> Spots {
                     continue;
                 };
                 line = key_line;
-                place.0.push(name);
+                place = place.at(name);
             }
             None => {}
         }
-        if spots.by_place.insert(place.clone(), Spot { line, scalar }).is_some() {
-            spots.repeated.push((place.clone(), line));
+        anchors.extend(event.anchor_id().map(|id| (id, place.clone())));
+        let source = event.alias_id().and_then(|id| anchors.get(&id));
+        spots.aliases.extend(source.map(|source| (place.clone(), source.clone())));
+        let is_whole = place.0.iter().all(|step| step.len() < LONGEST_STEP);
+        if spots.by_place.insert(place.clone(), Spot { line, scalar }).is_some() && is_whole {
+            spots.repeated.push(place.clone());
         }
         match event {
             Event::SequenceStart { .. } => open.push(Open::List { next: 0 }),

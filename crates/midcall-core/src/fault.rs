@@ -2,13 +2,18 @@
 
 use std::fmt;
 
+/// Past this many, the rest are not looked into.
+const MOST_FAULTS: usize = 200;
+/// A step is copied into every place below it.
+pub const LONGEST_STEP: usize = 256;
+
 /// The keys and indexes that lead to a value.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Place(pub Vec<String>);
 
 impl Place {
     pub fn at(&self, step: impl ToString) -> Self {
-        Self(self.0.iter().cloned().chain([step.to_string()]).collect())
+        Self(self.0.iter().cloned().chain([crate::json::prefix(&step.to_string(), LONGEST_STEP).into()]).collect())
     }
 
     /// From a JSON Pointer, below this place.
@@ -57,7 +62,17 @@ impl Faults {
     }
 
     pub fn add(&mut self, place: Place, message: impl Into<String>) {
-        self.0.push(Fault { line: None, place, message: message.into() });
+        let message = match self.room() {
+            0 => return,
+            1 => format!("{} (no more than {MOST_FAULTS} faults are listed)", message.into()),
+            _ => message.into(),
+        };
+        self.0.push(Fault { line: None, place, message });
+    }
+
+    /// How many more would be listed.
+    pub fn room(&self) -> usize {
+        MOST_FAULTS.saturating_sub(self.0.len())
     }
 
     /// The value, or nothing once its error is noted.
@@ -83,7 +98,7 @@ impl std::error::Error for Faults {}
 pub fn suggestion<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> String {
     let name = crate::json::prefix(name, 64).to_lowercase();
     let nearest = known.into_iter().take(2000).min_by_key(|known| {
-        strsim::damerau_levenshtein(&name, &crate::json::prefix(known, 64).to_lowercase())
+        strsim::osa_distance(&name, &crate::json::prefix(known, 64).to_lowercase())
             + 3 * usize::from(!known.starts_with(&name))
     });
     nearest.map_or_else(String::new, |known| format!("; did you mean `{known}`?"))

@@ -6,6 +6,8 @@ use serde::Serialize;
 use serde_json::{Map, Number, Value};
 
 pub const MAX_DEPTH: usize = 64;
+/// The depth of text that no limit admits.
+pub const ENDLESS: usize = usize::MAX;
 
 /// Serializes one of midcall's own types, none of which can fail to.
 pub fn text<T: Serialize + ?Sized>(value: &T) -> String {
@@ -46,8 +48,14 @@ pub fn outline(text: &[u8]) -> Outline {
     while let Some(byte) = bytes.next() {
         match byte {
             b'"' => {
+                let string = &text[text.len() - bytes.len() - 1..];
                 while bytes.find(|byte| matches!(byte, b'"' | b'\\')) == Some(&b'\\') {
                     compact &= !matches!(bytes.next(), Some(b'u' | b'/'));
+                }
+                if matches!(string, [_, b'$' | b'\\', ..])
+                    && is_private_key(string.split_at(string.len() - bytes.len()))
+                {
+                    deepest = ENDLESS;
                 }
             }
             b'[' | b'{' => {
@@ -62,6 +70,12 @@ pub fn outline(text: &[u8]) -> Outline {
     Outline { depth: deepest, compact }
 }
 
+/// serde_json reads the string under one of its private keys as more JSON, with a fresh limit on depth each time.
+fn is_private_key((string, after): (&[u8], &[u8])) -> bool {
+    after.trim_ascii_start().starts_with(b":")
+        && serde_json::from_slice::<String>(string).is_ok_and(|key| key.starts_with("$serde_json::private::"))
+}
+
 /// Parses text that is at most [`MAX_DEPTH`] deep.
 pub fn parse(text: &str) -> Option<Value> {
     (outline(text.as_bytes()).depth <= MAX_DEPTH).then(|| serde_json::from_str(text).ok())?
@@ -71,6 +85,7 @@ pub fn parse(text: &str) -> Option<Value> {
 pub fn as_text(value: &Value) -> Cow<'_, str> {
     match value {
         Value::String(string) => Cow::Borrowed(string),
+        Value::Number(number) => Cow::Borrowed(number.as_str()),
         other => Cow::Owned(text(other)),
     }
 }
@@ -102,6 +117,21 @@ pub fn plain_decimal(number: &Number, max_digits: usize) -> Option<Cow<'_, str>>
     let zero = if plain.is_empty() || plain.starts_with('.') { "0" } else { "" };
     let plain = format!("{sign}{zero}{plain}");
     fits(&plain).then_some(Cow::Owned(plain))
+}
+
+/// With each number in its shortest plain form, so that `10`, `10.0` and `1e1` are equal.
+pub fn by_meaning(value: &Value) -> Value {
+    let shortest = |number: &Number| {
+        let plain = plain_decimal(number, 40)?;
+        let plain = if plain.contains('.') { plain.trim_end_matches('0').trim_end_matches('.') } else { &plain };
+        plain.parse().ok().map(Value::Number)
+    };
+    match value {
+        Value::Number(number) => shortest(number).unwrap_or_else(|| value.clone()),
+        Value::Array(items) => items.iter().map(by_meaning).collect(),
+        Value::Object(fields) => fields.iter().map(|(key, field)| (key, by_meaning(field))).collect(),
+        other => other.clone(),
+    }
 }
 
 pub fn has_number_over(value: &Value, max_digits: usize) -> bool {

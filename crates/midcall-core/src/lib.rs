@@ -4,6 +4,7 @@ pub mod address;
 pub mod advice;
 pub mod arguments;
 pub mod breaker;
+pub mod budget;
 pub mod call;
 pub mod catalog;
 pub mod credential;

@@ -13,6 +13,12 @@ pub const MASK: &str = "***";
 const SHORTEST_SECRET: usize = 8;
 /// A card's security code has three digits.
 const SHORTEST_SENSITIVE: usize = 3;
+/// Longer values are sought piece by piece, which bounds how many matches can end at one place.
+const LONGEST_PIECE: usize = 64;
+/// A finder for sensitive values is built for each invocation.
+const MOST_SENSITIVE_BYTES: usize = 256 << 10;
+/// Text that matches cover this many times over, on average, is hidden whole.
+const MOST_OVERLAPS: usize = 32;
 const SECRET_WORDS: [&str; 9] =
     ["auth", "authorization", "key", "apikey", "token", "secret", "password", "sig", "cookie"];
 
@@ -31,7 +37,16 @@ pub fn is_secret_name(name: &str) -> bool {
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Masker(Option<AhoCorasick>);
+pub struct Masker(Hides);
+
+#[derive(Clone, Debug, Default)]
+enum Hides {
+    #[default]
+    Nothing,
+    Matches(AhoCorasick),
+    /// There is too much to look for.
+    Everything,
+}
 
 impl Masker {
     pub fn for_secrets<'a>(secrets: impl IntoIterator<Item = &'a str>) -> Self {
@@ -49,40 +64,44 @@ impl Masker {
                 Value::Null | Value::Bool(_) => {}
             }
         }
+        if texts.iter().map(|text| text.len()).sum::<usize>() > MOST_SENSITIVE_BYTES {
+            return Self(Hides::Everything);
+        }
         Self::new(texts.into_iter(), SHORTEST_SENSITIVE)
     }
 
     fn new<'a>(texts: impl Iterator<Item = Cow<'a, str>>, shortest: usize) -> Self {
         let mut patterns: Vec<Vec<u8>> = texts
-            .filter(|text| text.chars().count() >= shortest)
-            .flat_map(|text| [text.as_bytes().to_vec(), text.replace('+', " ").into_bytes(), unescaped(&text)])
-            .filter(|pattern| !pattern.is_empty())
+            .filter(|text| text.trim().chars().count() >= shortest)
+            .flat_map(|text| forms(text.trim()))
+            .flat_map(|form| pieces(&form))
             .collect();
         patterns.sort();
         patterns.dedup();
         // A DFA, which the builder would pick, takes a kilobyte for each byte of a secret.
         let mut builder = AhoCorasick::builder();
         builder.kind(Some(aho_corasick::AhoCorasickKind::ContiguousNFA));
-        Self((!patterns.is_empty()).then(|| builder.build(patterns).ok()).flatten())
+        if patterns.is_empty() {
+            return Self::default();
+        }
+        Self(builder.build(patterns).map_or(Hides::Everything, Hides::Matches))
     }
 
     pub fn finds(&self, text: &str) -> bool {
-        self.0
-            .as_ref()
-            .is_some_and(|finder| finder.is_match(text) || (has_escapes(text) && finder.is_match(&unescaped(text))))
+        match &self.0 {
+            Hides::Nothing => false,
+            Hides::Matches(finder) => finder.is_match(text) || (has_escapes(text) && finder.is_match(&unescaped(text))),
+            Hides::Everything => true,
+        }
     }
 
     pub fn text<'t>(&self, text: &'t str) -> Cow<'t, str> {
-        let Some(finder) = self.0.as_ref().filter(|_| self.finds(text)) else { return Cow::Borrowed(text) };
-        let mut hidden = vec![false; text.len()];
-        let (mut plain, mut sources) = (Vec::new(), Vec::new());
-        unescape(text, |byte, source| {
-            plain.push(byte);
-            sources.push((source.start as u32, source.end as u32));
-        });
-        let source = |span: Range<usize>| sources[span.start].0 as usize..sources[span.end - 1].1 as usize;
-        cover(&mut hidden, finder.find_overlapping_iter(text).map(|found| found.range()));
-        cover(&mut hidden, finder.find_overlapping_iter(&plain).map(|found| source(found.range())));
+        let hidden = match &self.0 {
+            _ if !self.finds(text) => return Cow::Borrowed(text),
+            Hides::Matches(finder) => matched_bytes(finder, text),
+            _ => None,
+        };
+        let Some(hidden) = hidden else { return Cow::Owned(MASK.into()) };
         let (mut masked, mut within) = (String::new(), false);
         for (index, character) in text.char_indices() {
             match (hidden[index], within) {
@@ -98,7 +117,7 @@ impl Masker {
     /// Masks within strings, keys and numbers, so that the result is still JSON.
     pub fn value(&self, value: &mut Value) {
         match value {
-            _ if self.0.is_none() => {}
+            _ if matches!(self.0, Hides::Nothing) => {}
             Value::Array(items) => items.iter_mut().for_each(|item| self.value(item)),
             Value::Object(fields) => {
                 if fields.keys().any(|key| self.finds(key)) {
@@ -119,17 +138,32 @@ impl Masker {
     }
 }
 
-/// Marks spans that come in order of their ends, without going over a long run of overlaps again and again.
-fn cover(hidden: &mut [bool], spans: impl Iterator<Item = Range<usize>>) {
-    let mut run = 0..0;
-    for span in spans {
-        if span.start > run.end {
-            run = span.start..span.start;
-        }
-        hidden[span.start.min(run.start)..run.start].fill(true);
-        hidden[run.end..span.end.max(run.end)].fill(true);
-        run = run.start.min(span.start)..run.end.max(span.end);
+/// The text, and what [`unescape`] makes of its echoes. It comes trimmed, as a header sends it.
+fn forms(text: &str) -> [Vec<u8>; 4] {
+    let quoted = json::text(text);
+    [text.into(), text.replace('+', " ").into(), unescaped(text), unescaped(&quoted[1..quoted.len() - 1])]
+}
+
+/// The last piece overlaps the one before it, so that none is short enough to match by chance.
+fn pieces(form: &[u8]) -> Vec<Vec<u8>> {
+    form.chunks_exact(LONGEST_PIECE).chain(form.rchunks(LONGEST_PIECE).next()).map(<[u8]>::to_vec).collect()
+}
+
+/// For each byte, whether it is within a match, as written or unescaped. None if they overlap too much to tell.
+fn matched_bytes(finder: &AhoCorasick, text: &str) -> Option<Vec<bool>> {
+    let (mut plain, mut sources) = (Vec::new(), Vec::new());
+    unescape(text, |byte, source| {
+        plain.push(byte);
+        sources.push((source.start as u32, source.end as u32));
+    });
+    let source = |span: Range<usize>| sources[span.start].0 as usize..sources[span.end - 1].1 as usize;
+    let as_written = finder.find_overlapping_iter(text).map(|found| found.range());
+    let (mut hidden, mut allowance) = (vec![false; text.len()], MOST_OVERLAPS * text.len());
+    for span in as_written.chain(finder.find_overlapping_iter(&plain).map(|found| source(found.range()))) {
+        allowance = allowance.checked_sub(span.len())?;
+        hidden[span].fill(true);
     }
+    Some(hidden)
 }
 
 fn has_escapes(text: &str) -> bool {
@@ -164,13 +198,17 @@ fn unescape(text: &str, mut emit: impl FnMut(u8, Range<usize>)) {
             match (bytes.get(next), hex(next + 1..next + 5)) {
                 (Some(b'u'), Some(unit)) => {
                     next += 5;
-                    let low = hex(next + 2..next + 6).filter(|_| (0xD800..0xDC00).contains(&unit));
+                    let is_pair = (0xD800..0xDC00).contains(&unit) && bytes[next..].starts_with(b"\\u");
+                    let low = hex(next + 2..next + 6).filter(|low| is_pair && (0xDC00..0xE000).contains(low));
                     next += low.map_or(0, |_| 6);
                     let character = char::decode_utf16([unit].into_iter().chain(low)).find_map(Result::ok);
                     length = character.map_or(0, |character| character.encode_utf8(&mut buffer).len());
                 }
-                (Some(&escaped @ (b'n' | b'r' | b't' | b'"' | b'/')), _) => {
-                    buffer[0] = b"nrt".iter().position(|letter| *letter == escaped).map_or(escaped, |at| b"\n\r\t"[at]);
+                (Some(&escaped @ (b'n' | b'r' | b't' | b'b' | b'f' | b'"' | b'/')), _) => {
+                    buffer[0] = b"nrtbf"
+                        .iter()
+                        .position(|letter| *letter == escaped)
+                        .map_or(escaped, |at| b"\n\r\t\x08\x0c"[at]);
                     next += 1;
                 }
                 _ => {}

@@ -69,6 +69,10 @@ impl Failure {
     pub fn new(code: Code, message: impl Into<String>) -> Self {
         Self { code, message: message.into() }
     }
+
+    pub fn too_long() -> Self {
+        Self::new(Code::InvalidArguments, "The arguments or variables are too long for this tool's request.")
+    }
 }
 
 impl From<Code> for Failure {

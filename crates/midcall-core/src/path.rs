@@ -9,31 +9,72 @@ use crate::json;
 use crate::mask::MASK;
 
 #[derive(Clone, Debug)]
-pub struct Path(JsonPath);
+pub struct Path {
+    query: JsonPath,
+    searches: bool,
+}
 
 #[derive(Debug, thiserror::Error)]
 pub enum PathError {
     #[error("not a path: write `a.b.0.c` or JSONPath such as `$.a.b[0].c`")]
     Syntax,
-    #[error("the path is too costly: it may have 256 characters, one `..`, one `$`, six commas and eight parentheses")]
+    #[error(
+        "the path is too costly: it may have 256 characters, one `..`, one `$`, one list of up to 20 names, and eight filters or parentheses, and no `match` or `search`"
+    )]
     Costly,
 }
 
 impl Path {
     pub fn parse(text: &str) -> Result<Self, PathError> {
         let text = text.trim();
-        let count = |pattern: &str| text.matches(pattern).count();
-        if text.len() > 256 || count("..") > 1 || count("$") > 1 || count(",") > 6 || count("(") + count("?") > 8 {
+        if text.len() > 256 {
             return Err(PathError::Costly);
         }
         // The dotted form also takes what people mean by `$.a.0.first-name`, which is not JSONPath.
-        let query = dotted(text).unwrap_or_else(|| text.to_owned());
-        JsonPath::parse(&query).map(Self).map_err(|_| PathError::Syntax)
+        let (query, signs) = match dotted(text) {
+            Some(query) => (query, text.replace('$', "")),
+            None => (text.to_owned(), outside_quotes(text).ok_or(PathError::Syntax)?),
+        };
+        let count = |sign: &str| signs.matches(sign).count();
+        // Each list multiplies the nodes found so far, and each `..` or `$` goes through them all again.
+        let lists: Vec<_> = signs.split(['[', ']']).filter(|selector| selector.contains(',')).collect();
+        let searches = signs.contains(['*', '?', ':']) || count("..") > 0;
+        let plain_list = |list: &&str| list.chars().all(|sign| sign.is_ascii_digit() || ", -".contains(sign));
+        if count("..") > 1
+            || count("$") > 1
+            || lists.len() > 1
+            || !lists.iter().all(plain_list)
+            || count(",") >= 20
+            || count("(") + count("?") > 8
+        {
+            return Err(PathError::Costly);
+        }
+        Ok(Self { query: JsonPath::parse(&query).map_err(|_| PathError::Syntax)?, searches })
     }
 
     pub fn all<'v>(&self, root: &'v Value) -> Vec<&'v Value> {
-        self.0.query(root).all()
+        self.query.query(root).all()
     }
+
+    /// Whether its cost grows with the size of what it is applied to.
+    pub fn searches(&self) -> bool {
+        self.searches
+    }
+}
+
+/// None if a quote is left open, on which serde_json_path can panic.
+fn outside_quotes(query: &str) -> Option<String> {
+    let (mut outside, mut characters) = (String::new(), query.chars());
+    while let Some(character) = characters.next() {
+        if matches!(character, '"' | '\'') {
+            while characters.find(|next| *next == character || *next == '\\')? == '\\' {
+                characters.next();
+            }
+        } else {
+            outside.push(character);
+        }
+    }
+    Some(outside)
 }
 
 fn dotted(text: &str) -> Option<String> {
@@ -93,6 +134,20 @@ pub fn filter(root: &Value, select: &[Path], hide: &[Path]) -> Value {
     }
     let nothing = || if root.is_array() { Value::Array(Vec::new()) } else { Value::Object(Default::default()) };
     keep(root, select.is_empty(), &Named::new(select, root), &Named::new(hide, root)).unwrap_or_else(nothing)
+}
+
+/// The named nodes that are within no other, so that none is given twice.
+pub fn outermost<'v>(root: &'v Value, paths: &[Path]) -> Vec<&'v Value> {
+    let (named, mut pending, mut found) = (Named::new(paths, root), vec![root], Vec::new());
+    while let Some(value) = pending.pop().filter(|_| !named.0.is_empty()) {
+        match value {
+            _ if named.has(value) => found.push(value),
+            Value::Array(items) => pending.extend(items),
+            Value::Object(fields) => pending.extend(fields.values()),
+            _ => {}
+        }
+    }
+    found
 }
 
 /// With a mask in place of each named node.

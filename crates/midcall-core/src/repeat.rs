@@ -29,10 +29,11 @@ pub type Bindings = BTreeMap<String, Value>;
 impl Rules {
     /// Equal for two invocations that agree on their arguments. Variables are compared by [`agrees`].
     pub fn identity(&self, arguments: &Arguments) -> String {
-        match &self.arguments {
-            None => json::text(arguments),
-            Some(names) => json::text(&names.iter().map(|name| arguments.get(name)).collect::<Vec<_>>()),
-        }
+        let counted: Value = match &self.arguments {
+            None => arguments.iter().map(|(name, value)| (name, json::by_meaning(value))).collect(),
+            Some(names) => names.iter().map(|name| arguments.get(name).map(json::by_meaning)).collect(),
+        };
+        json::text(&counted)
     }
 
     pub fn bindings(&self, call: &Call) -> Bindings {

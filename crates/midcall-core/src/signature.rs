@@ -112,7 +112,7 @@ pub fn midcall(keys: &Keys, message: Message, idempotency_key: &str, call_id: &s
 
 /// Sets a header, if there is a value for it.
 pub fn set(headers: &mut HeaderMap, name: HeaderName, value: Option<String>) {
-    if let Some(value) = value.and_then(|value| HeaderValue::try_from(value).ok()) {
+    if let Some(value) = value.and_then(|value| HeaderValue::try_from(value.into_bytes()).ok()) {
         headers.insert(name, value);
     }
 }

@@ -194,7 +194,8 @@ fields! {
 
     pub struct FailWhen {
         pub path: String,
-        /// Absent: any value but null, false or an empty one.
+        /// Absent: any value but null, false, 0 or an empty one.
+        #[serde(default, deserialize_with = "even_null")]
         pub equals: Option<Value>,
     }
 
@@ -273,6 +274,10 @@ choices! {
 
     #[serde(rename_all = "lowercase")]
     pub enum EventProfile { Standard, Audact, Thunderphone }
+}
+
+fn even_null<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Option<Value>, D::Error> {
+    Value::deserialize(deserializer).map(Some)
 }
 
 /// One secret, or several during rotation, newest first.

@@ -11,6 +11,11 @@ use crate::call::Call;
 use crate::json;
 use crate::outcome::{Code, Failure};
 
+/// What may be filled into one template when it is loaded, and into a request's when it is built.
+const MAX_FILLED_BYTES: usize = 2 << 20;
+/// What variables may add to a description, a schema or a spoken line.
+pub const MAX_SAID_CHARACTERS: usize = 32_000;
+
 pub type Environment<'a> = &'a dyn Fn(&str) -> Option<String>;
 pub type Arguments = Map<String, Value>;
 
@@ -51,6 +56,10 @@ pub enum TemplateError {
     UnknownSecret(String),
     #[error("`{{{{secrets.{0}}}}}` works only in URLs, const query parameters, headers and credentials")]
     MisplacedSecret(String),
+    #[error("`${{{0}` must be followed by `}}`: the environment is read as `${{NAME}}`, with no default")]
+    ShellSyntax(String),
+    #[error("this is over {} MiB with its secrets filled in", MAX_FILLED_BYTES >> 20)]
+    TooLong,
 }
 
 /// The values at hand when a request is built.
@@ -78,9 +87,12 @@ fn variable_at(text: &str) -> Option<(&str, Option<&str>, &str)> {
 
 fn part_at<'t>(text: &'t str, scope: Scope) -> Result<Option<(Part, &'t str)>, TemplateError> {
     if let Some(hidden) = scope.hidden
-        && let Some((name, rest)) =
-            text.strip_prefix('$').and_then(|t| braced(t, |c| c.is_ascii_alphanumeric() || c == '_'))
+        && let Some(inner) = text.strip_prefix("${")
+        && let (name, rest) = inner.split_at(inner.find(|c: char| !c.is_ascii_alphanumeric() && c != '_').unwrap_or(0))
+        && !name.is_empty()
+        && (rest.starts_with('}') || (hidden.environment.is_some() && rest.starts_with([':', '-'])))
     {
+        let rest = rest.strip_prefix('}').ok_or_else(|| TemplateError::ShellSyntax(name.into()))?;
         let environment = hidden.environment.ok_or_else(|| TemplateError::NoEnvironment(name.into()))?;
         let value = environment(name).ok_or_else(|| TemplateError::Unset(name.into()))?;
         return Ok(Some((Part::Environment { name: name.into(), value }, rest)));
@@ -106,11 +118,16 @@ impl Template {
     /// The template without the parts that are in error, and those errors.
     pub fn scan(text: &str, scope: Scope) -> (Self, Vec<TemplateError>) {
         let (mut template, mut errors, mut rest) = (Self::default(), Vec::new(), text);
+        let mut filled = 0;
         while let Some(start) = rest.find(['{', '$']) {
             template.push_text(&rest[..start]);
             rest = &rest[start..];
             match part_at(rest, scope) {
                 Ok(Some((part, after))) => {
+                    filled += part.fixed().map_or(0, str::len);
+                    if filled > MAX_FILLED_BYTES {
+                        return (template, vec![TemplateError::TooLong]);
+                    }
                     template.0.push(part);
                     rest = after;
                 }
@@ -148,6 +165,10 @@ impl Template {
         self.0.iter().map(Part::fixed).collect()
     }
 
+    pub fn fixed_bytes(&self) -> usize {
+        self.0.iter().filter_map(Part::fixed).map(str::len).sum()
+    }
+
     pub fn variables(&self) -> impl Iterator<Item = &str> {
         self.0.iter().filter_map(|part| if let Part::Variable { name, .. } = part { Some(name.as_str()) } else { None })
     }
@@ -158,9 +179,23 @@ impl Template {
 
     /// Fills in text for a person or a model, where an unset variable is empty.
     pub fn say(&self, call: &Call) -> String {
-        let values = Values { call, arguments: &Arguments::new() };
-        let text = |part: &Part| part.value(values).ok().flatten().map(|value| json::as_text(&value).into_owned());
-        self.0.iter().filter_map(text).collect()
+        self.say_within(call, &mut { MAX_SAID_CHARACTERS })
+    }
+
+    /// Variables are cut once they have used up the `room`, in characters.
+    pub fn say_within(&self, call: &Call, room: &mut usize) -> String {
+        let (values, mut said) = (Values { call, arguments: &Arguments::new() }, String::new());
+        for part in &self.0 {
+            if let Some(text) = part.fixed() {
+                said.push_str(text);
+            } else if let Ok(Some(value)) = part.value(values) {
+                let text = json::as_text(&value);
+                let kept = json::prefix(&text, *room);
+                *room -= kept.chars().count();
+                said.push_str(kept);
+            }
+        }
+        said
     }
 
     /// A lone argument or variable keeps its type; anything else is text. None if an argument is absent.
@@ -241,16 +276,25 @@ impl Part {
 }
 
 /// Fills the variables into text that was never checked, such as a prompt.
-pub fn render(text: &str, call: &Call) -> String {
-    Template::scan(text, Scope::default()).0.say(call)
+pub fn render(text: &str, call: &Call, room: &mut usize) -> String {
+    Template::scan(text, Scope::default()).0.say_within(call, room)
 }
 
-/// None if the result would be over `limit` bytes, as a long variable used many times can make it.
+/// None if the result would be over `limit` characters, as a long variable used many times can make it.
 pub fn render_within(text: &str, call: &Call, limit: usize) -> Option<String> {
-    let template = Template::scan(text, Scope::default()).0;
-    let filled: usize =
-        template.variables().filter_map(|name| call.variable(name)).map(|value| json::as_text(&value).len()).sum();
-    (filled + text.len() <= limit).then(|| template.say(call))
+    Some(render(text, call, &mut (limit + 1))).filter(|said| said.chars().count() <= limit)
+}
+
+/// Refuses, before any is filled, templates that use long values so often that they would fill the memory.
+pub fn check_size<'t>(templates: impl Iterator<Item = &'t Template>, values: Values) -> Result<(), Failure> {
+    let mut filled = 0;
+    for part in templates.flat_map(|template| &template.0).filter(|part| part.fixed().is_none()) {
+        filled += part.value(values)?.map_or(0, |value| json::as_text(&value).len());
+        if filled > MAX_FILLED_BYTES {
+            return Err(Failure::too_long());
+        }
+    }
+    Ok(())
 }
 
 /// JSON whose strings are templates. Filling it can change values, but never the structure.

@@ -32,6 +32,8 @@ pub struct Tool {
     pub sensitive_variables: Vec<String>,
     /// As it was written, with its secrets.
     pub definition: Value,
+    /// Its share of the tenant's [`Budget`](crate::budget::Budget).
+    pub cost: usize,
     /// What `midcall check` would suggest.
     pub advice: Vec<&'static str>,
 }

@@ -161,7 +161,8 @@ fn restore(new: &mut Fields, slot: Slot, secret: Value, old: Option<&Fields>) {
             }
         }
         Slot::Header(name) => {
-            let holder = match new.get_mut("endpoint") {
+            let at_top = new.contains_key("headers");
+            let holder = match new.get_mut("endpoint").filter(|_| !at_top) {
                 Some(Value::Object(endpoint)) => endpoint,
                 _ => new,
             };

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use midcall_core::budget::Budget;
 use midcall_core::catalog::Catalog;
 use midcall_core::fault::{Fault, Faults, Place};
 use midcall_core::load;
@@ -80,6 +81,7 @@ impl Compiled {
         catalog.set_settings(settings);
         let mut in_order: Vec<_> = definitions.iter().collect();
         in_order.sort_by_key(|(_, definition)| definition.position);
+        let mut budget = Budget::default();
         for (key, definition) in in_order {
             let Definition { kind, name, fields, retired, .. } = &**definition;
             let is_same = |old: &Arc<Definition>| old.fields == *fields && old.retired == *retired;
@@ -88,12 +90,17 @@ impl Compiled {
                 Kind::Settings => Ok(()),
                 Kind::Tool if file.tool(name).is_some() => Ok(()),
                 Kind::Tool => match previous.catalog.tool(name).filter(|_| unchanged) {
-                    Some(tool) => Ok(tool.clone()),
-                    None => load::tool(fields.clone().into(), retired, &catalog.settings).and_then(|tool| {
-                        let mut faults = Faults::default();
-                        certificate_faults(&tool, Place::default(), &mut faults);
-                        faults.or(Arc::new(tool))
-                    }),
+                    Some(tool) => budget
+                        .spend(tool.cost)
+                        .map(|()| tool.clone())
+                        .map_err(|error| Faults::one(None, error.to_string())),
+                    None => {
+                        load::tool(fields.clone().into(), retired, &catalog.settings, &mut budget).and_then(|tool| {
+                            let mut faults = Faults::default();
+                            certificate_faults(&tool, Place::default(), &mut faults);
+                            faults.or(Arc::new(tool))
+                        })
+                    }
                 }
                 .map(|tool| _ = catalog.add(tool)),
                 Kind::Agent => serde_json::from_value(fields.clone().into())

@@ -217,9 +217,9 @@ impl Tenant {
             let arguments: Value =
                 action.memo.arguments.as_ref().and_then(|raw| serde_json::from_str(raw.get()).ok()).unwrap_or_default();
             let mut shown = output.as_ref().map(|output| path::conceal(output, sensitive));
-            shown.iter_mut().for_each(|shown| {
-                Masker::for_sensitive(sensitive.iter().flat_map(|path| path.all(&arguments))).value(shown)
-            });
+            shown
+                .iter_mut()
+                .for_each(|shown| Masker::for_sensitive(path::outermost(&arguments, sensitive)).value(shown));
             [&output, &shown].map(|output| action.record.outcome().settled(succeeded, output.as_ref()))
         };
         let id = entry.replay_of.unwrap_or(id);

@@ -16,7 +16,7 @@ impl Types {
     pub const NONE: Self = Self(0);
     pub const NULL: Self = Self(1);
     const BOOLEAN: Self = Self(2);
-    const INTEGER: Self = Self(4);
+    pub const INTEGER: Self = Self(4);
     const FRACTION: Self = Self(8);
     const STRING: Self = Self(16);
     const ARRAY: Self = Self(32);
@@ -31,6 +31,12 @@ impl Types {
             Value::Array(names) => names.iter().map(Self::named).fold(Self::NONE, BitOr::bitor),
             _ => Self::ANY,
         }
+    }
+
+    /// Of the values of an `enum`, in which `5.0` stands for `5` too.
+    pub fn listed(values: &[Value]) -> Self {
+        let types = values.iter().map(Self::of).fold(Self::NONE, BitOr::bitor);
+        if types.has(Self::FRACTION) { types | Self::INTEGER } else { types }
     }
 
     /// By how the value is written: `5.0` is not an integer yet.

@@ -1,12 +1,14 @@
 //! A schema as a graph with its `$ref`s resolved: which types and keys are allowed where, and what a check would cost.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ops::{BitAnd, BitOr};
 
 use jsonschema::Validator;
 use serde_json::{Value, json};
 
 use super::convert::Types;
+use super::pattern;
+use crate::budget::{Budget, Exhausted};
 
 const MAX_NODES: usize = 50_000;
 const MAX_CHAIN: usize = 64;
@@ -15,6 +17,8 @@ const MAX_PATTERNS: usize = 200;
 const MAX_FAN_OUT: usize = 10_000;
 /// Enough for every value of a 1 MiB request to meet a few subschemas.
 const MAX_STEPS: usize = 2_000_000;
+/// What a subschema takes of the tenant's budget, here and in the validator.
+const NODE_COST: usize = 512;
 
 pub type NodeId = usize;
 pub const ROOT: NodeId = 0;
@@ -22,7 +26,7 @@ pub const ROOT: NodeId = 0;
 #[derive(Default)]
 pub struct Node {
     pub properties: BTreeMap<String, NodeId>,
-    pub required: Vec<String>,
+    pub required: BTreeSet<String>,
     pub patterns: Vec<(Validator, NodeId)>,
     pub additional: Option<NodeId>,
     pub items: Option<NodeId>,
@@ -41,13 +45,16 @@ pub struct Node {
     tests: Vec<NodeId>,
     /// What else may be applied to each of a value's children.
     child_tests: Vec<NodeId>,
+    /// The steps that its lists, such as `enum` and `required`, take for each value.
+    weight: usize,
+    /// The compiled size of its patterns.
+    pattern_bytes: usize,
     fan_out: usize,
     chain: usize,
 }
 
 pub struct Graph {
     pub nodes: Vec<Node>,
-    branches: bool,
 }
 
 #[derive(Debug, PartialEq, thiserror::Error)]
@@ -62,6 +69,12 @@ pub enum SchemaError {
         "the schema is too large: at most {MAX_NODES} subschemas, {MAX_FAN_OUT} for one value, and {MAX_PATTERNS} patterns"
     )]
     TooLarge,
+    #[error("a pattern has over {} characters", pattern::MAX_LENGTH)]
+    LongPattern,
+    #[error("an `enum` of type `string` holds {0}, which is not text; put it in quotes")]
+    Unquoted(Value),
+    #[error(transparent)]
+    Exhausted(#[from] Exhausted),
 }
 
 struct Builder<'s> {
@@ -69,6 +82,7 @@ struct Builder<'s> {
     schemas: Vec<&'s Value>,
     ids: HashMap<*const Value, NodeId>,
     patterns: usize,
+    budget: &'s mut Budget,
 }
 
 impl<'s> Builder<'s> {
@@ -91,7 +105,23 @@ impl<'s> Builder<'s> {
         schema[keyword].as_object().into_iter().flatten().map(|(name, one)| (name.clone(), self.id(one))).collect()
     }
 
+    /// Pays for a pattern before the validator compiles it, and gives its size.
+    fn pattern(&mut self, text: &str) -> Result<usize, SchemaError> {
+        self.patterns += 1;
+        if self.patterns > MAX_PATTERNS {
+            return Err(SchemaError::TooLarge);
+        }
+        if text.chars().count() > pattern::MAX_LENGTH {
+            return Err(SchemaError::LongPattern);
+        }
+        let bytes = pattern::compiled_bytes(text);
+        // Its translation parses it again for each escape.
+        self.budget.spend(4096 + 8 * bytes + text.len() * text.matches('\\').count())?;
+        Ok(bytes)
+    }
+
     fn node(&mut self, schema: &'s Value) -> Result<Node, SchemaError> {
+        self.budget.spend(NODE_COST)?;
         let rebased =
             !std::ptr::eq(schema, self.root) && schema["$id"].is_string() && schema.to_string().contains("\"$ref\"");
         let dynamic = ["$dynamicRef", "$recursiveRef"].into_iter().find(|keyword| schema.get(keyword).is_some());
@@ -105,18 +135,26 @@ impl<'s> Builder<'s> {
             all_of.push(self.id(target.ok_or_else(|| SchemaError::Reference(reference.into()))?));
         }
         let patterns = self.named(schema, "patternProperties");
-        self.patterns += patterns.len() + usize::from(schema.get("pattern").is_some());
-        if self.patterns > MAX_PATTERNS {
-            return Err(SchemaError::TooLarge);
-        }
+        let texts = patterns.iter().map(|(text, _)| text.as_str()).chain(schema["pattern"].as_str());
+        let pattern_bytes = texts.map(|text| self.pattern(text)).sum::<Result<_, _>>()?;
         let listed = schema["enum"].as_array().map(Vec::as_slice).or(schema.get("const").map(std::slice::from_ref));
-        let listed = listed.map_or(Types::ANY, |values| values.iter().map(Types::of).fold(Types::NONE, BitOr::bitor));
+        let unquoted = listed.into_iter().flatten().find(|value| value.is_number() || value.is_boolean());
+        if let Some(value) = unquoted.filter(|_| schema["type"] == "string" && schema.get("enum").is_some()) {
+            return Err(SchemaError::Unquoted(value.clone()));
+        }
+        let length = |keyword| schema[keyword].as_array().map_or(0, Vec::len);
+        let dependents = ["dependentRequired", "dependencies"].iter().filter_map(|keyword| schema[keyword].as_object());
+        let dependents =
+            dependents.flat_map(|named| named.values()).map(|names| 1 + names.as_array().map_or(0, Vec::len));
+        let weight = length("required") + dependents.sum::<usize>() + length("enum") / 16;
         let tuple = if schema["items"].is_array() { ["items", "additionalItems"] } else { ["prefixItems", "items"] };
         let properties: BTreeMap<_, _> = self.named(schema, "properties").into_iter().collect();
         let dependent = [self.named(schema, "dependentSchemas"), self.named(schema, "dependencies")].concat();
         let written = |keyword| schema.get(keyword).is_some_and(|extra| *extra != false);
         Ok(Node {
-            declares: !properties.is_empty(),
+            declares: !properties.is_empty() || schema["additionalProperties"] == false,
+            weight: weight + properties.len() / 16,
+            pattern_bytes,
             open: written("additionalProperties") || written("unevaluatedProperties"),
             properties,
             required: schema["required"]
@@ -127,12 +165,12 @@ impl<'s> Builder<'s> {
                 .map(Into::into)
                 .collect(),
             patterns: (patterns.into_iter())
-                .filter_map(|(pattern, id)| Some((super::validator(&json!({"pattern": pattern})).ok()?, id)))
+                .filter_map(|(pattern, id)| Some((pattern::validator(&json!({"pattern": pattern})).ok()?, id)))
                 .collect(),
             additional: self.under(schema, &["additionalProperties"]).pop(),
             prefix_items: self.under(schema, &tuple[..1]),
             items: self.under(schema, &tuple[1..]).pop(),
-            types: Some(schema.get("type").map_or(listed, Types::named)),
+            types: Some(Types::named(&schema["type"]) & listed.map_or(Types::ANY, Types::listed)),
             all_of,
             choices: ["anyOf", "oneOf"]
                 .map(|keyword| self.under(schema, &[keyword]))
@@ -178,8 +216,8 @@ impl Node {
 
 impl Graph {
     /// `declares` says that the root had properties before the hidden ones were taken out.
-    pub fn new(schema: &Value, declares: bool) -> Result<Self, SchemaError> {
-        let mut builder = Builder { root: schema, schemas: Vec::new(), ids: HashMap::new(), patterns: 0 };
+    pub fn new(schema: &Value, declares: bool, budget: &mut Budget) -> Result<Self, SchemaError> {
+        let mut builder = Builder { root: schema, schemas: Vec::new(), ids: HashMap::new(), patterns: 0, budget };
         builder.id(schema);
         let mut nodes = Vec::new();
         while let Some(schema) = builder.schemas.get(nodes.len()) {
@@ -189,12 +227,11 @@ impl Graph {
             }
         }
         nodes[ROOT].declares |= declares;
-        let branches = nodes
-            .iter()
-            .any(|node| node.in_place().next().is_some() || node.patterns.len() + node.child_tests.len() > 0);
-        let mut graph = Self { nodes, branches };
+        let mut graph = Self { nodes };
         let mut allowance = MAX_STEPS;
-        (0..graph.nodes.len()).try_for_each(|id| graph.resolve(id, 0, &mut allowance))?;
+        let resolved = (0..graph.nodes.len()).try_for_each(|id| graph.resolve(id, 0, &mut allowance));
+        builder.budget.spend(size_of::<NodeId>() * (MAX_STEPS - allowance))?;
+        resolved?;
         Ok(graph)
     }
 
@@ -241,9 +278,7 @@ impl Graph {
 
     /// Whether an object that these nodes describe may have `key`.
     pub fn allows_key(&self, ids: &[NodeId], key: &str) -> bool {
-        let known = |node: &Node| {
-            node.open || node.declaring(key).next().is_some() || node.required.iter().any(|name| name == key)
-        };
+        let known = |node: &Node| node.open || node.declaring(key).next().is_some() || node.required.contains(key);
         self.family(ids).any(known) || !ids.iter().any(|id| self.nodes[*id].declares)
     }
 
@@ -251,15 +286,27 @@ impl Graph {
         self.allows_key(&[ROOT], argument)
     }
 
-    /// Whether the validator's worst case on this value is within bounds. Choices within choices multiply its work.
-    pub fn affordable(&self, value: &Value) -> bool {
-        !self.branches || self.spend(ROOT, value, &mut { MAX_STEPS }).is_some()
+    /// The steps of the validator's worst case on this value, if within bounds. Choices within choices multiply them.
+    pub fn cost(&self, value: &Value) -> Option<usize> {
+        let mut steps = MAX_STEPS;
+        self.spend(ROOT, value, &mut steps).map(|()| MAX_STEPS - steps)
     }
 
     fn spend(&self, id: NodeId, value: &Value, steps: &mut usize) -> Option<()> {
-        *steps = steps.checked_sub(1 + value.as_str().map_or(0, |text| text.len() / 64))?;
         let node = &self.nodes[id];
+        let bytes = match value {
+            Value::String(text) => text.len(),
+            Value::Object(fields) if node.pattern_bytes > 0 => fields.keys().map(String::len).sum(),
+            _ => 0,
+        };
+        *steps = steps.checked_sub(1 + node.weight + bytes.saturating_mul(16 + node.pattern_bytes) / 1024)?;
         node.in_place().try_for_each(|other| self.spend(other, value, steps))?;
+        for key in
+            value.as_object().into_iter().flat_map(|fields| fields.keys()).filter(|_| !node.child_tests.is_empty())
+        {
+            // One of them may be `propertyNames`.
+            node.child_tests.iter().try_for_each(|id| self.spend(*id, &key.as_str().into(), steps))?;
+        }
         let mut child = |ids: &mut dyn Iterator<Item = NodeId>, child: &Value| {
             *steps = steps.checked_sub(1 + node.patterns.len())?;
             ids.chain(node.child_tests.iter().copied()).try_for_each(|id| self.spend(id, child, steps))

@@ -38,9 +38,12 @@ impl Walk<'_> {
         if ids.is_empty() || depth > json::MAX_DEPTH {
             return;
         }
-        // JSON Schema counts 5.0 as an integer, but many endpoints do not.
-        if self.convert || value.is_number() {
-            convert::fit(value, self.types(ids));
+        let types = self.types(ids);
+        if self.convert {
+            convert::fit(value, types);
+        } else if value.is_number() && !types.admits(value) {
+            // JSON Schema counts 5.0 as an integer, but many endpoints do not.
+            convert::fit(value, types & Types::INTEGER);
         }
         let (graph, family) = (self.graph, self.graph.family(ids));
         let mut children = Vec::new();

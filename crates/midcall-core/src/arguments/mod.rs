@@ -4,13 +4,17 @@ mod convert;
 mod explain;
 mod graph;
 mod mend;
+mod pattern;
 mod unwrap;
 
-use jsonschema::{PatternOptions, Validator};
+use std::collections::BTreeMap;
+
+use jsonschema::Validator;
 use serde_json::{Map, Value, json};
 
 use self::convert::Types;
 use self::graph::Graph;
+use crate::budget::Budget;
 use crate::call::Call;
 use crate::fault::{Faults, Place};
 use crate::json;
@@ -19,16 +23,17 @@ use crate::template::{self, Arguments, Scope, Structure, Template, Values};
 
 /// Arithmetic on longer numbers takes time that grows faster than their text.
 const MAX_CHECKED_DIGITS: usize = 1000;
+/// The validator builds every error before it gives the first, so costlier arguments are told of just one.
+const MAX_STEPS_EXPLAINED: usize = 50_000;
 
 pub struct Parameters {
     /// The schema without its hidden properties.
     visible: Value,
-    constants: Vec<Constant>,
+    constants: BTreeMap<String, Constant>,
     check: Check,
 }
 
 struct Constant {
-    name: String,
     value: Structure,
     types: Types,
 }
@@ -39,12 +44,6 @@ enum Check {
     Schema(Box<Validator>, Graph),
 }
 
-fn validator(schema: &Value) -> Result<Validator, jsonschema::ValidationError<'static>> {
-    // Patterns come from tenants, so they run on the linear-time engine, in bounded memory.
-    let patterns = PatternOptions::regex().size_limit(1 << 20).dfa_size_limit(1 << 18);
-    jsonschema::options().offline().should_validate_formats(false).with_pattern_options(patterns).build(schema)
-}
-
 impl Parameters {
     /// `described` are the optional string arguments that `query_params` adds.
     pub fn compile(
@@ -52,7 +51,9 @@ impl Parameters {
         described: &[(String, String)],
         place: &Place,
         faults: &mut Faults,
+        budget: &mut Budget,
     ) -> Self {
+        schema.retain(|_, value| !value.is_null());
         if schema.get("type").is_some_and(|kind| kind != "object") {
             faults.add(place.at("type"), "the arguments must be of type `object`");
         }
@@ -80,31 +81,33 @@ impl Parameters {
         let check = match (bare && described.is_empty(), open) {
             (true, true) => Check::Anything,
             (true, false) => Check::Ignore,
-            (false, _) => compile_check(&visible, !constants.is_empty(), place, faults).unwrap_or(Check::Anything),
+            (false, _) => {
+                compile_check(&visible, !constants.is_empty(), place, faults, budget).unwrap_or(Check::Anything)
+            }
         };
         Self { visible, constants, check }
     }
 
     /// The schema as the model sees it, with variables filled into its descriptions.
     pub fn for_model(&self, call: &Call) -> Value {
-        fn fill(value: &mut Value, call: &Call) {
+        fn fill(value: &mut Value, call: &Call, room: &mut usize) {
             match value {
-                Value::Array(items) => items.iter_mut().for_each(|item| fill(item, call)),
+                Value::Array(items) => items.iter_mut().for_each(|item| fill(item, call, room)),
                 Value::Object(fields) => fields.iter_mut().for_each(|(key, field)| match field {
-                    Value::String(text) if key == "description" => *text = template::render(text, call),
-                    other => fill(other, call),
+                    Value::String(text) if key == "description" => *text = template::render(text, call, room),
+                    other => fill(other, call, room),
                 }),
                 _ => {}
             }
         }
         let mut schema = self.visible.clone();
-        fill(&mut schema, call);
+        fill(&mut schema, call, &mut { template::MAX_SAID_CHARACTERS });
         schema
     }
 
     /// Whether an invocation can have an argument of this name.
     pub fn admits(&self, name: &str) -> bool {
-        self.constants.iter().any(|constant| constant.name == name)
+        self.constants.contains_key(name)
             || match &self.check {
                 Check::Ignore => false,
                 Check::Anything => true,
@@ -113,11 +116,11 @@ impl Parameters {
     }
 
     pub fn templates(&self) -> impl Iterator<Item = &Template> {
-        self.constants.iter().flat_map(|constant| constant.value.templates())
+        self.constants.values().flat_map(|constant| constant.value.templates())
     }
 
     pub fn constant_variables(&self, name: &str) -> Option<Vec<String>> {
-        let constant = self.constants.iter().find(|constant| constant.name == name)?;
+        let constant = self.constants.get(name)?;
         Some(constant.value.templates().into_iter().flat_map(Template::variables).map(Into::into).collect())
     }
 
@@ -128,8 +131,8 @@ impl Parameters {
         }
         let invalid = |message: String| Failure::new(Code::InvalidArguments, message);
         let mut arguments = unwrap::object(given).map_err(|error| invalid(error.to_string()))?;
-        for constant in &self.constants {
-            arguments.swap_remove(&constant.name);
+        for name in self.constants.keys() {
+            arguments.swap_remove(name);
         }
         let mut arguments = Value::Object(arguments);
         if let Check::Schema(validator, graph) = &self.check {
@@ -141,7 +144,8 @@ impl Parameters {
 
     /// Lays the hidden properties over the arguments, keeping the keys sorted.
     pub fn complete(&self, arguments: &mut Arguments, call: &Call) -> Result<(), Failure> {
-        for Constant { name, value: structure, types } in &self.constants {
+        template::check_size(self.templates(), Values { call, arguments })?;
+        for (name, Constant { value: structure, types }) in &self.constants {
             let mut value = structure.fill(Values { call, arguments })?.unwrap_or_default();
             if !convert::fit(&mut value, *types) {
                 let variable = structure.templates().into_iter().flat_map(Template::variables).next().unwrap_or(name);
@@ -161,35 +165,44 @@ impl Parameters {
 }
 
 fn check(validator: &Validator, graph: &Graph, arguments: &mut Value) -> Result<(), String> {
-    let affordable = |arguments: &Value| match graph.affordable(arguments) {
-        _ if json::has_number_over(arguments, MAX_CHECKED_DIGITS) => {
-            Err(format!("A number has over {MAX_CHECKED_DIGITS} digits."))
+    let cost = |arguments: &Value| {
+        if json::has_number_over(arguments, MAX_CHECKED_DIGITS) {
+            return Err(format!("A number has over {MAX_CHECKED_DIGITS} digits."));
         }
-        false => Err("The arguments are too intricate to check against this tool's schema.".to_owned()),
-        true => Ok(()),
+        graph
+            .cost(arguments)
+            .ok_or_else(|| "The arguments are too long or intricate to check against this tool's schema.".into())
     };
-    affordable(arguments)?;
+    cost(arguments)?;
     let valid = validator.is_valid(arguments);
     let mut problems = mend::mend(graph, arguments, !valid);
     if !valid {
-        affordable(arguments)?;
-        problems.extend(
-            validator.iter_errors(arguments).take(explain::MOST).filter_map(|error| explain::describe(&error, graph)),
-        );
-        if problems.is_empty() && !validator.is_valid(arguments) {
+        let errors: Vec<_> = if cost(arguments)? <= MAX_STEPS_EXPLAINED {
+            validator.iter_errors(arguments).take(explain::MOST).collect()
+        } else {
+            validator.validate(arguments).err().into_iter().collect()
+        };
+        problems.extend(errors.iter().filter_map(|error| explain::describe(error, graph)));
+        if problems.is_empty() && !errors.is_empty() {
             problems.push("the arguments do not fit the schema".into());
         }
     }
     if problems.is_empty() { Ok(()) } else { Err(explain::message(&problems)) }
 }
 
-fn compile_check(schema: &Value, closed: bool, place: &Place, faults: &mut Faults) -> Option<Check> {
+fn compile_check(
+    schema: &Value,
+    closed: bool,
+    place: &Place,
+    faults: &mut Faults,
+    budget: &mut Budget,
+) -> Option<Check> {
     if json::has_number_over(schema, MAX_CHECKED_DIGITS) {
         faults.add(place.clone(), format!("a number in the schema has over {MAX_CHECKED_DIGITS} digits"));
         return None;
     }
-    let graph = faults.note(place.clone(), Graph::new(schema, closed))?;
-    let validator = validator(schema).map_err(|error| {
+    let graph = faults.note(place.clone(), Graph::new(schema, closed, budget))?;
+    let validator = pattern::validator(schema).map_err(|error| {
         let message = match error.kind() {
             jsonschema::error::ValidationErrorKind::Format { format } if format == "regex" => {
                 "the pattern is not valid, is too large, or uses look-around or back-references".to_owned()
@@ -201,23 +214,27 @@ fn compile_check(schema: &Value, closed: bool, place: &Place, faults: &mut Fault
     Some(Check::Schema(Box::new(validator.ok()?), graph))
 }
 
-fn take_constants(schema: &mut Map<String, Value>, place: &Place, faults: &mut Faults) -> Vec<Constant> {
-    let mut constants = Vec::new();
+fn take_constants(schema: &mut Map<String, Value>, place: &Place, faults: &mut Faults) -> BTreeMap<String, Constant> {
+    let mut constants = BTreeMap::new();
     if let Some(Value::Object(properties)) = schema.get_mut("properties") {
         properties.retain(|name, property| {
             let Some(value) = property.get("const") else { return true };
             let (place, types) = (place.at("properties").at(name).at("const"), Types::named(&property["type"]));
-            if value.is_number() && !types.admits(value) {
-                faults
-                    .add(place.clone(), "this is a number, which the property's type does not allow; put it in quotes");
+            let Some(structure) = faults.note(place.clone(), Structure::parse(value, Scope::default())) else {
+                return false;
+            };
+            let is_fixed = structure.templates().iter().all(|template| template.variables().next().is_none());
+            if value.is_number() && types.admits(&"".into()) && !types.admits(value) {
+                faults.add(place, "this is a number, which the property's type does not allow; put it in quotes");
+            } else if is_fixed && !convert::fit(&mut value.clone(), types) {
+                faults.add(place, format!("this must be of the property's type, {}", types.describe()));
             }
-            let value = faults.note(place, Structure::parse(value, Scope::default()));
-            constants.extend(value.map(|value| Constant { name: name.clone(), value, types }));
+            constants.insert(name.clone(), Constant { value: structure, types });
             false
         });
     }
     if let Some(Value::Array(required)) = schema.get_mut("required") {
-        required.retain(|name| constants.iter().all(|constant| *name != constant.name));
+        required.retain(|name| name.as_str().is_none_or(|name| !constants.contains_key(name)));
     }
     constants
 }

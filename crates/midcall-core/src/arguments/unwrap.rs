@@ -19,11 +19,18 @@ pub enum NoObject {
     TooDeep,
 }
 
+/// How often over the arguments may have been encoded.
+const MOST_LAYERS: usize = 8;
+
 pub fn object(given: Value) -> Result<Arguments, NoObject> {
+    within(given, MOST_LAYERS)
+}
+
+fn within(given: Value, layers: usize) -> Result<Arguments, NoObject> {
     let text = match given {
         Value::Object(arguments) => return Ok(arguments),
         Value::Null => return Ok(Arguments::new()),
-        Value::String(text) => text,
+        Value::String(text) if layers > 0 => text,
         _ => return Err(NoObject::OtherType),
     };
     let text = unfenced(text.trim());
@@ -32,8 +39,8 @@ pub fn object(given: Value) -> Result<Arguments, NoObject> {
     }
     let mut found = Arguments::new();
     for value in Deserializer::from_str(text).into_iter() {
-        // Each layer of encoding doubles the backslashes, so this recursion is shallow.
-        let next = object(value.map_err(|error| if error.is_eof() { NoObject::CutOff } else { NoObject::NotJson })?)?;
+        let value = value.map_err(|error| if error.is_eof() { NoObject::CutOff } else { NoObject::NotJson })?;
+        let next = within(value, layers - 1)?;
         if found.is_empty() {
             found = next;
         } else if !next.is_empty() && next != found {

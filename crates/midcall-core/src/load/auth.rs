@@ -5,6 +5,7 @@ use std::sync::Arc;
 use http::header::AUTHORIZATION;
 
 use super::Loader;
+use crate::address::Origin;
 use crate::credential::{self, OAuth, Tls};
 use crate::fault::Place;
 use crate::request::{Endpoint, Header};
@@ -50,7 +51,9 @@ impl Loader<'_> {
             }
             AuthKind::Oauth2 => {
                 let (url, client_id) = (need(&mut auth.token_url, "token_url"), need(&mut auth.client_id, "client_id"));
-                let oauth = self.oauth(&url?, &client_id?, &mut auth, place)?;
+                let (url, target) = self.fixed_url(&url?, &place.at("token_url"))?;
+                endpoint.credentials.extend(url.secrets);
+                let oauth = self.oauth(url.origin, target, &client_id?, &mut auth, place)?;
                 endpoint.credentials.extend(oauth.client_secret.iter().chain(&oauth.refresh_token).cloned());
                 endpoint.oauth = Some(Arc::new(oauth.identified()));
                 return self.nothing_left(&auth, place);
@@ -64,7 +67,14 @@ impl Loader<'_> {
         self.nothing_left(&auth, place)
     }
 
-    fn oauth(&mut self, url: &str, client_id: &str, auth: &mut spec::Auth, place: &Place) -> Option<OAuth> {
+    fn oauth(
+        &mut self,
+        origin: Arc<Origin>,
+        target: String,
+        client_id: &str,
+        auth: &mut spec::Auth,
+        place: &Place,
+    ) -> Option<OAuth> {
         if auth.client_secret.is_none() && auth.refresh_token.is_none() {
             self.faults.add(place.clone(), "`client_secret` or `refresh_token` is needed");
         }
@@ -74,11 +84,10 @@ impl Loader<'_> {
             (optional(&mut auth.client_secret, "client_secret"), optional(&mut auth.refresh_token, "refresh_token"));
         let (scope, audience) = (optional(&mut auth.scope, "scope"), optional(&mut auth.audience, "audience"));
         let client_id = self.fixed(client_id, &place.at("client_id"));
-        let (url, target) = self.fixed_url(url, &place.at("token_url"))?;
         let client_auth = auth.client_auth.take().unwrap_or(ClientAuth::Basic);
         Some(OAuth {
             identity: String::new(),
-            origin: url.origin,
+            origin,
             target,
             client_id: client_id?,
             client_secret,

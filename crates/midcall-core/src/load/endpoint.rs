@@ -133,7 +133,7 @@ impl Loader<'_> {
             template.iter().flat_map(Structure::templates).flat_map(Template::arguments).map(Into::into).collect();
         let mut placed = BTreeMap::new();
         for (argument, spec::Placement { location, name, style, explode }) in request.arguments.into_iter().flatten() {
-            let (location, name) = (location.unwrap_or(rest), name.unwrap_or_else(|| argument.clone()));
+            let (location, name) = (location.unwrap_or(rest), name.as_deref().unwrap_or(&argument).trim().to_owned());
             if location == Location::Header {
                 self.header_name(&name, &place.at("arguments").at(&argument), profile);
             }

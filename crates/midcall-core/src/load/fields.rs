@@ -12,6 +12,9 @@ use super::Loader;
 use crate::fault::{Place, suggestion};
 use crate::{json, spec};
 
+/// In any list or map of a definition, schemas and body templates apart.
+const MOST_ENTRIES: usize = 1000;
+
 static SCHEMA: LazyLock<Value> = LazyLock::new(spec::file_schema);
 
 impl Loader<'_> {
@@ -34,8 +37,13 @@ impl Loader<'_> {
 
     fn fits(&mut self, value: &mut Value, schema: &'static Value, place: &Place) -> bool {
         let schema = form_for(value, schema);
+        let entries = value.as_array().map(Vec::len).or(value.as_object().map(Map::len)).unwrap_or(0);
         let expected = match (kind(schema), &mut *value) {
-            (None, _) => return true,
+            (None, _) => {
+                self.document.restore_digits(value, place);
+                return true;
+            }
+            _ if entries > MOST_ENTRIES => format!("shorter: it may have {MOST_ENTRIES} entries"),
             (Some("object"), Value::Object(fields)) => return self.fields_fit(fields, schema, place),
             (Some("array"), Value::Array(items)) => {
                 let mut places = (0..).map(|index| place.at(index));
@@ -73,6 +81,7 @@ impl Loader<'_> {
         }
         fields.retain(|key, field| match (schema["properties"].get(key), &schema["additionalProperties"]) {
             (Some(known), _) => (!field.is_null() || key == "equals") && self.fits(field, known, &place.at(key)),
+            (None, Value::Bool(false)) if self.faults.room() == 0 => false,
             (None, Value::Bool(false)) => {
                 let known = schema["properties"].as_object().into_iter().flat_map(Map::keys).map(String::as_str);
                 self.faults.add(place.at(json::prefix(key, 64)), format!("unknown field{}", suggestion(key, known)));
@@ -109,7 +118,9 @@ fn scalar(text: &str, kind: &str, schema: &Value) -> Result<Value, String> {
         ("string", Some(choices)) => {
             let choices = || choices.iter().filter_map(Value::as_str);
             let chosen = choices().find(|choice| choice.eq_ignore_ascii_case(word));
-            chosen.map(Into::into).ok_or_else(|| format!("one of {}", choices().collect::<Vec<_>>().join(", ")))
+            chosen.map(Into::into).ok_or_else(|| {
+                format!("one of {}, not {:?}", choices().collect::<Vec<_>>().join(", "), json::prefix(word, 64))
+            })
         }
         ("boolean", _) => match word.to_ascii_lowercase().as_str() {
             "true" | "yes" | "on" => Ok(true.into()),

@@ -16,6 +16,7 @@ use sha2::{Digest, Sha256};
 
 pub use self::tool::flatten;
 use crate::address::{self, Policy};
+use crate::budget::{Budget, Exhausted};
 use crate::catalog::{Catalog, MAX_TOOLS, MAX_WEBHOOKS, Settings};
 use crate::document::Document;
 use crate::fault::{Faults, Place, suggestion};
@@ -26,6 +27,9 @@ use crate::signature::{Key, Keys};
 use crate::spec::{self, Retry};
 use crate::template::{Environment, Hidden, Scope, Template};
 use crate::tool::Tool;
+
+/// Each one signs every attempt.
+const MOST_SECRETS: usize = 10;
 
 /// What the command line adds to a file: defaults, for one that cannot be edited, and a stricter check.
 #[derive(Clone, Debug, Default)]
@@ -52,18 +56,31 @@ struct Loader<'a> {
     retired: &'a [Retired],
     policy: Option<&'a Policy>,
     secrets: BTreeMap<String, String>,
+    budget: &'a mut Budget,
     faults: Faults,
 }
 
 impl<'a> Loader<'a> {
-    fn new(document: &'a Document, environment: Option<Environment<'a>>, retired: &'a [Retired]) -> Self {
-        Self { document, environment, retired, policy: None, secrets: BTreeMap::new(), faults: Faults::default() }
+    fn new(document: &'a Document, retired: &'a [Retired], budget: &'a mut Budget) -> Self {
+        let (secrets, faults) = Default::default();
+        Self { document, environment: None, retired, policy: None, secrets, budget, faults }
+    }
+
+    /// Pays for text, which is kept in several forms. Running out is reported once.
+    fn afford(&mut self, bytes: usize, place: &Place) -> Option<()> {
+        let paid = self.budget.spend(4 * bytes);
+        if paid.is_err() && self.faults.0.iter().all(|fault| fault.message != Exhausted.to_string()) {
+            self.faults.add(place.clone(), Exhausted.to_string());
+        }
+        paid.ok()
     }
 
     /// A template that may read the environment and `secrets`.
     fn template(&mut self, text: &str, place: &Place, arguments: bool) -> Option<Template> {
+        self.afford(text.len(), place)?;
         let hidden = Some(Hidden { environment: self.environment, secrets: &self.secrets });
         let (template, errors) = Template::scan(text, Scope { arguments, hidden });
+        self.afford(template.fixed_bytes(), place)?;
         errors.iter().for_each(|error| self.faults.add(place.clone(), error.to_string()));
         errors.is_empty().then_some(template)
     }
@@ -95,9 +112,11 @@ impl<'a> Loader<'a> {
         key: fn(&str) -> Result<Key, &'static str>,
     ) -> Keys {
         let mut keys = Vec::new();
-        for written in
-            secret.map(spec::Secret::into_list).unwrap_or_default().iter().filter(|written| !written.is_empty())
-        {
+        let secrets = secret.map(spec::Secret::into_list).unwrap_or_default();
+        if secrets.len() > MOST_SECRETS {
+            self.faults.add(place.clone(), format!("at most {MOST_SECRETS} secrets can be in rotation"));
+        }
+        for written in secrets.iter().filter(|written| !written.is_empty()) {
             let Some(secret) = self.fixed(written, place) else { continue };
             let key = if secret.is_empty() { Err("the secret is empty") } else { key(&secret) };
             keys.extend(self.faults.note(place.clone(), key));
@@ -123,10 +142,11 @@ fn plain_key(secret: &str) -> Result<Key, &'static str> {
 
 /// Compiles a tools file: an object with `tools`, a bare list of tools, or one tool.
 pub fn file(document: &Document, environment: Environment, fallbacks: &Fallbacks) -> Result<Catalog, Faults> {
-    let mut loader = Loader::new(document, Some(environment), &[]);
-    loader.policy = fallbacks.policy.as_ref();
+    let mut budget = Budget::default();
+    let mut loader = Loader::new(document, &[], &mut budget);
+    (loader.environment, loader.policy) = (Some(environment), fallbacks.policy.as_ref());
     let (root, mut top) = (Place::default(), Map::new());
-    for (place, _) in document.repeated_keys() {
+    for place in document.repeated_keys() {
         loader.faults.add(place.clone(), "this key is written twice");
     }
     let listed = |tools: &[Value], place: Place| {
@@ -182,7 +202,7 @@ pub fn file(document: &Document, environment: Environment, fallbacks: &Fallbacks
 
 /// A misspelt `undone_by` would tell a caller that a cancelled booking still stands.
 pub fn check_undoers<'a>(undoers: impl Iterator<Item = &'a str>, names: &[&str], place: &Place, faults: &mut Faults) {
-    for unknown in undoers.filter(|name| !names.contains(name)).take(10) {
+    for unknown in undoers.filter(|name| !names.contains(name)).take(faults.room()) {
         faults.add(
             place.at("undone_by"),
             format!("there is no tool `{unknown}`{}", suggestion(unknown, names.iter().copied())),
@@ -192,24 +212,28 @@ pub fn check_undoers<'a>(undoers: impl Iterator<Item = &'a str>, names: &[&str],
 
 /// Compiles settings from the API, beneath those of a `file`.
 pub fn settings(definition: Map<String, Value>, retired: &[Retired], file: &Settings) -> Result<Settings, Faults> {
-    from_api(retired, file, |loader| Some(loader.settings(definition, file)))
+    from_api(retired, file, &mut Budget::default(), |loader| Some(loader.settings(definition, file)))
 }
 
-pub fn tool(definition: Value, retired: &[Retired], settings: &Settings) -> Result<Tool, Faults> {
-    from_api(retired, settings, |loader| loader.tool(definition, &Place::default(), settings))
+/// One `budget` serves all of a tenant's tools.
+pub fn tool(definition: Value, retired: &[Retired], settings: &Settings, budget: &mut Budget) -> Result<Tool, Faults> {
+    from_api(retired, settings, budget, |loader| loader.tool(definition, &Place::default(), settings))
 }
 
 pub fn webhook(id: String, definition: Value, retired: &[Retired], settings: &Settings) -> Result<Webhook, Faults> {
-    from_api(retired, settings, |loader| loader.webhook(id, definition, &Place::default(), settings))
+    from_api(retired, settings, &mut Budget::default(), |loader| {
+        loader.webhook(id, definition, &Place::default(), settings)
+    })
 }
 
 fn from_api<T>(
     retired: &[Retired],
     settings: &Settings,
+    budget: &mut Budget,
     load: impl FnOnce(&mut Loader) -> Option<T>,
 ) -> Result<T, Faults> {
     let document = Document::default();
-    let mut loader = Loader::new(&document, None, retired);
+    let mut loader = Loader::new(&document, retired, budget);
     loader.secrets = settings.secrets.clone();
     let loaded = load(&mut loader);
     loader.finish(loaded)

@@ -16,12 +16,14 @@ use crate::repeat::Rules;
 use crate::request::Endpoint;
 use crate::response::Reading;
 use crate::spec::{self, Effect, Method, QueryMode, Retry};
-use crate::template::{Part, Scope, Structure, Template};
+use crate::template::{Part, Scope, Template};
 use crate::tool::{self, Tool};
 use crate::{advice, call, json};
 
 const NESTED: [(&str, [&str; 3]); 2] =
     [("function", ["name", "description", "parameters"]), ("endpoint", ["url", "method", "headers"])];
+/// Each may go through the whole of a response.
+const MOST_SEARCHES: usize = 100;
 /// An answer that comes sooner than this needs no line before it.
 const FIRST_LINE: Duration = Duration::from_millis(100);
 
@@ -80,6 +82,9 @@ fn with_defaults(defaults: &Map<String, Value>, tool: Map<String, Value>) -> Map
 
 impl Loader<'_> {
     pub(super) fn tool(&mut self, mut definition: Value, place: &Place, settings: &Settings) -> Option<Tool> {
+        let spent_before = self.budget.spent();
+        self.afford(0, place)?;
+        self.afford(json::bytes(&definition).len() + settings.shared_bytes(), place)?;
         self.conform(&mut definition, "Tool", place).then_some(())?;
         let written = definition.as_object()?;
         let places = Places {
@@ -113,6 +118,7 @@ impl Loader<'_> {
             &described,
             &places.of("parameters"),
             &mut self.faults,
+            self.budget,
         );
         let endpoint = self.endpoint(&spec, profile, &parameters, &places, settings);
         let execution = spec.execution.clone().unwrap_or_default();
@@ -137,6 +143,7 @@ impl Loader<'_> {
             runs_at_call_start: execution.trigger.is_some(),
             follows_redirects: execution.follow_redirects.unwrap_or(false),
             definition,
+            cost: self.budget.spent() - spent_before,
             advice: Vec::new(),
         };
         if tool.runs_at_call_start && (tool.effect().is_action() || tool.parameters.accept(Value::Null).is_err()) {
@@ -200,7 +207,7 @@ impl Loader<'_> {
             };
         };
         let (mut arguments, mut variables) = (Vec::new(), Vec::new());
-        for entry in identity {
+        for entry in identity.iter().collect::<BTreeSet<_>>() {
             match (Template::scan(entry, Scope::default()).0.0.as_slice(), parameters.constant_variables(entry)) {
                 ([Part::Variable { name, .. }], _) => variables.push(name.clone()),
                 (_, Some(within)) => variables.extend(within),
@@ -222,7 +229,7 @@ impl Loader<'_> {
             let found = path(&variable.json_path, places.of("response_vars").at(index).at("json_path"));
             reading.variables.extend(
                 found
-                    .filter(|_| !call::is_built_in(&variable.name))
+                    .filter(|_| !call::is_built_in(variable.name.trim()))
                     .map(|path| (variable.name.trim().to_owned(), path)),
             );
         }
@@ -240,16 +247,18 @@ impl Loader<'_> {
         };
         reading.sensitive =
             paths(spec.sensitive.as_ref().map(|texts| texts.iter().map(anywhere).collect()), places.of("sensitive"));
+        if reading.paths().filter(|path| path.searches()).count() > MOST_SEARCHES {
+            let problem =
+                format!("a tool has at most {MOST_SEARCHES} `sensitive` names and paths with `..`, `*`, `?` or `:`");
+            self.faults.add(places.tool.clone(), problem);
+        }
         reading
     }
 }
 
 /// The templates that say what an action is done to: its URL, its `const` values and its body.
 fn defining<'a>(parameters: &'a Parameters, endpoint: Option<&'a Endpoint>) -> impl Iterator<Item = &'a Template> {
-    let of_request = |endpoint: &'a Endpoint| {
-        endpoint.url.templates().chain(endpoint.layout.template.iter().flat_map(Structure::templates))
-    };
-    parameters.templates().chain(endpoint.into_iter().flat_map(of_request))
+    parameters.templates().chain(endpoint.into_iter().flat_map(Endpoint::templates))
 }
 
 fn variables<'a>(templates: impl Iterator<Item = &'a Template>) -> Vec<String> {

@@ -19,12 +19,12 @@ use crate::call::{Call, CallRecord};
 use crate::credential::{self, OAuth, Tls};
 use crate::json;
 use crate::mask::{self, MASK};
-use crate::outcome::{Code, Failure};
+use crate::outcome::Failure;
 use crate::profile::{Envelope, Profile};
 use crate::response::cut::MAX_OUTPUT;
 use crate::signature::{self, Keys, Message};
 use crate::spec::{Encoding, Location};
-use crate::template::{Arguments, Template, Values};
+use crate::template::{self, Arguments, Structure, Template, Values};
 
 /// What servers commonly accept is a quarter of this, and HTTP libraries take no more.
 const MAX_TARGET_BYTES: usize = 65_000;
@@ -86,7 +86,8 @@ impl Header {
 }
 
 pub fn header_value(text: &str) -> HeaderValue {
-    HeaderValue::from_str(text.replace(char::is_control, " ").trim()).unwrap_or(HeaderValue::from_static(""))
+    HeaderValue::from_bytes(text.replace(char::is_control, " ").trim().as_bytes())
+        .unwrap_or(HeaderValue::from_static(""))
 }
 
 /// What every request of midcall's says of its client, unless `headers` says otherwise.
@@ -98,10 +99,17 @@ pub fn introduce(headers: &mut HeaderMap) {
 }
 
 impl Endpoint {
+    /// Those of its URL and its body.
+    pub fn templates(&self) -> impl Iterator<Item = &Template> {
+        self.url.templates().chain(self.layout.template.iter().flat_map(Structure::templates))
+    }
+
     pub fn build(&self, input: Input) -> Result<Request, Failure> {
+        let in_headers = self.headers.iter().map(|header| &header.template);
+        template::check_size(self.templates().chain(in_headers), input.values())?;
         let target = self.target(input, View::Real)?;
         if target.len() > MAX_TARGET_BYTES {
-            return Err(Failure::new(Code::InvalidArguments, "The arguments are too long for this tool's address."));
+            return Err(Failure::too_long());
         }
         let (headers, body) = (self.header_list(input, View::Real)?, self.body(input)?.into());
         Ok(Request { target, headers, body, idempotency_key: input.idempotency_key.to_owned() })

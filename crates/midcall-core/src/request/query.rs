@@ -1,5 +1,7 @@
 //! Values as URL text: query strings and form bodies.
 
+use std::collections::BTreeSet;
+
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
 
@@ -9,6 +11,9 @@ use crate::spec::Style;
 
 pub const COMPONENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 const MAX_DIGITS: usize = 400;
+/// A key is repeated for each value below it, so pairs can be far longer than the arguments that they come from.
+const MAX_BYTES: usize = 4 << 20;
+const MAX_KEY_BYTES: usize = 1000;
 
 pub fn encode(text: &str) -> String {
     utf8_percent_encode(text, COMPONENT).collect()
@@ -39,7 +44,7 @@ pub struct Styling {
 pub struct Pairs<'a> {
     pub text: String,
     /// Keys that an argument may not use.
-    pub reserved: &'a [String],
+    pub reserved: Option<&'a BTreeSet<String>>,
 }
 
 impl Pairs<'_> {
@@ -52,12 +57,17 @@ impl Pairs<'_> {
         self.text.extend(value.into_iter().flat_map(|value| ["=", value]));
     }
 
-    fn put(&mut self, key: &str, encoded: &str) {
+    fn put(&mut self, key: &str, encoded: &str) -> Result<(), Failure> {
         // To PHP, Rails and Express, `key[x]` is `key` too.
         let base = key.split('[').next().unwrap_or(key);
-        if !self.reserved.iter().any(|reserved| reserved == key || reserved == base) {
+        if !self.reserved.is_some_and(|reserved| reserved.contains(key) || reserved.contains(base)) {
             self.push(&encode(key), Some(encoded));
         }
+        self.check_size(key)
+    }
+
+    fn check_size(&self, key: &str) -> Result<(), Failure> {
+        if key.len() > MAX_KEY_BYTES || self.text.len() > MAX_BYTES { Err(Failure::too_long()) } else { Ok(()) }
     }
 
     /// With no styling, an array repeats its key and an object is JSON. Null is always left out.
@@ -67,7 +77,7 @@ impl Pairs<'_> {
             (_, Some(Styling { style: Style::DeepObject, .. })) => self.add_nested(key, value, true)?,
             (Value::Array(items), None | Some(Styling { explode: true, .. })) => {
                 for item in items.iter().filter(|item| !item.is_null()) {
-                    self.put(key, &component(key, item)?);
+                    self.put(key, &component(key, item)?)?;
                 }
             }
             (Value::Object(fields), Some(Styling { explode: true, .. })) => {
@@ -81,16 +91,17 @@ impl Pairs<'_> {
                     Style::Form | Style::DeepObject => ",",
                 };
                 if !pieces.is_empty() {
-                    self.put(key, &pieces.join(separator));
+                    self.put(key, &pieces.join(separator))?;
                 }
             }
-            _ => self.put(key, &component(key, value)?),
+            _ => self.put(key, &component(key, value)?)?,
         }
         Ok(())
     }
 
     /// `a[b][0][c]=1`. A list of plain values repeats its key unless `indexed`.
     pub fn add_nested(&mut self, key: &str, value: &Value, indexed: bool) -> Result<(), Failure> {
+        self.check_size(key)?;
         match value {
             Value::Object(fields) => {
                 fields.iter().try_for_each(|(name, field)| self.add_nested(&format!("{key}[{name}]"), field, indexed))

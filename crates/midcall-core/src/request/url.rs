@@ -1,5 +1,6 @@
 //! A URL whose origin is fixed and whose path and query are templates.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_encode};
@@ -31,7 +32,7 @@ pub struct UrlTemplate {
     real: Target,
     /// Its path begins with the origin as it was written.
     shown: Target,
-    keys: Vec<String>,
+    keys: BTreeSet<String>,
     pub secrets: Vec<String>,
 }
 
@@ -65,6 +66,18 @@ pub fn decode(text: &str) -> String {
     percent_decode_str(text).decode_utf8_lossy().into_owned()
 }
 
+/// Escapes stay as they are. Any other `%` is text, or it would make an escape of the value that follows it.
+fn as_typed(text: &str) -> String {
+    let mut pieces = text.split('%');
+    let mut encoded = utf8_percent_encode(pieces.next().unwrap_or_default(), TYPED).to_string();
+    for piece in pieces {
+        let is_escape = piece.as_bytes().get(..2).is_some_and(|digits| digits.iter().all(u8::is_ascii_hexdigit));
+        encoded.push_str(if is_escape { "%" } else { "%25" });
+        encoded.extend(utf8_percent_encode(piece, TYPED));
+    }
+    encoded
+}
+
 impl UrlTemplate {
     pub fn new(written: &Template) -> Result<Self, UrlError> {
         if written.0.iter().any(|part| matches!(part, Part::Text(text) if text.contains(char::is_control))) {
@@ -75,7 +88,7 @@ impl UrlTemplate {
         for template in real.query.iter_mut().filter_map(|pair| pair.value.as_mut()).chain([&mut real.path]) {
             for part in &mut template.0 {
                 if let Part::Text(text) = part {
-                    *text = utf8_percent_encode(text, TYPED).collect();
+                    *text = as_typed(text);
                 }
             }
         }
@@ -104,7 +117,7 @@ impl UrlTemplate {
         self.secrets.extend(credential::secrets_in(value).into_iter().filter(|_| secret));
         self.shown.query.push(Pair { key: query::encode(key), value: Some(credential::shown(&encoded, secret)) });
         self.real.query.push(Pair { key: query::encode(key), value: Some(encoded) });
-        self.keys.push(key.to_owned());
+        self.keys.insert(key.to_owned());
     }
 
     pub fn templates(&self) -> impl Iterator<Item = &Template> {
@@ -133,7 +146,7 @@ impl UrlTemplate {
                 None => pairs.push(key, None),
             }
         }
-        pairs.reserved = &self.keys;
+        pairs.reserved = Some(&self.keys);
         more(&mut pairs)?;
         if !pairs.text.is_empty() {
             text.extend(["?", &pairs.text]);
@@ -148,9 +161,7 @@ fn fill(template: &Template, values: Values, in_path: bool) -> Result<String, Fa
         match part {
             Part::Text(literal) => text.push_str(literal),
             // A base path from the environment keeps its slashes.
-            Part::Environment { value, .. } if in_path => {
-                text.push_str(&utf8_percent_encode(value, TYPED).to_string().replace('?', "%3F"))
-            }
+            Part::Environment { value, .. } if in_path => text.push_str(&as_typed(value).replace('?', "%3F")),
             Part::Environment { value, .. } | Part::Secret { value, .. } => text.push_str(&query::encode(value)),
             Part::Argument(name) | Part::Variable { name, .. } => {
                 let value = part.value(values)?.filter(|value| !value.is_null());
@@ -196,7 +207,7 @@ impl Target {
             let (key, value) = pair.split_once('=');
             let written = |part: &Part| matches!(part, Part::Text(_));
             let key = key.fixed().filter(|_| key.0.iter().all(written)).ok_or(UrlError::VariableKey)?;
-            Ok(Pair { key: utf8_percent_encode(&key, TYPED).collect(), value })
+            Ok(Pair { key: as_typed(&key), value })
         };
         let pairs = query.into_iter().flat_map(|query| query.split('&', usize::MAX)).filter(|pair| !pair.0.is_empty());
         Ok(Self { path, query: pairs.map(pair).collect::<Result<_, UrlError>>()? })

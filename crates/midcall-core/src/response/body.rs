@@ -24,12 +24,14 @@ pub enum Body<'a> {
 }
 
 impl<'a> Body<'a> {
-    pub fn decode(bytes: &'a [u8], content_type: Option<&str>) -> Self {
+    /// Bytes that were `cut_off` may end within a character.
+    pub fn decode(bytes: &'a [u8], content_type: Option<&str>, cut_off: bool) -> Self {
         let media = || content_type.and_then(|text| text.parse::<Mime>().ok());
         let charset = content_type.filter(|text| text.contains(';')).and_then(|_| media());
         let encoding =
             charset.and_then(|media| Encoding::for_label(media.get_param(mime::CHARSET)?.as_str().as_bytes()));
         let (text, _, malformed) = encoding.unwrap_or(UTF_8).decode(bytes);
+        let malformed = malformed && (!cut_off || text.trim_end_matches('\u{FFFD}').contains('\u{FFFD}'));
         if text.trim().is_empty() {
             return Self::Empty;
         }

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use self::body::Body;
 use self::cut::MAX_OUTPUT;
-use crate::call::Found;
+use crate::call::{Found, MAX_VARS_BYTES};
 use crate::json;
 use crate::mask::Masker;
 use crate::outcome::{Code, Failure, Outcome};
@@ -60,6 +60,12 @@ pub struct Read {
 }
 
 impl Reading {
+    pub fn paths(&self) -> impl Iterator<Item = &Path> {
+        let of_variables = self.variables.iter().map(|(_, path)| path);
+        let of_failures = self.fail_when.iter().map(|(path, _)| path);
+        of_variables.chain(of_failures).chain(&self.select).chain(&self.hide).chain(&self.sensitive)
+    }
+
     /// What a request that was sent and got no usable answer yields.
     pub fn nothing_found(&self) -> Vec<Found> {
         self.variables.iter().map(|(name, _)| Found { name: name.clone(), value: None, sensitive: false }).collect()
@@ -68,7 +74,7 @@ impl Reading {
     pub fn read(&self, response: &Response, context: &Context) -> Read {
         let succeeded = (200..300).contains(&response.status);
         let content_type = response.content_type.as_ref().and_then(|kind| kind.to_str().ok());
-        let mut read = match Body::decode(&response.body, content_type) {
+        let mut read = match Body::decode(&response.body, content_type, response.overflowed) {
             Body::Json { text, compact: true } if succeeded && self.passes_through(&text, context) => {
                 Read { outcome: Outcome::ok(text.into_owned()), found: Vec::new(), sensitive: Vec::new(), shown: None }
             }
@@ -96,7 +102,7 @@ impl Reading {
 
     /// Most answers need no tree: they are short, hold no secret and go to the model whole.
     fn passes_through(&self, text: &str, context: &Context) -> bool {
-        self.variables.len() + self.select.len() + self.hide.len() + self.fail_when.len() + self.sensitive.len() == 0
+        self.paths().next().is_none()
             && self.unwrap.is_none()
             && json::prefix(text, MAX_OUTPUT).len() == text.len()
             && !context.maskers.iter().any(|masker| masker.finds(text))
@@ -131,13 +137,9 @@ impl Reading {
                 other => other,
             };
         }
-        failed |= self.fail_when.iter().any(|(path, equals)| {
-            let signals = |value: &Value| {
-                equals.as_ref().map_or(!path::is_empty(value) && *value != false, |equals| value == equals)
-            };
-            path.all(&body).into_iter().any(signals)
-        });
-        let sensitive: Vec<Value> = self.sensitive.iter().flat_map(|path| path.all(&body)).cloned().collect();
+        failed |= (self.fail_when.iter())
+            .any(|(path, equals)| path.all(&body).into_iter().any(|value| signals_failure(value, equals.as_ref())));
+        let sensitive: Vec<Value> = path::outermost(&body, &self.sensitive).into_iter().cloned().collect();
         let concealed = (!sensitive.is_empty()).then(|| path::conceal(&body, &self.sensitive));
         let found = if failed { self.nothing_found() } else { self.find(&body, concealed.as_ref()) };
         let body = concealed.filter(|_| context.conceal).unwrap_or(body);
@@ -151,12 +153,22 @@ impl Reading {
     }
 
     fn find(&self, body: &Value, concealed: Option<&Value>) -> Vec<Found> {
+        let mut room = MAX_VARS_BYTES;
+        let mut fits = |value: &Value| room.checked_sub(json::as_text(value).len()).map(|left| room = left).is_some();
         let found = |(name, path): &(String, Path)| {
-            let value = path.all(body).first().copied().filter(|value| json::is_scalar(value));
+            let value = path.all(body).first().copied().filter(|value| json::is_scalar(value) && fits(value));
             let sensitive = concealed.is_some_and(|concealed| path.all(concealed).first().copied() != value);
             Found { name: name.clone(), value: value.cloned(), sensitive }
         };
         self.variables.iter().map(found).collect()
+    }
+}
+
+fn signals_failure(value: &Value, equals: Option<&Value>) -> bool {
+    match equals {
+        Some(equals) if equals.is_number() && value.is_number() => json::by_meaning(value) == json::by_meaning(equals),
+        Some(equals) => value == equals,
+        None => !path::is_empty(value) && *value != false && value.as_f64() != Some(0.0),
     }
 }
 

@@ -110,7 +110,7 @@ impl Run {
             return None;
         }
         let arguments = Value::Object(arguments.clone());
-        let values = sensitive.iter().flat_map(|path| path.all(&arguments)).chain(self.stored.sensitive_values());
+        let values = path::outermost(&arguments, sensitive).into_iter().chain(self.stored.sensitive_values());
         let mut shown = path::conceal(&arguments, sensitive);
         self.veil.insert(Masker::for_sensitive(values)).value(&mut shown);
         Some(shown.as_object().cloned().unwrap_or_default())

@@ -1,0 +1,109 @@
+use midcall_core::mask::{Masker, is_secret_name};
+use midcall_core::request::query::encode;
+use proptest::prelude::*;
+use serde_json::json;
+
+use crate::rig::{self, answer, file, read, read_as};
+
+#[test]
+fn a_name_is_secret_by_whole_words() {
+    for name in
+        ["Authorization", "X-Api-Key", "apikey", "apiKey", "access_token", "Cookie", "sig", "X-Auth", "PASSWORD"]
+    {
+        assert!(is_secret_name(name), "{name}");
+    }
+    for name in ["keyword", "author", "monkey", "design", "Accept"] {
+        assert!(!is_secret_name(name), "{name}");
+    }
+}
+
+#[test]
+fn an_echo_is_masked_however_it_is_escaped() {
+    let masker = Masker::for_secrets(["s3/cr+t \"é😀", "seven77", "abcdefgh", "efghijkl"]);
+    for echo in [
+        "s3/cr+t \"é😀",
+        r#"s3\/cr+t \"\u00e9\uD83D\uDE00"#,
+        r#"s3\\/cr\u002Bt \\\"é😀"#,
+        "s3%2Fcr%2Bt%20%22%C3%A9%F0%9F%98%80",
+        "s3%2fcr%2bt+%22é😀",
+        "abcdefghijkl",
+    ] {
+        assert_eq!(masker.text(&format!("é<{echo}> seven77")), "é<***> seven77", "{echo}");
+    }
+}
+
+#[test]
+fn a_secret_with_a_backslash_before_an_escape_is_masked() {
+    for secret in ["abcd\\\r\nefgh", "abcd\\\0efgh", "abcd\u{8}\u{c}efgh", "abcd\\nefgh"] {
+        assert_eq!(Masker::for_secrets([secret]).text(&json!(secret).to_string()), r#""***""#);
+    }
+}
+
+#[test]
+fn every_kind_of_secret_is_known_to_the_tenants_masker() {
+    let catalog = file(json!({
+        "webhook_secret": ["marker-01", "marker-02"],
+        "secrets": {"with_a_line_end": "marker-03\n"},
+        "webhooks": [{"url": "https://a.example/?token=marker-04", "secret": "marker-05"}],
+        "tools": [
+            rig::definition(json!({"secret": "marker-06", "headers": {"Authorization": "Token marker-07", "Accept": "harmless-1"}})),
+            {"name": "b", "url": "https://a.example/?key=marker%2D08", "auth": {"type": "basic", "username": "harmless-2", "password": "marker-09"}},
+            {"name": "c", "url": rig::URL, "query_params": [{"key": "sig", "value": "marker-10"}],
+             "auth": {"type": "oauth2", "token_url": "https://a.example/?key=marker-13", "client_id": "c", "client_secret": "marker-11", "refresh_token": "marker-12"}},
+        ],
+    }))
+    .unwrap();
+    for number in 1..=13 {
+        assert_eq!(catalog.masker().text(&format!("marker-{number:02}")), "***");
+    }
+    assert!(!catalog.masker().finds("harmless-1 harmless-2"));
+}
+
+#[test]
+fn masking_comes_before_variables_and_cuts() {
+    let fields = json!({"secret": "12345678", "response_vars": [{"name": "v", "json_path": "n"}]});
+    let masked = read(fields.clone(), r#"{"n":12345678,"12345678":"a12345678"}"#);
+    assert_eq!(
+        (masked.outcome.output.as_str(), &masked.found[0].value),
+        (r#"{"n":"***","***":"a***"}"#, &Some(json!("***")))
+    );
+    let refusal = read_as(fields, &answer(401, "x".repeat(1996) + "12345678"), false);
+    assert!(refusal.outcome.output.contains("x***") && !refusal.outcome.output.contains("x1"));
+}
+
+#[test]
+fn a_long_secret_is_masked_whole_and_in_large_parts() {
+    let secret: String = (0..100).map(|n| format!("{n}.")).collect();
+    let masker = Masker::for_secrets([secret.as_str()]);
+    assert_eq!(masker.text(&format!("<{secret}>")), "<***>");
+    assert_eq!(masker.text(&format!("<{}…", &secret[..128])), "<***…");
+}
+
+#[test]
+fn sensitive_values_reach_the_model_but_not_the_log() {
+    let fields = json!({"sensitive": ["ssn", "card.number"], "response_vars": [{"name": "s", "json_path": "p.0.ssn"}, {"name": "k", "json_path": "card.kind"}]});
+    let body = r#"{"p":[{"ssn":"078"}],"card":{"number":4242,"kind":"visa"}}"#;
+    let for_model = read(fields.clone(), body);
+    assert_eq!(for_model.outcome.output, body);
+    assert_eq!(for_model.found.iter().map(|found| found.sensitive).collect::<Vec<_>>(), [true, false]);
+    assert_eq!(Masker::for_sensitive(&for_model.sensitive).text("078, 4242, visa"), "***, ***, visa");
+    assert_eq!(
+        read_as(fields.clone(), &answer(200, body), true).outcome.output,
+        r#"{"p":[{"ssn":"***"}],"card":{"number":"***","kind":"visa"}}"#
+    );
+    assert!(!read_as(fields, &answer(200, &body[..30]), true).outcome.output.contains("078"));
+}
+
+proptest! {
+    #![proptest_config(rig::config())]
+
+    #[test]
+    fn any_secret_is_masked_in_each_form(middle in rig::awkward_text()) {
+        let secret = format!("Zq7{middle}0Zq0Z");
+        let masker = Masker::for_secrets([secret.as_str()]);
+        let escaped = json!(secret).to_string();
+        for echo in [&secret, &encode(&secret), &escaped[1..escaped.len() - 1]] {
+            prop_assert_eq!(masker.text(&format!("<{echo}>")).into_owned(), "<***>");
+        }
+    }
+}

@@ -1,0 +1,235 @@
+"""Input past each limit gets a clear refusal, from a process whose memory and processor time are capped."""
+
+import gzip
+import json
+import resource
+import socket
+import subprocess
+import sys
+import threading
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+from rig import BINARY, PATIENCE, refusal
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the caps are set with prlimit and read from /proc")
+
+MIB = 1 << 20
+# The allocator reserves far more than it uses, so the hard cap is loose and the peak is checked as well.
+CAPS = {resource.RLIMIT_AS: 4096 * MIB, resource.RLIMIT_CPU: 30}
+PEAK = 768 * MIB
+OPEN = {"type": "object"}
+
+
+def cap(pid):
+    for kind, most in CAPS.items():
+        resource.prlimit(pid, kind, (most, most))
+
+
+@pytest.fixture
+def node(serve):
+    server = serve()
+    cap(server.process.pid)
+    yield server
+    assert server.http.get("/healthz").is_success
+    peak_kib = Path(f"/proc/{server.process.pid}/status").read_text().split("VmHWM:")[1].split()[0]
+    assert int(peak_kib) * 1024 < PEAK
+
+
+@pytest.fixture
+def define(node, endpoint):
+    """Defines the read `t`."""
+    return lambda **fields: node.define({"name": "t", "url": endpoint.url, "effect": "read", **fields})
+
+
+@pytest.fixture
+def flood():
+    """`flood(headers, chunk)` is the URL of a server that answers one request with that chunk for ever."""
+
+    def answer(headers, chunk):
+        with suppress(OSError), listener.accept()[0] as connection:
+            connection.recv(MIB)
+            connection.sendall(f"HTTP/1.1 200 OK\r\n{headers}\r\n\r\n".encode())
+            while True:
+                connection.sendall(chunk)
+
+    def start(*what):
+        threading.Thread(target=answer, args=what, daemon=True).start()
+        return f"http://127.0.0.1:{listener.getsockname()[1]}"
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        yield start
+
+
+def post(node, path, text):
+    return node.http.post(path, content=text, headers={"Content-Type": "application/json"})
+
+
+def why_refused(node, *tools):
+    response = node.http.put("/v1/tools", json={"tools": tools})
+    assert response.is_client_error, response.text[:200]
+    return response.json()["error"]["message"]
+
+
+def why_unsent(result, endpoint):
+    assert (result["error"]["code"], endpoint.requests) == ("invalid_arguments", [])
+    return result["error"]["message"]
+
+
+def test_a_huge_or_deep_request(node):
+    assert refusal(post(node, "/v1/calls", json.dumps({"vars": {"a": "x" * MIB}})))[0] == 413
+    deep = post(node, "/v1/calls", '{"metadata":{"a":' + "[" * 400_000 + "]" * 400_000 + "}}")
+    assert deep.status_code == 400
+    assert "64" in deep.text
+    assert "256 KiB" in post(node, "/v1/calls", json.dumps({"vars": {"a": "x" * 300_000}})).text
+
+
+def test_arguments_nested_within_a_string(node, define, endpoint):
+    define(parameters=OPEN)
+    assert "64 deep" in why_unsent(node.use("t", '{"a":' + "[" * 400_000), endpoint)
+
+
+def test_nesting_that_hides_under_the_parsers_private_key(node, define, endpoint):
+    text = "1"
+    for _ in range(100):
+        escaped = text.replace("\\", r"\u005c").replace('"', r"\u0022")
+        text = "[" * 60 + '{"$serde_json::private::RawValue":"' + escaped + '"}' + "]" * 60
+    define(parameters=OPEN)
+    assert "64 deep" in why_unsent(node.use("t", '{"a":' + text + "}"), endpoint)
+
+
+@pytest.mark.parametrize(
+    ("headers", "chunk"),
+    [
+        ("Content-Type: text/plain", b"a" * MIB),
+        ("Content-Type: application/json", b"[" * MIB),
+        ("Content-Encoding: gzip", gzip.compress(b"a" * 64 * MIB)),
+    ],
+    ids=["endless", "endlessly deep", "inflating a thousandfold"],
+)
+def test_a_response_without_end(node, define, flood, headers, chunk):
+    define(url=flood(headers, chunk), method="GET")
+    result = node.use("t")
+    assert (result["status"], result["truncated"]) == ("ok", True)
+    assert len(result["output"]) <= 15_000
+    assert "more characters" in json.loads(result["output"])["data"]
+
+
+@pytest.mark.parametrize("parameters", [OPEN, {"properties": {"n": {"type": "integer", "multipleOf": 7}}}])
+def test_a_huge_number_bound_for_a_url(node, define, endpoint, parameters):
+    define(method="GET", parameters=parameters)
+    assert "digits" in why_unsent(node.use("t", '{"n":1e999999999}'), endpoint)
+
+
+def test_yaml_aliases_that_multiply():
+    lines = ["a0: &a0 [x, x]"] + [f"a{n + 1}: &a{n + 1} [{f'*a{n}, ' * 10}]" for n in range(12)]
+    long_text = f"a: &a {'x' * 500_000}\nb: [{'*a, ' * 100_000}]"
+    for text in ["\n".join(lines), long_text]:
+        # It reads nothing before its input comes, so the caps are in place by then.
+        with subprocess.Popen([BINARY, "check", "/dev/stdin"], stdin=-1, stdout=-1, stderr=-1, text=True) as check:
+            cap(check.pid)
+            complaint = check.communicate(text, timeout=PATIENCE)[1]
+        assert "not valid YAML" in complaint
+
+
+def doubling(keyword):
+    """Forty definitions, each of which refers twice to the next."""
+
+    def twice(n):
+        reference = {"$ref": f"#/$defs/{n + 1}"}
+        return {"a": reference, "b": reference} if keyword == "properties" else [reference, reference]
+
+    return {"$ref": "#/$defs/0", "$defs": {**{n: {keyword: twice(n)} for n in range(40)}, 40: {}}}
+
+
+@pytest.mark.parametrize(
+    ("fields", "words"),
+    [
+        ({"parameters": doubling("allOf")}, "schema"),
+        ({"parameters": {"properties": {"a": {"pattern": "((a{1000}){1000}){1000}b"}}}}, "too large"),
+        ({"parameters": {"properties": {"a": {"pattern": r"\cA" * 100_000}}}}, "2000 characters"),
+        ({"response": {"select": ["$..*..*..*"]}}, "too costly"),
+        ({"response": {"select": ["$" + "[*,*]" * 30]}}, "too costly"),
+        ({"response": {"select": ["$[?" + "(" * 100 + "@" + ")" * 100 + "]"]}}, "too costly"),
+        ({"response": {"select": ["$..[?search(@, '(a{100}){100}')]"]}}, "no `match` or `search`"),
+        ({"headers": {f"h{n}": "" for n in range(40_000)}}, "1000 entries"),
+        ({"request": {"arguments": {"k" * 500_000: {f"{n}": 0 for n in range(999)}}}}, "unknown field"),
+    ],
+)
+def test_a_definition_that_explodes(node, fields, words):
+    assert words in why_refused(node, {"name": "t", **fields})
+
+
+def test_a_schema_whose_references_double_is_compiled_once(node, define):
+    define(parameters=doubling("properties"))
+    assert node.use("t", {"a": {"b": {}}})["status"] == "ok"
+
+
+def test_a_pattern_that_would_backtrack(node, define, endpoint):
+    define(parameters={"properties": {"a": {"pattern": "^(a+)+$"}}})
+    assert "does not match" in why_unsent(node.use("t", {"a": "a" * 100_000 + "!"}), endpoint)
+
+
+def test_choices_within_choices(node, define, endpoint):
+    define(parameters={"anyOf": [{"properties": {"a": {"$ref": "#"}}, "required": [key]} for key in "xy"]})
+    assert "intricate" in why_unsent(node.use("t", '{"a":' * 60 + "1" + "}" * 60), endpoint)
+
+
+def test_a_thousand_tools_with_many_large_patterns(node):
+    def patterns(tool):
+        return {f"p{n}": {"pattern": rf"^\p{{L}}{{20}}{tool}-{n}"} for n in range(15)}
+
+    tools = [{"name": f"t{n}", "parameters": {"properties": patterns(n)}} for n in range(1000)]
+    assert "too large once compiled" in why_refused(node, *tools)
+
+
+def test_defaults_and_secrets_that_every_tool_copies(node):
+    node.send("PATCH", "/v1/settings", {"secrets": {"s": "x" * 500_000}})
+    assert "with its secrets filled in" in why_refused(node, {"name": "t", "headers": {"A": "{{secrets.s}}" * 50_000}})
+    node.send("PATCH", "/v1/settings", {"defaults": {"description": "x" * 900_000}})
+    assert "too large once compiled" in why_refused(node, *({"name": f"t{n}"} for n in range(1000)))
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"headers": {"A": "{{v}}" * 50_000}},
+        {"parameters": {"properties": {"a": {}, "c": {"const": ["{{v}}"] * 50_000}}}},
+        {"profile": "plain", "parameters": OPEN, "request": {"body": ["{a}"] * 50_000}},
+    ],
+)
+def test_values_that_multiply_in_a_request(node, define, endpoint, fields):
+    define(**fields)
+    assert "too long" in why_unsent(node.use("t", {"a": "x" * 500_000}, vars={"v": "x" * 200_000}), endpoint)
+
+
+def test_a_key_that_multiplies_in_a_query(node, define, endpoint):
+    define(method="GET", parameters=OPEN)
+    assert "too long" in why_unsent(node.use("t", {"k" * 500_000: [1] * 100_000}), endpoint)
+
+
+def test_a_variable_that_multiplies_in_text(node, define):
+    define(description="{{v}}" * 100_000)
+    call = node.start_call(vars={"v": "x" * 200_000})
+    assert len(node.get(f"/v1/calls/{call}/tools")["tools"][0]["function"]["description"]) == 32_000
+    assert node.http.post(f"/v1/calls/{call}/render", json={"text": "{{v}}" * 100_000}).is_client_error
+
+
+@pytest.mark.parametrize("longest", [500, 1200])
+def test_sensitive_values_that_overlap(node, define, endpoint, longest):
+    define(parameters=OPEN, sensitive=["pins"])
+    endpoint.answers["/"] = {"echo": "7" * MIB}
+    result = node.use("t", {"pins": ["7" * length for length in range(3, longest)]})
+    assert "7777777" in result["output"]
+    assert "7777777" not in json.dumps(node.get(f"/v1/invocations/{result['id']}"))
+
+
+def test_a_long_value_that_many_paths_name(node, define, endpoint):
+    define(sensitive=["a"], response_vars=[{"name": f"v{n}", "json_path": "b"} for n in range(1000)])
+    nested = "x" * 2 * MIB
+    for _ in range(60):
+        nested = {"a": nested}
+    endpoint.answers["/"] = {**nested, "b": "y" * 2 * MIB}
+    result = node.use("t")
+    assert (result["status"], result["vars"]) == ("ok", {})
