@@ -44,7 +44,7 @@ def urls(endpoint):
         "/refused": lambda request: (403, echo(request)),
         "/broken": lambda request: (500, echo(request)),
         "/moved": lambda request: (301, echo(request), {"Location": f"{barred.url}{request.target}"}),
-        "/late": lambda request: time.sleep(1) or echo(request),
+        "/late": lambda request: time.sleep(2) or echo(request),
         "/token": {"access_token": "MARK-access-token", "token_type": "Bearer", "refresh_token": "MARK-next-refresh"},
         "/no-token": lambda request: (400, {"error": "invalid_client", "error_description": json.dumps(echo(request))}),
     }
@@ -55,7 +55,7 @@ def urls(endpoint):
 
 
 def limits(failure):
-    return {"retry": "never", "timeout_ms": 500 if failure == "late" else 20000}
+    return {"retry": "never", "timeout_ms": 1500 if failure == "late" else 20000}
 
 
 def with_secrets(urls, endpoint):
@@ -178,7 +178,7 @@ def test_sensitive_values_reach_the_endpoint_and_the_model_and_nothing_else(serv
         "/ok": lambda request: {"sent": request.body.decode(), "account": {"pin": "MARK-answered"}},
         "/broken": lambda request: (500, {"sent": request.body.decode(), "account": {"pin": "MARK-answered"}}),
         "/refused": lambda request: (403, f"no such card in {request.target} {request.body.decode()}"),
-        "/late": lambda request: time.sleep(1) or {"sent": request.body.decode()},
+        "/late": lambda request: time.sleep(2) or {"sent": request.body.decode()},
         "/moved": (301, {}, {"Location": urls["barred"]}),
     }
     guarded = {"parameters": CARD, "sensitive": ["card", "account.pin"]}
