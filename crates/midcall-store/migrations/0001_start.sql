@@ -1,4 +1,5 @@
 -- One text serves SQLite and PostgreSQL: {int} and {bytes} stand for each one's types.
+-- SQLite ends every index with the row's key by itself, so only PostgreSQL is told to.
 -- Keys are times (see midcall_core::id). Columns named `sealed` or `memo` are encrypted.
 
 -- The data key, sealed with the operator's key. There are two rows only during a rotation.
@@ -51,10 +52,10 @@ CREATE TABLE calls (
     sealed {bytes} NOT NULL
 );
 CREATE UNIQUE INDEX calls_by_id ON calls (tenant, id);
-CREATE INDEX calls_by_tenant ON calls (tenant, key);
-CREATE INDEX calls_by_from ON calls (tenant, from_number, key) WHERE from_number IS NOT NULL;
-CREATE INDEX calls_by_to ON calls (tenant, to_number, key) WHERE to_number IS NOT NULL;
-CREATE INDEX calls_by_agent ON calls (tenant, agent, key) WHERE agent IS NOT NULL;
+CREATE INDEX calls_by_tenant ON calls (tenant /*pg , key*/);
+CREATE INDEX calls_by_from ON calls (tenant, from_number /*pg , key*/) WHERE from_number IS NOT NULL;
+CREATE INDEX calls_by_to ON calls (tenant, to_number /*pg , key*/) WHERE to_number IS NOT NULL;
+CREATE INDEX calls_by_agent ON calls (tenant, agent /*pg , key*/) WHERE agent IS NOT NULL;
 CREATE INDEX calls_due ON calls (due_at) WHERE due_at IS NOT NULL;
 
 CREATE TABLE invocations (
@@ -80,12 +81,12 @@ CREATE TABLE invocations (
     request TEXT,
     output TEXT
 );
-CREATE INDEX invocations_by_tenant ON invocations (tenant, id);
-CREATE INDEX invocations_by_call ON invocations (call, id);
-CREATE INDEX invocations_by_name ON invocations (tenant, name, id);
-CREATE INDEX invocations_not_ok ON invocations (tenant, status, id) WHERE status <> 'ok';
-CREATE INDEX actions_by_identity ON invocations (call, identity, action, replay, id) WHERE identity IS NOT NULL;
-CREATE INDEX actions_by_tool_call ON invocations (call, tool_call_id, id) WHERE action IS NOT NULL;
+CREATE INDEX invocations_by_tenant ON invocations (tenant /*pg , id*/);
+CREATE INDEX invocations_by_call ON invocations (call /*pg , id*/);
+CREATE INDEX invocations_by_name ON invocations (tenant, name /*pg , id*/);
+CREATE INDEX invocations_failed ON invocations (tenant, status /*pg , id*/) WHERE status <> 'ok' AND status <> 'pending';
+CREATE INDEX actions_by_identity ON invocations (call, identity, action, replay /*pg , id*/) WHERE identity IS NOT NULL;
+CREATE INDEX actions_by_tool_call ON invocations (call, tool_call_id /*pg , id*/) WHERE action IS NOT NULL;
 CREATE INDEX invocations_open ON invocations (node) WHERE node IS NOT NULL;
 
 CREATE TABLE background_results (
@@ -110,10 +111,10 @@ CREATE TABLE notices (
     attempt_log TEXT NOT NULL,
     body TEXT NOT NULL
 );
-CREATE INDEX notices_by_tenant ON notices (tenant, id);
-CREATE INDEX notices_by_webhook ON notices (tenant, webhook, id);
+CREATE INDEX notices_by_tenant ON notices (tenant /*pg , id*/);
+CREATE INDEX notices_by_webhook ON notices (tenant, webhook /*pg , id*/);
 CREATE INDEX notices_by_call ON notices (call);
-CREATE INDEX notices_undelivered ON notices (tenant, status, id) WHERE status <> 'delivered';
+CREATE INDEX notices_undelivered ON notices (tenant, status /*pg , id*/) WHERE status <> 'delivered';
 CREATE INDEX notices_due ON notices (tenant, webhook, next_at) WHERE next_at IS NOT NULL;
 
 CREATE TABLE stats (

@@ -41,6 +41,7 @@ pub struct Memo {
     #[serde(skip_serializing_if = "Not::not")]
     pub awaited: bool,
     /// It was answered `already_done`.
+    #[serde(skip_serializing_if = "Not::not")]
     pub told_done: bool,
 }
 

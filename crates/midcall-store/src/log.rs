@@ -14,6 +14,10 @@ use crate::ledger::{RECORD, read_record};
 use crate::page::{Page, Paging, Search};
 use crate::{Result, Scope, now};
 
+// Each repeats the condition of a partial index, without which that index is not used.
+const FAILED: &str = "status <> 'ok' AND status <> 'pending'";
+const TO_SETTLE: &str = "status <> 'ok' AND status <> 'pending' AND replay = 0";
+const OPEN: &str = "node IS NOT NULL";
 const STEPS: i64 = 24;
 
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
@@ -44,16 +48,16 @@ impl Scope {
             let find =
                 |id: &String| tx.number("SELECT key FROM calls WHERE tenant = ?1 AND id = ?2", params![tenant, id]);
             let call = filter.call_id.as_ref().map(find).transpose()?.map(|key| key.unwrap_or(-1));
-            let (status, rare) =
-                (filter.status.map(Status::as_str), filter.status.is_some_and(|status| status != Status::Ok));
             // SQLite has no statistics to choose an index by, so only the narrowest condition is left usable.
-            let owner = call.is_none().then_some(tenant);
-            let search = Search::new(&select()).and("call =", &call).and("tenant =", &owner);
-            let search =
-                search.and(if rare { "name || '' =" } else { "name =" }, &filter.name).and("status =", &status);
-            let search =
-                search.and_if(rare, "status <> 'ok'").and_if(filter.status == Some(Status::Unknown), "replay = 0");
-            search.page(&mut **tx, "id", &paging, read_entry)
+            let (owner_is, name_is, condition, key) = match filter.status {
+                None | Some(Status::Ok) => ("tenant =", "name =", None, "id"),
+                Some(Status::Error) => ("tenant =", "name || '' =", Some(FAILED), "id"),
+                Some(Status::Unknown) => ("tenant =", "name || '' =", Some(TO_SETTLE), "id"),
+                Some(Status::Pending) => ("tenant + 0 =", "name || '' =", Some(OPEN), "id + 0"),
+            };
+            let (owner, status) = (call.is_none().then_some(tenant), filter.status.map(Status::as_str));
+            let search = Search::new(&select()).and("call =", &call).and(owner_is, &owner).and(name_is, &filter.name);
+            search.and("status =", &status).and_only(condition).page(&mut **tx, key, &paging, read_entry)
         })
         .await
     }

@@ -102,7 +102,7 @@ impl Scope {
                 .and("tenant =", &tenant)
                 .and("webhook =", &filter.webhook_id)
                 .and("status =", &status);
-            search.and_if(rare, "status <> 'delivered'").page(&mut **tx, "id", &paging, read_delivery)
+            search.and_only(rare.then_some("status <> 'delivered'")).page(&mut **tx, "id", &paging, read_delivery)
         })
         .await
     }

@@ -56,10 +56,8 @@ impl<'a> Search<'a> {
         self
     }
 
-    pub fn and_if(mut self, applies: bool, condition: &str) -> Self {
-        if applies {
-            self.sql += &format!(" AND {condition}");
-        }
+    pub fn and_only(mut self, condition: Option<&str>) -> Self {
+        self.sql.extend(condition.into_iter().flat_map(|condition| [" AND ", condition]));
         self
     }
 

@@ -3,13 +3,14 @@
 //! One cap applies to every string and array, and a search finds the largest that fits, so the longest lose their ends
 //! first and short fields survive wherever they stand. Only if the smallest cap is too much do objects lose keys.
 
+use serde::Serialize;
 use serde_json::Value;
 
 use crate::json;
 
 pub const MAX_OUTPUT: usize = 15_000;
 /// Below this, ids and names would be damaged.
-const SMALLEST_CAP: usize = 64;
+pub(super) const SMALLEST_CAP: usize = 64;
 /// A mark takes about this many characters, so a smaller cut gains nothing.
 const MARK: usize = 32;
 
@@ -38,7 +39,7 @@ fn largest(smallest: usize, write: impl Fn(usize) -> Option<String>) -> Option<S
 
 /// Gives up as soon as it passes the budget, so a try costs the same for any size of value.
 struct Writer {
-    text: String,
+    text: Vec<u8>,
     characters: usize,
     /// Characters in values that are already cut. They count little against the array around them, which
     /// would otherwise lose its short items for one long neighbour.
@@ -49,13 +50,24 @@ struct Writer {
 
 impl Writer {
     fn write(value: &Value, cap: usize, object_cap: usize) -> Option<String> {
-        let mut writer = Self { text: String::new(), characters: 0, excused: 0, cap, object_cap };
-        writer.value(value).map(|()| writer.text)
+        let mut writer = Self { text: Vec::new(), characters: 0, excused: 0, cap, object_cap };
+        writer.value(value).and_then(|()| String::from_utf8(writer.text).ok())
     }
 
     fn push(&mut self, text: &str) -> Option<()> {
-        self.characters += text.chars().count();
-        self.text.push_str(text);
+        self.text.extend_from_slice(text.as_bytes());
+        self.count(self.text.len() - text.len())
+    }
+
+    fn push_json(&mut self, value: &(impl Serialize + ?Sized)) -> Option<()> {
+        let start = self.text.len();
+        serde_json::to_writer(&mut self.text, value).ok()?;
+        self.count(start)
+    }
+
+    fn count(&mut self, start: usize) -> Option<()> {
+        let begins_a_character = |byte: &&u8| !(0x80..0xC0).contains(*byte);
+        self.characters += self.text[start..].iter().filter(begins_a_character).count();
         (self.characters <= MAX_OUTPUT).then_some(())
     }
 
@@ -77,7 +89,7 @@ impl Writer {
                 .sequence(["[", "]"], items.iter(), self.cap, Self::value, |gone| format!("\"…[{gone} more items]\"")),
             Value::Object(fields) => {
                 let field = |writer: &mut Self, (key, field): (&String, &Value)| {
-                    writer.push(&json::text(json::prefix(key, MAX_OUTPUT)))?;
+                    writer.push_json(json::prefix(key, MAX_OUTPUT))?;
                     writer.push(":")?;
                     writer.value(field)
                 };
@@ -85,7 +97,7 @@ impl Writer {
                     format!("\"…\":\"[{gone} more keys]\"")
                 })
             }
-            other => self.push(&json::text(other)),
+            other => self.push_json(other),
         }
     }
 
@@ -93,10 +105,10 @@ impl Writer {
         let kept = json::prefix(text, self.cap.min(MAX_OUTPUT));
         let gone = text[kept.len()..].chars().count();
         if gone <= MARK {
-            return self.push(&json::text(text));
+            return self.push_json(text);
         }
         let start = self.weight();
-        self.push(&json::text(&format!("{kept}…[{gone} more characters]")))?;
+        self.push_json(&format!("{kept}…[{gone} more characters]"))?;
         self.excuse_since(start);
         Some(())
     }

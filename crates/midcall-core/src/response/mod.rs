@@ -2,6 +2,7 @@
 
 mod body;
 pub mod cut;
+mod skim;
 
 use std::borrow::Cow;
 
@@ -75,13 +76,21 @@ impl Reading {
         let succeeded = (200..300).contains(&response.status);
         let content_type = response.content_type.as_ref().and_then(|kind| kind.to_str().ok());
         let mut read = match Body::decode(&response.body, content_type, response.overflowed) {
-            Body::Json { text, compact: true } if succeeded && self.passes_through(&text, context) => {
-                Read { outcome: Outcome::ok(text.into_owned()), found: Vec::new(), sensitive: Vec::new(), shown: None }
+            Body::Json { text, compact } => {
+                let untouched = self.leaves_untouched(&text, context);
+                if untouched && compact && succeeded && json::prefix(&text, MAX_OUTPUT).len() == text.len() {
+                    Read {
+                        outcome: Outcome::ok(text.into_owned()),
+                        found: Vec::new(),
+                        sensitive: Vec::new(),
+                        shown: None,
+                    }
+                } else if let Some(value) = if untouched { skim::skim(&text) } else { body::parse(&text) } {
+                    self.read_json(value, response.status, context)
+                } else {
+                    self.read_text(&text, response.status, context)
+                }
             }
-            Body::Json { text, .. } => match body::parse(&text) {
-                Some(value) => self.read_json(value, response.status, context),
-                None => self.read_text(&text, response.status, context),
-            },
             Body::Text(text) => self.read_text(&text, response.status, context),
             Body::Empty => self.without_values(&json!({"ok": true}), String::new(), response.status, context),
             Body::Binary { kind, size } => {
@@ -100,11 +109,10 @@ impl Reading {
         read
     }
 
-    /// Most answers need no tree: they are short, hold no secret and go to the model whole.
-    fn passes_through(&self, text: &str, context: &Context) -> bool {
+    /// Most answers hold no secret and have no paths into them, and so need no tree beyond what a cut does.
+    fn leaves_untouched(&self, text: &str, context: &Context) -> bool {
         self.paths().next().is_none()
             && self.unwrap.is_none()
-            && json::prefix(text, MAX_OUTPUT).len() == text.len()
             && !context.maskers.iter().any(|masker| masker.finds(text))
     }
 
