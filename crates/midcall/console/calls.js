@@ -34,12 +34,12 @@ function withSteps() {
 }
 
 function callRow(call) {
-  const steps = call.steps.slice(-STEPS_SHOWN).map(({ name, status, replayed }) => {
+  const steps = call.steps?.slice(-STEPS_SHOWN).map(({ name, status, replayed }) => {
     return badge(status, [name, replayed && " (replayed)", h("span.unseen", {}, ` ${status}`)]);
   });
   return row(COLUMNS, [
     [h("a.cover", { href: path`#/calls/${call.id}` }, caller(call)), h("div.detail.mono", {}, call.id)],
-    h("div.chips", {}, call.steps.length > STEPS_SHOWN && "…", steps.length > 0 ? steps : h("span.muted", {}, "None")),
+    h("div.chips", {}, call.steps?.length > STEPS_SHOWN && "…", steps?.length === 0 ? h("span.muted", {}, "None") : steps),
     callState(call),
     time(call.created_at),
   ]);

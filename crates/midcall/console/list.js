@@ -17,7 +17,7 @@ function pager(view, next) {
 
 /**
  * Shows `route` in `frame.body`, one `draw(item)` each, or `nothing` when the list is empty.
- * `fixed` holds filters that are not the reader's. `enrich` may add to a page's items before they are drawn.
+ * `fixed` holds filters that are not the reader's. `enrich` may add to a page's items, which are first drawn without.
  */
 export function liveList(view, { route, fixed, frame, draw, nothing, enrich = (items) => items }) {
   const showItems = keyedList(frame.body, draw);
@@ -32,10 +32,12 @@ export function liveList(view, { route, fixed, frame, draw, nothing, enrich = (i
   );
   view.live(async () => {
     const page = await get(route, { ...view.query, ...fixed, limit: PAGE });
-    showItems(await enrich(page.data));
+    const first = !content.firstChild;
+    showItems(first ? page.data : await enrich(page.data));
     const shown = page.data.length > 0 ? frame.element : whenEmpty;
     if (content.firstChild !== shown) fill(content, shown);
     showPager(page.next_cursor);
+    if (first) showItems(await enrich(page.data));
   });
   return [content, footer];
 }
