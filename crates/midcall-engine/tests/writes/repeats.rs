@@ -14,6 +14,7 @@ on_both_stores!(
     a_repeat_is_found_behind_many_with_other_variables,
     parallel_invocations_keep_each_others_variables,
     a_retry_is_told_already_done_again,
+    a_write_repeated_the_moment_it_is_seen_is_sent,
     a_result_held_up_in_a_batch_is_unseen,
     an_undo_does_not_reach_a_booking_that_finishes_after_it,
     a_background_write_is_sent_once_and_seen_on_the_stream,
@@ -77,6 +78,21 @@ async fn a_retry_is_told_already_done_again(rig: Rig) {
     let told = output(&rig.unsent(&call, other.clone()).await);
     assert_eq!((&told["already_done"], &told["arguments"]), (&json!(true), &json!({"slot": 1})));
     assert_eq!(output(&rig.unsent(&call, other).await), told);
+}
+
+async fn a_write_repeated_the_moment_it_is_seen_is_sent(rig: Rig) {
+    let call = rig.call().await;
+    // With no pause between them, the repeat is claimed before the first is recorded as seen.
+    let twice = async {
+        call.invoke(ask("pay", "a")).await.unwrap();
+        assert!(!call.invoke(ask("pay", "b")).await.unwrap().replayed);
+    };
+    let answers = async {
+        for number in 1..=2 {
+            rig.endpoint.next().await.answer(200, json!({"number": number}));
+        }
+    };
+    tokio::join!(twice, answers);
 }
 
 async fn a_result_held_up_in_a_batch_is_unseen(rig: Rig) {
