@@ -1,7 +1,8 @@
 """Invocations a second and CPU for each, case by case, as a ratio to a hand-written Node gateway in the same run.
 
 Usage: throughput.py [WORD...], to run only the cases whose names hold a word. It needs two CPUs, nginx, wrk and node.
-MIDCALL_BENCH_POSTGRES, the URL of an empty database, adds PostgreSQL. Google's `toolbox` on PATH adds that.
+MIDCALL_BENCH_POSTGRES, the URL of an empty database, adds PostgreSQL. Google's `toolbox` on PATH adds that,
+and `cargo build --release --workspace --examples` adds the library.
 """
 
 import asyncio
@@ -162,6 +163,14 @@ def measure_others(table: Table, folder: Path, plain: str, wanted: Callable[[str
             table.measure("Toolbox over MCP", server, partial(loaded, server, "/mcp", OVER_MCP))
 
 
+def measure_library(table: Table, folder: Path, plain: str) -> None:
+    program = Path(harness.BINARY).parent / "examples/load"
+    if program.exists():
+        command = ["taskset", "-c", "0", str(program), f"{plain}/small", str(folder / "library.db"), str(SECONDS)]
+        rate = int(subprocess.check_output(command)) / SECONDS
+        print(f"| read through the Rust library | {rate:,.0f} | | | {rate / table.yardstick:.2f} |", flush=True)
+
+
 def main(words: list[str]) -> None:
     def wanted(name: str) -> bool:
         return not words or any(word in name for word in words)
@@ -169,6 +178,8 @@ def main(words: list[str]) -> None:
     with tempfile.TemporaryDirectory() as scratch, harness.endpoint(Path(scratch)) as (plain, secure):
         table = Table()
         measure_others(table, Path(scratch), plain, wanted)
+        if wanted("library"):
+            measure_library(table, Path(scratch), plain)
         for case in (case for case in cases(plain, secure) if wanted(case.name)):
             with tempfile.TemporaryDirectory() as store:
                 database = case.database or f"{store}/midcall.db"

@@ -19,7 +19,8 @@ pub fn advise(spec: &spec::Tool, tool: &Tool) -> Vec<&'static str> {
     let checks = [
         (
             spec.effect.is_none() && tool.effect() == Effect::Write,
-            "it has no `effect`, so it counts as a write: declare `read` for a lookup, or `once` for a booking or a charge",
+            "it has no `effect`, so it counts as a write: declare `read` for a lookup, or `once` for a booking or a \
+                charge",
         ),
         (tool.description.0.is_empty(), "it has no `description`, so the model must guess when to use it"),
         (endpoint.is_none(), "it has no `url` and there is no `webhook_url`, so every use ends `no_endpoint`"),

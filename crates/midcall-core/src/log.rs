@@ -221,7 +221,8 @@ impl From<Attempt> for AttemptEntry {
 }
 
 pub const HELD_BACK: &str = "A retry was held back, because it could have doubled a write. Declare `effect: read` or \
-    `idempotent` if that is true; `execution.retry: always` (or `--retry always`) restores Audact's rule. Meanwhile, ask \
+    `idempotent` if that is true; `execution.retry: always` (or `--retry always`) restores Audact's rule. Meanwhile, \
+    ask \
     the business's own system whether the action took effect, and settle it.";
 
 fn hint(status: Status, detail: &Detail) -> Option<&'static str> {
@@ -261,7 +262,8 @@ fn hint(status: Status, detail: &Detail) -> Option<&'static str> {
         (Code::Interrupted, _) => "midcall stopped while this ran. Use the tool again.",
         (Code::AuthFailed, _) => "Check `token_url` and the client's credentials. The attempts give the cause.",
         (Code::CircuitOpen, _) => {
-            "Earlier invocations of this server kept failing. Mend the cause that they show; service then resumes by itself."
+            "Earlier invocations of this server kept failing. Mend the cause that they show; service then resumes by \
+                itself."
         }
         (Code::RateLimited, _) => "Invoke less often, or have the operator raise this tenant's limits.",
     })

@@ -19,7 +19,8 @@ pub enum PathError {
     #[error("not a path: write `a.b.0.c` or JSONPath such as `$.a.b[0].c`")]
     Syntax,
     #[error(
-        "the path is too costly: it may have 256 characters, one `..`, one `$`, one list of up to 20 names, and eight filters or parentheses, and no `match` or `search`"
+        "the path is too costly: it may have 256 characters, one `..`, one `$`, one list of up to 20 names, and \
+            eight filters or parentheses, and no `match` or `search`"
     )]
     Costly,
 }

@@ -58,7 +58,10 @@ impl Roots {
 /// Each pool has its own, so that sessions are resumed but never across tenants or identities.
 pub fn config(tls: Option<&Tls>, roots: impl FnOnce() -> Arc<RootCertStore>) -> Result<ClientConfig, TlsError> {
     let roots = tls.and_then(|tls| tls.ca.as_deref()).map(store).transpose()?.map_or_else(roots, Arc::new);
-    #[expect(deprecated)]
+    #[expect(
+        deprecated,
+        reason = "ring has no post-quantum key exchange, but builds in seconds with only a C compiler"
+    )]
     let provider = Arc::new(rustls::crypto::ring::default_provider());
     let builder = ClientConfig::builder_with_provider(provider)
         .with_safe_default_protocol_versions()?

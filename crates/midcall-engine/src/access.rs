@@ -68,7 +68,8 @@ impl Engine {
         let usable = |key: &str| key.len() >= SHORTEST_KEY && key.bytes().all(|byte| byte.is_ascii_graphic());
         if !api_key.into_iter().chain(admin_key).all(usable) || (api_key.is_some() && api_key == admin_key) {
             return Err(Error::Invalid(format!(
-                "MIDCALL_API_KEY and MIDCALL_ADMIN_KEY must differ, and have {SHORTEST_KEY} or more characters with no spaces"
+                "MIDCALL_API_KEY and MIDCALL_ADMIN_KEY must differ, and have {SHORTEST_KEY} or more characters with \
+                    no spaces"
             )));
         }
         let generate = async |owner: Id, given: Option<&str>| {

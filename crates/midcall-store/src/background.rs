@@ -15,7 +15,8 @@ impl Transaction<'_> {
     pub fn publish(&mut self, call: &Call, record: &Record, memo: &Memo) -> Result<()> {
         let Some(outcome) = memo.outcome.clone() else { return Ok(()) };
         let sealed = self.shared.sealer.seal(call.key.0, &record.result(&call.record.id, outcome, memo.vars.clone()));
-        let sql = "INSERT INTO background_results SELECT ?1, coalesce(max(sequence), 0) + 1, ?2, ?3 FROM background_results WHERE call = ?1";
+        let sql = "INSERT INTO background_results SELECT ?1, coalesce(max(sequence), 0) + 1, ?2, ?3 \
+            FROM background_results WHERE call = ?1";
         self.execute(sql, params![call.key, record.id, sealed])
     }
 }
@@ -24,7 +25,8 @@ impl Scope {
     /// The next one, with its sequence number and the invocation that asked for it.
     pub async fn background_result(&self, call: Id, after: i64) -> Result<Option<(i64, InvocationId, ToolResult)>> {
         self.run(Mode::Read, move |tx, tenant| {
-            let sql = "SELECT sequence, invocation, results.sealed FROM background_results AS results JOIN calls ON calls.key = call \
+            let sql = "SELECT sequence, invocation, results.sealed FROM background_results AS results JOIN calls ON \
+                calls.key = call \
                 WHERE call = ?1 AND tenant = ?2 AND sequence > ?3 ORDER BY sequence LIMIT 1";
             let row = tx.one(sql, params![call, tenant, after])?;
             row.map(|mut row| Ok((row.int()?, row.id()?, tx.shared.sealer.open(call.0, row.bytes()?)?))).transpose()

@@ -41,7 +41,8 @@ pub(crate) struct Locked {
 impl Transaction<'_> {
     /// A copy that is `known` and still current spares unsealing the stored one.
     pub fn lock_call(&mut self, tenant: Id, key: Id, known: Option<&Arc<Call>>) -> Result<Option<Locked>> {
-        let sql = "SELECT history, CASE WHEN version <> ?3 THEN sealed END FROM calls WHERE key = ?1 AND tenant = ?2 /*pg FOR NO KEY UPDATE*/";
+        let sql = "SELECT history, CASE WHEN version <> ?3 THEN sealed END FROM calls WHERE key = ?1 \
+            AND tenant = ?2 /*pg FOR NO KEY UPDATE*/";
         let Some(mut row) = self.one(sql, params![key, tenant, known.map_or(-1, |call| call.version)])? else {
             return Ok(None);
         };
@@ -103,12 +104,14 @@ fn weight(sealed: &[u8]) -> usize {
 impl Scope {
     pub async fn start_call(&self, call: Call) -> Result<Option<Started>> {
         self.run(Mode::Durable, move |tx, tenant| {
-            let (record, sealed) = (&call.record, tx.shared.sealer.seal(call.key.0, &call));
-            let sql = "INSERT INTO calls (key, tenant, id, from_number, to_number, agent, version, due_at, history, sealed) \
-                VALUES (?1, ?2, ?3, ?4, ?5, ?6, 0, ?7, ?8, ?9) ON CONFLICT DO NOTHING RETURNING key";
-            let (due_at, history) = (record.created_at + IDLE_ENDS_AFTER, json::text(&History::default()));
-            if tx.one(sql, params![call.key, tenant, record.id, record.from_number, record.to_number, record.agent, due_at, history, sealed])?.is_none() {
-                return Ok(tx.find_call(tenant, &record.id)?.map(Started::Taken));
+            let CallRecord { id, from_number, to_number, agent, created_at, .. } = &call.record;
+            let (due_at, history) = (*created_at + IDLE_ENDS_AFTER, json::text(&History::default()));
+            let sealed = tx.shared.sealer.seal(call.key.0, &call);
+            let sql = "INSERT INTO calls VALUES (?1, ?2, ?3, ?4, ?5, ?6, 0, ?7, NULL, ?8, ?9) \
+                ON CONFLICT DO NOTHING RETURNING key";
+            let values = params![call.key, tenant, id, from_number, to_number, agent, due_at, history, sealed];
+            if tx.one(sql, values)?.is_none() {
+                return Ok(tx.find_call(tenant, id)?.map(Started::Taken));
             }
             let call = Arc::new(call);
             tx.cache(tenant, &call, weight(&sealed));
@@ -177,12 +180,15 @@ impl Scope {
         self.run(Mode::Durable, move |tx, tenant| {
             let Some(Locked { mut call, .. }) = tx.lock_call(tenant, known.key, Some(&known))? else { return Ok(()) };
             let latest = "SELECT max(id) FROM (\
-                SELECT id FROM (SELECT id, tool_call_id FROM invocations WHERE call = ?1 ORDER BY id DESC LIMIT 1000) AS recent WHERE tool_call_id = ?2 \
-                UNION ALL SELECT max(id) FROM invocations WHERE call = ?1 AND tool_call_id = ?2 AND action IS NOT NULL) AS bearers";
+                SELECT id FROM (SELECT id, tool_call_id FROM invocations WHERE call = ?1 \
+                ORDER BY id DESC LIMIT 1000) AS recent WHERE tool_call_id = ?2 \
+                UNION ALL SELECT max(id) FROM invocations WHERE call = ?1 AND tool_call_id = ?2 \
+                AND action IS NOT NULL) AS bearers";
             match running.map(|id| id.0).max(tx.number(latest, params![call.key, tool_call_id])?) {
                 // A runtime that retried under one id has been given the same result more than once.
                 Some(id) => tx.execute(
-                    "UPDATE invocations SET cancelled = 1, seen_turn = NULL WHERE call = ?1 AND tool_call_id = ?2 AND action IS NOT NULL \
+                    "UPDATE invocations SET cancelled = 1, seen_turn = NULL WHERE call = ?1 AND tool_call_id = ?2 \
+                        AND action IS NOT NULL \
                      AND action = (SELECT action FROM invocations WHERE id = ?3)",
                     params![call.key, tool_call_id, id],
                 )?,

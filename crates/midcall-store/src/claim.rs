@@ -169,7 +169,8 @@ impl Twins<'_, '_> {
 
     /// The action whose result went to the latest invocation with this id, if that invocation is identical.
     fn under_id(&mut self, tool_call_id: &str) -> Result<Twin> {
-        let sql = "SELECT id, identity, action, memo FROM invocations WHERE call = ?1 AND tool_call_id = ?2 AND action IS NOT NULL ORDER BY id DESC LIMIT 1";
+        let sql = "SELECT id, identity, action, memo FROM invocations WHERE call = ?1 AND tool_call_id = ?2 \
+            AND action IS NOT NULL ORDER BY id DESC LIMIT 1";
         let Some(mut row) = self.tx.one(sql, params![self.call, tool_call_id])? else { return Ok(None) };
         let (id, identity, action) = (row.int()?, row.maybe_int(), row.int()?);
         // A refusal that sent nothing, such as a limit or a cancel, does not make the id another invocation's.

@@ -31,7 +31,8 @@ pub fn join(connection: &mut dyn Connection, node: i64) -> Result<i64> {
         .number(&free, &[])?
         .ok_or_else(|| StoreError::Setup(format!("{NODES} nodes are running already")))?;
     let take = format!(
-        "INSERT INTO nodes VALUES (?1, ?2, {NOW_MS} + {LEASE_MS}) ON CONFLICT (slot) DO UPDATE SET token = ?2, expires_at = excluded.expires_at"
+        "INSERT INTO nodes VALUES (?1, ?2, {NOW_MS} + {LEASE_MS}) \
+            ON CONFLICT (slot) DO UPDATE SET token = ?2, expires_at = excluded.expires_at"
     );
     connection.execute(&take, params![slot, node])?;
     Ok(slot)

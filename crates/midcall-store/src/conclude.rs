@@ -199,9 +199,14 @@ impl Scope {
             while let Some(mut action) = next.take() {
                 let (outcomes, id) = (outcomes(&action), action.record.id);
                 // If it took effect, then so did the resend that is in doubt after it: they are one action.
-                let later = "SELECT id FROM invocations WHERE call = ?1 AND identity = ?2 AND action > ?3 AND replay = 0 ORDER BY action LIMIT 1";
-                if let (Status::Ok, Some(later)) = (outcomes[0].status, tx.number(later, params![action.call, action.identity, action.action])?) {
-                    next = tx.action(tenant, Id(later))?.filter(|later| later.record.detail.resend_of == Some(id) && later.record.status == Status::Unknown);
+                let later = "SELECT id FROM invocations WHERE call = ?1 AND identity = ?2 AND action > ?3 \
+                    AND replay = 0 ORDER BY action LIMIT 1";
+                if let (Status::Ok, Some(later)) =
+                    (outcomes[0].status, tx.number(later, params![action.call, action.identity, action.action])?)
+                {
+                    next = tx.action(tenant, Id(later))?.filter(|later| {
+                        later.record.detail.resend_of == Some(id) && later.record.status == Status::Unknown
+                    });
                 }
                 action.record.detail.settled_by = Some(SettledBy::Person);
                 overrule(tx, tenant, &mut locked, action, &catalog, outcomes)?;

@@ -68,13 +68,18 @@ impl Scope {
     /// All or nothing. False if the definitions have changed since `revision`.
     pub async fn edit(&self, revision: i64, edit: Edit, retention_days: u32) -> Result<bool> {
         self.run(Mode::Durable, move |tx, tenant| {
-            let sql = "UPDATE tenants SET revision = revision + 1, retention_days = ?3 WHERE key = ?1 AND revision = ?2 RETURNING key";
+            let sql = "UPDATE tenants SET revision = revision + 1, retention_days = ?3 WHERE key = ?1 \
+                AND revision = ?2 RETURNING key";
             let current = tx.one(sql, params![tenant, revision, retention_days])?.is_some();
             for (kind, name) in edit.remove.iter().filter(|_| current) {
-                tx.execute("DELETE FROM definitions WHERE tenant = ?1 AND kind = ?2 AND name = ?3", params![tenant, word(kind), name])?;
+                tx.execute(
+                    "DELETE FROM definitions WHERE tenant = ?1 AND kind = ?2 AND name = ?3",
+                    params![tenant, word(kind), name],
+                )?;
             }
             for definition in edit.put.iter().filter(|_| current) {
-                let sql = "INSERT INTO definitions VALUES (?1, ?2, ?3, ?4, ?5) ON CONFLICT (tenant, kind, name) DO UPDATE SET position = ?4, sealed = ?5";
+                let sql = "INSERT INTO definitions VALUES (?1, ?2, ?3, ?4, ?5) \
+                    ON CONFLICT (tenant, kind, name) DO UPDATE SET position = ?4, sealed = ?5";
                 let sealed = tx.shared.sealer.seal(tenant.0, definition);
                 tx.execute(sql, params![tenant, word(&definition.kind), definition.name, definition.position, sealed])?;
             }

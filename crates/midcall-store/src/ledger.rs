@@ -108,7 +108,8 @@ impl Transaction<'_> {
     pub fn insert_invocation(&mut self, tenant: Id, call: Id, record: &Record, marks: Marks) -> Result<()> {
         let (Record { id, tool_call_id, name, status, detail }, Marks { identity, action, replay, node, memo }) =
             (record, marks);
-        let sql = "INSERT INTO invocations VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, NULL, NULL, ?11, ?12, ?13, ?14, ?15) \
+        let sql = "INSERT INTO invocations VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, NULL, NULL, ?11, ?12, \
+            ?13, ?14, ?15) \
             ON CONFLICT DO NOTHING";
         let (status, rest, arguments) =
             (status.as_str(), json::text(detail), detail.arguments.as_deref().map(RawValue::get));
@@ -160,8 +161,12 @@ impl Scope {
     pub async fn mark(&self, id: InvocationId, seen: Option<(Status, u32)>, done: bool) -> Result<()> {
         self.run(Mode::Write, move |tx, tenant| {
             let sql = "UPDATE invocations SET node = CASE WHEN ?3 = CAST(0 AS BIGINT) THEN node END, \
-                seen_turn = CASE WHEN cancelled IS NULL AND status = ?4 THEN ?5 ELSE seen_turn END WHERE id = ?1 AND tenant = ?2";
-            tx.execute(sql, params![id, tenant, done, seen.map(|(status, _)| status.as_str()), seen.map(|(_, turn)| turn)])
+                seen_turn = CASE WHEN cancelled IS NULL AND status = ?4 THEN ?5 ELSE seen_turn END WHERE id = ?1 \
+                AND tenant = ?2";
+            tx.execute(
+                sql,
+                params![id, tenant, done, seen.map(|(status, _)| status.as_str()), seen.map(|(_, turn)| turn)],
+            )
         })
         .await
     }

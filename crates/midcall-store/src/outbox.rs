@@ -110,10 +110,14 @@ impl Scope {
     /// Takes up to `most` due notices. If this node dies, they fall due again when the `lease` runs out.
     pub async fn take_due(&self, webhook: String, most: u32, lease: Duration) -> Result<Vec<Due>> {
         self.run(Mode::Write, move |tx, tenant| {
-            let sql = "UPDATE notices SET next_at = ?4 WHERE id IN (SELECT id FROM notices WHERE tenant = ?1 AND webhook = ?2 AND next_at <= ?3 \
+            let sql = "UPDATE notices SET next_at = ?4 WHERE id IN (SELECT id FROM notices WHERE tenant = ?1 \
+                AND webhook = ?2 AND next_at <= ?3 \
                 ORDER BY next_at LIMIT ?5 /*pg FOR UPDATE SKIP LOCKED*/) RETURNING id, failures, body, attempt_log";
             let rows = tx.query(sql, params![tenant, webhook, now(), now() + lease, most])?.into_iter();
-            rows.map(|mut row| Ok(Due { id: row.id()?, failures: row.int()? as u32, body: row.text()?, attempt_log: row.json()? })).collect()
+            rows.map(|mut row| {
+                Ok(Due { id: row.id()?, failures: row.int()? as u32, body: row.text()?, attempt_log: row.json()? })
+            })
+            .collect()
         })
         .await
     }
@@ -129,7 +133,8 @@ impl Scope {
                 };
                 due.attempt_log.push(attempt);
                 let kept = json::text(&due.attempt_log[due.attempt_log.len().saturating_sub(ATTEMPTS_KEPT)..]);
-                let sql = "UPDATE notices SET status = ?3, next_at = ?4, attempts = attempts + 1, failures = failures + 1, attempt_log = ?5 \
+                let sql = "UPDATE notices SET status = ?3, next_at = ?4, attempts = attempts + 1, \
+                    failures = failures + 1, attempt_log = ?5 \
                     WHERE id = ?1 AND tenant = ?2";
                 tx.execute(sql, params![due.id, tenant, word(&status), next_at, kept])
             })
@@ -142,7 +147,12 @@ impl Store {
     /// Spans all tenants. It steps through the index one endpoint at a time, so a dead one's backlog costs nothing.
     pub async fn webhooks_with_due_notices(&self) -> Result<Vec<(Id, String)>> {
         self.run(Mode::Read, |tx| {
-            let next = |after: &str| format!("SELECT tenant, webhook, next_at FROM notices WHERE next_at IS NOT NULL AND {after} ORDER BY tenant, webhook, next_at LIMIT 1");
+            let next = |after: &str| {
+                format!(
+                    "SELECT tenant, webhook, next_at FROM notices WHERE next_at IS NOT NULL \
+                AND {after} ORDER BY tenant, webhook, next_at LIMIT 1"
+                )
+            };
             let (same_tenant, next_tenant) = (next("tenant = ?1 AND webhook > ?2"), next("tenant > ?1"));
             let mut due = Vec::new();
             let mut row = tx.one(&next_tenant, params![0i64])?;

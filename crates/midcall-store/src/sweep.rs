@@ -17,9 +17,12 @@ const STEP: usize = 500;
 /// Deletes the rows of a call that is gone, and none of one that is not.
 pub fn delete_leftovers(tx: &mut Transaction, call: Id) -> Result<()> {
     for sql in [
-        "DELETE FROM invocations WHERE call = (SELECT CAST(?1 AS BIGINT) WHERE NOT EXISTS (SELECT key FROM calls WHERE key = ?1))",
-        "DELETE FROM notices WHERE call = (SELECT CAST(?1 AS BIGINT) WHERE NOT EXISTS (SELECT key FROM calls WHERE key = ?1))",
-        "DELETE FROM background_results WHERE call = (SELECT CAST(?1 AS BIGINT) WHERE NOT EXISTS (SELECT key FROM calls WHERE key = ?1))",
+        "DELETE FROM invocations WHERE call = (SELECT CAST(?1 AS BIGINT) WHERE NOT EXISTS (SELECT key FROM calls \
+            WHERE key = ?1))",
+        "DELETE FROM notices WHERE call = (SELECT CAST(?1 AS BIGINT) WHERE NOT EXISTS (SELECT key FROM calls \
+            WHERE key = ?1))",
+        "DELETE FROM background_results WHERE call = (SELECT CAST(?1 AS BIGINT) WHERE NOT EXISTS (SELECT key \
+            FROM calls WHERE key = ?1))",
     ] {
         tx.execute(sql, params![call])?;
     }
@@ -44,7 +47,14 @@ impl Store {
         condition: &str,
         numbers: Vec<i64>,
     ) -> Result<()> {
-        self.in_steps(format!("DELETE FROM {table} WHERE {key} IN (SELECT {key} FROM {table} WHERE {condition} LIMIT {STEP}) RETURNING {key}"), numbers).await
+        self.in_steps(
+            format!(
+                "DELETE FROM {table} WHERE {key} IN (SELECT {key} FROM {table} \
+            WHERE {condition} LIMIT {STEP}) RETURNING {key}"
+            ),
+            numbers,
+        )
+        .await
     }
 
     /// Spans all tenants, and is safe on several nodes at once.

@@ -29,7 +29,8 @@ impl Scope {
     pub async fn end_token_turn(&self, client: String, rotated: Option<String>) -> Result<()> {
         self.run(Mode::Durable, move |tx, tenant| {
             let sealed = rotated.map(|token| tx.shared.sealer.seal(tenant.0, &token));
-            let sql = "UPDATE refresh_tokens SET locked_until = 0, sealed = coalesce(?3, sealed) WHERE tenant = ?1 AND client = ?2";
+            let sql = "UPDATE refresh_tokens SET locked_until = 0, sealed = coalesce(?3, sealed) WHERE tenant = ?1 \
+                AND client = ?2";
             tx.execute(sql, params![tenant, client, sealed])
         })
         .await

@@ -66,7 +66,8 @@ pub enum SchemaError {
     #[error("the schema refers to itself without describing a deeper value, or through more than {MAX_CHAIN} steps")]
     Cycle,
     #[error(
-        "the schema is too large: at most {MAX_NODES} subschemas, {MAX_FAN_OUT} for one value, and {MAX_PATTERNS} patterns"
+        "the schema is too large: at most {MAX_NODES} subschemas, {MAX_FAN_OUT} for one value, and {MAX_PATTERNS} \
+            patterns"
     )]
     TooLarge,
     #[error("a pattern has over {} characters", pattern::MAX_LENGTH)]

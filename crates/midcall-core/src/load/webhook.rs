@@ -55,7 +55,8 @@ impl Webhook {
         };
         if self.profile == EventProfile::Thunderphone && settings.webhook_address().is_some_and(same_place) {
             return Err(
-                "a `thunderphone` notice at `webhook_url` would look like a second request to run the tool; use another URL",
+                "a `thunderphone` notice at `webhook_url` would look like a second request to run the tool; use \
+                    another URL",
             );
         }
         Ok(())

@@ -57,7 +57,10 @@ impl Address {
         } else if secure {
             roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
         }
-        #[expect(deprecated)]
+        #[expect(
+            deprecated,
+            reason = "ring has no post-quantum key exchange, but builds in seconds with only a C compiler"
+        )]
         let builder = rustls::ClientConfig::builder_with_provider(Arc::new(rustls::crypto::ring::default_provider()));
         let builder = builder.with_safe_default_protocol_versions().map_err(|error| bad(&error))?;
         Ok(Self { config, tls: MakeRustlsConnect::new(builder.with_root_certificates(roots).with_no_client_auth()) })

@@ -76,7 +76,8 @@ impl From<Error> for ApiError {
             // The cause can name the operator's files and hosts, so it goes to the log and not to the tenant.
             Error::Store(cause) => {
                 log_once_a_second(cause);
-                let message = "the store cannot be used just now, as when its disk is full or its database is away; nothing was sent";
+                let message = "the store cannot be used just now, as when its disk is full or its database is away; \
+                    nothing was sent";
                 return Self::new(StatusCode::SERVICE_UNAVAILABLE, "store_unavailable", message);
             }
         };

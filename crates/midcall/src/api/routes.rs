@@ -77,7 +77,8 @@ pub fn all() -> Vec<Route> {
         Route::new("GET /console/", Open, "", console::without_slash),
         Route::new("GET /console/{file}", Open, "", console::file),
 
-        Route::new("GET /metrics", Operator, "Prometheus metrics", service::metrics).gives_text("application/openmetrics-text"),
+        Route::new("GET /metrics", Operator, "Prometheus \
+            metrics", service::metrics).gives_text("application/openmetrics-text"),
         Route::new("GET /healthz", Open, "Whether the process runs", service::health).gives::<Object>(200),
         Route::new("GET /readyz", Open, "Whether it can take invocations", service::readiness).gives::<Object>(200),
         Route::new("GET /openapi.json", Open, "This description", service::description).gives::<Object>(200),

@@ -34,7 +34,8 @@ pub struct RotateKey {
 
 fn copied(rows: u64) -> Result<ExitCode, Fatal> {
     terminal::out(format_args!(
-        "copied {rows} rows. The copy opens with the same key: MIDCALL_ENCRYPTION_KEY, or the text of the source's .key file."
+        "copied {rows} rows. The copy opens with the same key: MIDCALL_ENCRYPTION_KEY, or the text of the source's \
+            .key file."
     ));
     Ok(ExitCode::SUCCESS)
 }

@@ -28,7 +28,8 @@ impl Collector {
     /// The operator named the address, so it may be a private one.
     pub fn new(url: &str, extra_roots: Option<String>) -> Result<Self, Fatal> {
         let origin = url::Url::parse(url).ok().and_then(|url| Origin::of(&url).ok()).ok_or(
-            "the collector is written http://host:port or https://host:port; credentials go in OTEL_EXPORTER_OTLP_HEADERS",
+            "the collector is written http://host:port or https://host:port; credentials go in \
+                OTEL_EXPORTER_OTLP_HEADERS",
         )?;
         let egress = Egress::new(Options { extra_roots, ..Options::default() })?;
         Ok(Self {

@@ -70,7 +70,8 @@ async fn show_console(server: Server, engine: Engine, clinic: &Clinic) -> Result
     traffic::mishaps(&tenant, clinic).await?;
     let key = engine.enable_keys(None, None).await?.api_key.unwrap_or_default();
     terminal::out(format_args!(
-        "\nOpen the console at {}\nSign in with the key {}\nCalls keep coming until you press Ctrl-C. Nothing is saved.",
+        "\nOpen the console at {}\nSign in with the key {}\nCalls keep coming until you press Ctrl-C. Nothing is \
+            saved.",
         paint(STRONG, format_args!("http://{}/console", server.address())),
         paint(STRONG, key)
     ));
