@@ -47,7 +47,7 @@ LOADS = {
 }
 
 
-def main():
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("load", choices=LOADS)
     parser.add_argument("--count", type=int, default=1_000_000)
@@ -67,7 +67,7 @@ def main():
         while done < options.count:
             report = subprocess.check_output(["wrk", *flags, "-d4s", "-s", lua, node.url, "--", str(done)], text=True)
             assert "Non-2xx" not in report, report
-            done += int(re.search(r"(\d+) requests in", report)[1]) // requests_each
+            done += int(re.findall(r"(\d+) requests in", report)[0]) // requests_each
             print(f"{done:>9} {options.load}: {process.memory_info().rss / 1e6:4.0f} MB resident", flush=True)
         failures = node.get("/v1/invocations", status="error")["data"]
         assert all(entry["error"]["code"] == "cancelled" for entry in failures), "more failed than wrk hung up on"

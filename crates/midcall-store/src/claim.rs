@@ -11,7 +11,7 @@ use midcall_core::tool::Tool;
 
 use crate::backend::{Mode, params};
 use crate::calls::Locked;
-use crate::ledger::{Action, Marks, Memo};
+use crate::ledger::{Action, Marks, Memo, NewRow};
 use crate::transaction::Transaction;
 use crate::{Result, Scope};
 
@@ -118,12 +118,8 @@ fn decide_and_record(tx: &mut Transaction, tenant: Id, claim: &mut Claim) -> Res
     }
     let replay = Some(detail.replay_of.is_some());
     let memo = Some(tx.shared.sealer.seal(id.0, &claim.memo));
-    tx.insert_invocation(
-        tenant,
-        call.key,
-        &claim.record,
-        Marks { identity: claim.identity, action, replay, node: Some(tx.shared.node), memo },
-    )?;
+    let marks = Marks { identity: claim.identity, action, replay, node: Some(tx.shared.node), memo };
+    tx.insert_invocations(&[NewRow { tenant, call: call.key, record: &claim.record, marks }])?;
     Ok(match (decision, earlier) {
         (Decision::Resend(_), Some(first)) => Claimed::Resend(first),
         (Decision::Replay(_), Some(first)) => Claimed::Replay(first),

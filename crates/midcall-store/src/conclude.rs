@@ -17,7 +17,7 @@ use midcall_core::repeat;
 use crate::backend::{Mode, params};
 use crate::calls::Locked;
 use crate::cluster::NOW_MS;
-use crate::ledger::{Action, Marks, Memo};
+use crate::ledger::{Action, Marks, Memo, NewRow};
 use crate::transaction::Transaction;
 use crate::{Result, Scope, Signal, Store, outbox};
 
@@ -97,7 +97,7 @@ fn write(
             tx.execute("UPDATE invocations SET node = ?2 WHERE id = ?1", params![record.id, node])?;
         }
     } else {
-        tx.insert_invocation(tenant, call.key, &record, Marks::default())?;
+        tx.insert_invocations(&[NewRow { tenant, call: call.key, record: &record, marks: Marks::default() }])?;
     }
     if ran && changed {
         let event = if first { Event::Completed } else { Event::Settled };

@@ -7,7 +7,7 @@ use std::path::Path;
 use crate::backend::{Connection, Mode, params};
 use crate::open::{Location, about, beside, off_the_runtime, private_file};
 use crate::seal::{EncryptionKey, Sealer};
-use crate::{Result, StoreError};
+use crate::{Result, StoreError, schema};
 
 fn write_key_file(database: &Path, key: &EncryptionKey) -> Result<()> {
     let (draft, path) = (beside(database, ".key.new"), beside(database, ".key"));

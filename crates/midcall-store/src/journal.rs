@@ -19,7 +19,7 @@ use tokio::sync::{Notify, oneshot};
 use tokio::time::{sleep, timeout};
 
 use crate::backend::{Mode, params};
-use crate::ledger::Marks;
+use crate::ledger::{Marks, NewRow};
 use crate::open::Opened;
 use crate::transaction::Transaction;
 use crate::{Result, Scope, Store, StoreError, outbox, sweep};
@@ -126,13 +126,19 @@ fn write(tx: &mut Transaction, batch: &Batch) -> Result<()> {
             .iter()
             .try_for_each(|call| tx.execute("SELECT key FROM calls WHERE key = ?1 FOR KEY SHARE", params![call]))?;
     }
+    let rows = batch.lines.iter().map(|Line { tenant, call, record, .. }| NewRow {
+        tenant: *tenant,
+        call: *call,
+        record,
+        marks: Marks::default(),
+    });
+    tx.insert_invocations(&rows.collect::<Vec<_>>())?;
     let mut histograms = BTreeMap::<_, (i64, i64)>::new();
     let mut count = |key, failed| {
         let (count, errors) = histograms.entry(key).or_default();
         (*count, *errors) = (*count + 1, *errors + i64::from(failed));
     };
     for Line { tenant, call, record, notices } in &batch.lines {
-        tx.insert_invocation(*tenant, *call, record, Marks::default())?;
         notices.iter().try_for_each(|notice| tx.queue(*tenant, Some(*call), notice))?;
         // Counting names that are no tool's would let a model fill the statistics.
         if record.detail.effect.is_some() {

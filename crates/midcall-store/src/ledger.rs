@@ -1,6 +1,7 @@
 //! The rows of invocations that are recorded before they run: actions, their replays, and background tools.
 
 use std::ops::Not;
+use std::sync::LazyLock;
 
 use midcall_core::call::Vars;
 use midcall_core::id::{Id, InvocationId};
@@ -11,7 +12,7 @@ use midcall_core::repeat::Bindings;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use crate::backend::{Mode, Row, params};
+use crate::backend::{Mode, Param, Row, ToParam, params};
 use crate::transaction::Transaction;
 use crate::{Result, Scope};
 
@@ -89,6 +90,50 @@ pub struct Marks {
     pub memo: Option<Vec<u8>>,
 }
 
+pub struct NewRow<'a> {
+    pub tenant: Id,
+    pub call: Id,
+    pub record: &'a Record,
+    pub marks: Marks,
+}
+
+/// One statement opens the table and its indexes once for all its rows.
+const ROWS_A_STATEMENT: usize = 32;
+const COLUMNS: usize = 15;
+
+fn insert_statement(rows: usize) -> String {
+    let row = |row| (1..=COLUMNS).map(|column| format!("?{}", row * COLUMNS + column)).collect::<Vec<_>>().join(", ");
+    format!(
+        "INSERT INTO invocations (id, tenant, call, tool_call_id, name, status, identity, action, replay, node, memo, \
+         detail, arguments, request, output) VALUES ({}) ON CONFLICT DO NOTHING",
+        (0..rows).map(row).collect::<Vec<_>>().join("), (")
+    )
+}
+
+impl NewRow<'_> {
+    fn values<'a>(&'a self, detail_text: &'a str) -> [Param<'a>; COLUMNS] {
+        let Record { id, tool_call_id, name, status, detail } = self.record;
+        let Marks { identity, action, replay, node, memo } = &self.marks;
+        [
+            id.param(),
+            self.tenant.param(),
+            self.call.param(),
+            tool_call_id.param(),
+            name.param(),
+            Param::Text(status.as_str()),
+            identity.param(),
+            action.param(),
+            replay.param(),
+            node.param(),
+            memo.param(),
+            Param::Text(detail_text),
+            detail.arguments.as_deref().map_or(Param::Null, |arguments| Param::Text(arguments.get())),
+            detail.request.param(),
+            detail.output.param(),
+        ]
+    }
+}
+
 impl Transaction<'_> {
     pub fn action(&mut self, tenant: Id, id: InvocationId) -> Result<Option<Action>> {
         let sql =
@@ -105,34 +150,16 @@ impl Transaction<'_> {
     }
 
     /// Safe to repeat.
-    pub fn insert_invocation(&mut self, tenant: Id, call: Id, record: &Record, marks: Marks) -> Result<()> {
-        let (Record { id, tool_call_id, name, status, detail }, Marks { identity, action, replay, node, memo }) =
-            (record, marks);
-        let sql = "INSERT INTO invocations VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, NULL, NULL, ?11, ?12, \
-            ?13, ?14, ?15) \
-            ON CONFLICT DO NOTHING";
-        let (status, rest, arguments) =
-            (status.as_str(), json::text(detail), detail.arguments.as_deref().map(RawValue::get));
-        self.execute(
-            sql,
-            params![
-                id,
-                tenant,
-                call,
-                tool_call_id,
-                name,
-                status,
-                identity,
-                action,
-                replay,
-                node,
-                memo,
-                rest,
-                arguments,
-                detail.request,
-                detail.output
-            ],
-        )
+    pub fn insert_invocations(&mut self, rows: &[NewRow]) -> Result<()> {
+        static ONE: LazyLock<String> = LazyLock::new(|| insert_statement(1));
+        static MANY: LazyLock<String> = LazyLock::new(|| insert_statement(ROWS_A_STATEMENT));
+        let many = rows.chunks_exact(ROWS_A_STATEMENT);
+        let singles = many.remainder().chunks(1).map(|row| (&*ONE, row));
+        many.map(|rows| (&*MANY, rows)).chain(singles).try_for_each(|(sql, rows)| {
+            let details: Vec<_> = rows.iter().map(|row| json::text(&row.record.detail)).collect();
+            let values: Vec<_> = rows.iter().zip(&details).flat_map(|(row, detail)| row.values(detail)).collect();
+            self.execute(sql, &values)
+        })
     }
 
     /// A result that has changed has not been seen.

@@ -18,7 +18,7 @@ use midcall_core::signature::{self, Message};
 use midcall_core::tool::Tool;
 use midcall_egress::{Answer, Client, ConnectError, Destination, Outgoing, SendError, Setup};
 use midcall_store::now;
-use tokio::time::{Instant, sleep, timeout_at};
+use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 use tokio_util::sync::CancellationToken;
 
 use crate::oauth::{Source, Token};
@@ -177,7 +177,8 @@ impl Exchange<'_> {
         let is_read = !self.tool.effect().is_action();
         tokio::select! {
             biased;
-            ended = timeout_at(until, step) => Ok(ended.ok()),
+            ended = step => Ok(Some(ended)),
+            () = async { sleep_until(until).await } => Ok(None),
             () = self.stop.cancelled(), if is_read => Err(cancelled()),
         }
     }

@@ -27,7 +27,7 @@ impl Sqlite {
         connection.set_db_config(rusqlite::config::DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
         connection.execute_batch(
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA secure_delete = ON;
-             PRAGMA temp_store = MEMORY; PRAGMA wal_autocheckpoint = 4000; PRAGMA journal_size_limit = 67108864;",
+             PRAGMA temp_store = MEMORY; PRAGMA wal_autocheckpoint = 8000; PRAGMA journal_size_limit = 67108864;",
         )?;
         Ok(Self { connection, syncs: true })
     }
@@ -36,7 +36,8 @@ impl Sqlite {
         let mut statement = self.connection.prepare_cached(sql)?;
         for (index, param) in params.iter().enumerate() {
             let value = match *param {
-                Param::Null => ValueRef::Null,
+                // A cached statement comes with nothing bound.
+                Param::Null => continue,
                 Param::Int(number) => ValueRef::Integer(number),
                 Param::Text(text) => ValueRef::Text(text.as_bytes()),
                 Param::Bytes(bytes) => ValueRef::Blob(bytes),
