@@ -163,7 +163,7 @@ impl Tenant {
         if rate.is_none_or(|rate| self.0.requests.lock().take(rate, Instant::now().into_std())) {
             return Ok(());
         }
-        tokio::time::sleep(crate::invoke::REFUSAL_DELAY).await;
+        crate::invoke::delay_refusal().await;
         Err(Error::RateLimited)
     }
 

@@ -22,6 +22,7 @@ use crate::transaction::Shared;
 use crate::workers::Workers;
 use crate::{Result, Signal, Store, StoreError, cluster, schema};
 
+const NO_CALL: Id = Id(0);
 const SQLITE_GROUP: usize = 256;
 const SQLITE_READERS: usize = 2;
 const POSTGRES_WRITERS: usize = 8;
@@ -175,14 +176,15 @@ impl Store {
         self.0.shared.clustered
     }
 
-    /// After a failure this tries a write, so that readiness returns with the disk.
+    /// After a failure this tries a write as large as an action's, so that readiness returns with the disk.
     pub async fn is_writable(&self) -> bool {
         let probe = || {
             self.run(Mode::Durable, |tx| {
                 tx.execute(
-                    "INSERT INTO nodes VALUES (-1, ?1, 0) ON CONFLICT (slot) DO UPDATE SET token = ?1",
-                    params![crate::now()],
-                )
+                    "INSERT INTO background_results VALUES (?1, 0, 0, ?2)",
+                    params![NO_CALL, vec![1; 128 << 10]],
+                )?;
+                tx.execute("DELETE FROM background_results WHERE call = ?1", params![NO_CALL])
             })
         };
         !self.0.shared.failing.load(Ordering::Relaxed) || probe().await.is_ok()

@@ -33,8 +33,11 @@ use crate::snapshot::Snapshot;
 use crate::tenant::Admission;
 use crate::{Call, Error, Result, Trace};
 
-/// A refusal for a limit is held back this long, so that a client that floods cannot take the node's time.
-pub(crate) const REFUSAL_DELAY: Duration = Duration::from_millis(250);
+/// Holds back a refusal for a limit, so that a client that floods cannot take the node's time. The wait varies, or
+/// all of that client's connections would come back at the same instant.
+pub(crate) async fn delay_refusal() {
+    tokio::time::sleep(Duration::from_millis(rand::random_range(150..450))).await;
+}
 
 /// What a model asked for.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]

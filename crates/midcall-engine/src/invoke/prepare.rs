@@ -14,7 +14,7 @@ use serde_json::Value;
 use serde_json::value::to_raw_value;
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::{REFUSAL_DELAY, Run};
+use super::{Run, delay_refusal};
 use crate::Result;
 
 /// How often to look for what another node may have done without a signal.
@@ -36,7 +36,7 @@ impl Run {
         self.record.detail.effect = tool.as_deref().map(Tool::effect);
         self.admission = self.call.tenant.admit(self.snapshot.record.profile.limits);
         if self.admission.is_none() {
-            sleep(REFUSAL_DELAY).await;
+            delay_refusal().await;
             return Ok(Err(Code::RateLimited.into()));
         }
         if self.call.tenant.0.node.store.is_clustered() && !self.presence.is_warm {
