@@ -2,7 +2,7 @@
 
 Usage: throughput.py [WORD...], to run only the cases whose names hold a word. It needs two CPUs, nginx, wrk and node.
 MIDCALL_BENCH_POSTGRES, the URL of an empty database, adds PostgreSQL. Google's `toolbox` on PATH adds that,
-and `cargo build --release --workspace --examples` adds the library.
+and `cargo build --release -p midcall --example load` adds the library.
 """
 
 import asyncio
