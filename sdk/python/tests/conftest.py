@@ -2,8 +2,8 @@ import re
 import shutil
 
 import pytest
+from faulty_link import Relay
 from fixtures import endpoint, serve
-from relay import Relay
 from rig import BINARY, ROOT
 
 import midcall
