@@ -199,6 +199,7 @@ fields! {
         pub equals: Option<Value>,
     }
 
+    #[derive(PartialEq)]
     pub struct Auth {
         #[serde(rename = "type")]
         pub kind: Option<AuthKind>,

@@ -99,36 +99,7 @@ impl Loader<'_> {
     }
 
     fn nothing_left(&mut self, auth: &spec::Auth, place: &Place) -> Option<()> {
-        let spec::Auth {
-            kind: _,
-            token,
-            username,
-            password,
-            location,
-            name,
-            value,
-            token_url,
-            client_id,
-            client_secret,
-            scope,
-            audience,
-            refresh_token,
-            client_auth,
-        } = auth;
-        let texts = [
-            token,
-            username,
-            password,
-            name,
-            value,
-            token_url,
-            client_id,
-            client_secret,
-            scope,
-            audience,
-            refresh_token,
-        ];
-        let stray = texts.iter().any(|text| text.is_some()) || location.is_some() || client_auth.is_some();
+        let stray = *auth != spec::Auth { kind: auth.kind, ..spec::Auth::default() };
         self.faults
             .note(place.clone(), if stray { Err("this has a field that belongs to another `type`") } else { Ok(()) })
     }

@@ -154,11 +154,10 @@ impl Run {
             outcome = Outcome::already_done(&parsed(arguments.as_deref()), &outcome, &since);
             shown = Outcome::already_done(&parsed(first.record.detail.arguments.as_deref()), &shown, &since);
         }
-        self.show(&shown);
         // A runtime that was not told `pending` gets the result as its answer, and not on the stream as well.
         memo.background &= self.reply.is_none();
-        (memo.vars, self.record.detail.request) = (vars, None);
-        Sent { outcome, found: Vec::new(), overdue: None }
+        memo.vars = vars;
+        Sent { outcome, ..self.without_sending(shown) }
     }
 
     fn without_sending(&mut self, outcome: Outcome) -> Sent {
@@ -196,11 +195,7 @@ impl Run {
             last.1[3] += attempts::micros(prepared.deadline.elapsed());
             (last.3, last.4) = (Some(status), Some("the answer came after the deadline".into()));
         }
-        let ending = match timeout_at(until, answer.read()).await {
-            Ok(Ok(response)) => Ending::Answered(response),
-            _ if succeeded => Ending::Accepted(status),
-            _ => Ending::Answered(midcall_core::response::Response { status, ..Default::default() }),
-        };
+        let ending = Ending::of(status, timeout_at(until, answer.read()).await.ok().and_then(Result::ok));
         let late = self.interpret(prepared, ending, progress);
         self.call.tenant.tell_breaker(&prepared.endpoint.url.origin, &late.outcome);
         self.record.detail.settled_by = (late.outcome.status != Status::Unknown).then_some(SettledBy::LateAnswer);

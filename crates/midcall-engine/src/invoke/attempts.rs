@@ -64,6 +64,17 @@ pub enum Ending {
     Overdue(Sending),
 }
 
+impl Ending {
+    /// For an answer whose status says enough without its body: a refusal, or any answer to an action.
+    pub fn of(status: u16, body: Option<Response>) -> Self {
+        match body {
+            Some(response) => Self::Answered(response),
+            None if (200..300).contains(&status) => Self::Accepted(status),
+            None => Self::Answered(Response { status, ..Response::default() }),
+        }
+    }
+}
+
 struct Setback {
     ending: Ending,
     mishap: Mishap,
@@ -249,11 +260,10 @@ impl Exchange<'_> {
         timings.body += began.elapsed();
         match (read?, refusal) {
             (read, Some(mishap)) => {
-                let response = read.and_then(Result::ok).unwrap_or(Response { status, ..Response::default() });
-                Err(Setback { ending: Ending::Answered(response), mishap, cause: None })
+                Err(Setback { ending: Ending::of(status, read.and_then(Result::ok)), mishap, cause: None })
             }
             (Some(Ok(response)), None) => Ok(Ending::Answered(response)),
-            (_, None) if self.tool.effect().is_action() => Ok(Ending::Accepted(status)),
+            (_, None) if self.tool.effect().is_action() => Ok(Ending::of(status, None)),
             (Some(Err(error)), None) => Err(setback(Code::ConnectionLost, Mishap::Lost, error)),
             (None, None) => Err(timed_out()),
         }

@@ -152,6 +152,8 @@ impl Run {
     }
 
     pub(super) fn fail(&mut self, error: Error) {
-        self.reply.take().into_iter().zip([error]).for_each(|(reply, error)| drop(reply.send(Err(error))));
+        if let Some(reply) = self.reply.take() {
+            let _ = reply.send(Err(error));
+        }
     }
 }
