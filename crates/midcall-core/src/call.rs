@@ -79,6 +79,10 @@ pub struct CallRecord {
     pub from_number: Option<String>,
     pub to_number: Option<String>,
     pub origin_domain: Option<String>,
+    /// An IANA name.
+    pub timezone: Option<String>,
+    /// A BCP 47 tag.
+    pub language: Option<String>,
     pub turn: u32,
     pub vars: Vars,
     /// Its keys are sorted, ready for a canonical body.

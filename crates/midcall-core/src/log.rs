@@ -8,12 +8,8 @@ use crate::call::Vars;
 use crate::id::{InvocationId, Time};
 use crate::outcome::{Code, Failure, Outcome, Status, ToolResult};
 use crate::request::ShownRequest;
+use crate::response::Attempt;
 use crate::spec::Effect;
-
-/// An attempt's start and its five phases in microseconds, whether it reused a connection, its status and its cause
-/// of failure. A tuple, since nearly every row stores one.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Attempt(pub u32, pub [u32; 5], pub bool, pub Option<u16>, pub Option<String>);
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
@@ -214,8 +210,8 @@ pub struct AttemptEntry {
 }
 
 impl From<Attempt> for AttemptEntry {
-    fn from(Attempt(start, phases, reused, http_status, error): Attempt) -> Self {
-        let [dns_ms, connect_ms, tls_ms, wait_ms, body_ms] = phases.map(milliseconds);
+    fn from(Attempt { start, dns, connect, tls, wait, body, reused, http_status, error }: Attempt) -> Self {
+        let [dns_ms, connect_ms, tls_ms, wait_ms, body_ms] = [dns, connect, tls, wait, body].map(milliseconds);
         Self { start_ms: milliseconds(start), dns_ms, connect_ms, tls_ms, wait_ms, body_ms, reused, http_status, error }
     }
 }

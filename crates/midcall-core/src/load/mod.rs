@@ -3,6 +3,7 @@
 mod auth;
 mod endpoint;
 mod fields;
+mod response;
 mod settings;
 mod tool;
 mod webhook;

@@ -2,6 +2,7 @@
 
 mod body;
 pub mod cut;
+mod ending;
 mod skim;
 
 use std::borrow::Cow;
@@ -11,6 +12,7 @@ use serde_json::{Value, json};
 
 use self::body::Body;
 use self::cut::MAX_OUTPUT;
+pub use self::ending::{Attempt, Ending};
 use crate::call::{Found, MAX_VARS_BYTES};
 use crate::json;
 use crate::mask::Masker;

@@ -192,8 +192,8 @@ impl Run {
             || (!succeeded
                 && retry::judge(tool.effect(), tool.rules.retry, Mishap::Answered { status, retry_after }).in_doubt);
         if let Some(last) = progress.attempts.last_mut() {
-            last.1[3] += attempts::micros(prepared.deadline.elapsed());
-            (last.3, last.4) = (Some(status), Some("the answer came after the deadline".into()));
+            last.wait += attempts::micros(prepared.deadline.elapsed());
+            (last.http_status, last.error) = (Some(status), Some("the answer came after the deadline".into()));
         }
         let ending = Ending::of(status, timeout_at(until, answer.read()).await.ok().and_then(Result::ok));
         let late = self.interpret(prepared, ending, progress);

@@ -8,11 +8,10 @@ use futures_util::future::BoxFuture;
 use http::header::{AUTHORIZATION, LOCATION, RETRY_AFTER};
 use http::{HeaderMap, HeaderName, Method};
 use midcall_core::call::CallRecord;
-use midcall_core::log::Attempt;
 use midcall_core::outcome::Code;
 use midcall_core::redirect::{Hop, MAX_HOPS};
 use midcall_core::request::{Endpoint, Request};
-use midcall_core::response::Response;
+use midcall_core::response::{Attempt, Response};
 use midcall_core::retry::{self, MAX_ATTEMPTS, Mishap};
 use midcall_core::signature::{self, Message};
 use midcall_core::tool::Tool;
@@ -112,13 +111,9 @@ impl Exchange<'_> {
             let mut attempted = self.attempt(progress, &mut timings).await;
             let Timings { setup: Setup { dns, connect, tls, reused }, wait, body, status } = timings;
             let cause = attempted.as_mut().err().and_then(|setback| setback.cause.take());
-            progress.attempts.push(Attempt(
-                micros(start),
-                [dns, connect, tls, wait, body].map(micros),
-                reused,
-                status,
-                cause,
-            ));
+            let [start, dns, connect, tls, wait, body] = [start, dns, connect, tls, wait, body].map(micros);
+            let (http_status, error) = (status, cause);
+            progress.attempts.push(Attempt { start, dns, connect, tls, wait, body, reused, http_status, error });
             let Setback { ending, mishap, .. } = match attempted {
                 Ok(ending) => return ending,
                 Err(setback) => setback,

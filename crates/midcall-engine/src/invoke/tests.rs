@@ -199,7 +199,7 @@ async fn three_attempts_are_spaced_from_the_end_of_each() {
     let case = case("read", &[&[Wait(100), status(500)]]);
     let seen = case.run().await;
     assert_eq!((seen.timeline(), seen.status()), ((&[0, 600, 1200][..], 1300), Some(500)));
-    let starts: Vec<_> = seen.progress.attempts.iter().map(|attempt| attempt.0 / 1000).collect();
+    let starts: Vec<_> = seen.progress.attempts.iter().map(|attempt| attempt.start / 1000).collect();
     assert_eq!(starts, seen.sent_at.iter().map(|at| *at as u32).collect::<Vec<_>>());
 }
 

@@ -23,6 +23,12 @@ macro_rules! choices {
     )*};
 }
 
+mod request;
+mod response;
+
+pub use self::request::*;
+pub use self::response::*;
+
 fields! {
     /// A tools file: the tenant's settings, its tools and its event endpoints.
     pub struct File {
@@ -110,25 +116,6 @@ fields! {
         pub strict: Option<Value>,
     }
 
-    /// Where the request goes, in the nested shape.
-    pub struct Endpoint {
-        pub url: Option<String>,
-        pub method: Option<Method>,
-        pub headers: Option<Headers>,
-    }
-
-    pub struct Header {
-        pub key: String,
-        pub value: String,
-    }
-
-    pub struct QueryParam {
-        pub key: String,
-        pub mode: Option<QueryMode>,
-        /// The value to send (`const`), or what the model should give (`description`).
-        pub value: String,
-    }
-
     pub struct Execution {
         /// One deadline for all attempts. 0 means the profile's default.
         #[schemars(range(min = 0, max = 300_000))]
@@ -159,74 +146,6 @@ fields! {
         pub text: String,
     }
 
-    pub struct ResponseVar {
-        pub name: String,
-        /// `a.b.0.c` or JSONPath.
-        pub json_path: String,
-    }
-
-    /// Where the arguments go, for `profile: plain`.
-    pub struct Request {
-        pub arguments: Option<BTreeMap<String, Placement>>,
-        /// A structure whose strings may hold `{argument}` and `{{variable}}`.
-        pub body: Option<Value>,
-        pub encoding: Option<Encoding>,
-    }
-
-    pub struct Placement {
-        #[serde(rename = "in")]
-        pub location: Option<Location>,
-        /// The name that the API knows it by.
-        pub name: Option<String>,
-        pub style: Option<Style>,
-        pub explode: Option<bool>,
-    }
-
-    /// What the model gets of the response.
-    pub struct Response {
-        /// Paths to keep.
-        pub select: Option<Vec<String>>,
-        /// Paths to drop.
-        pub hide: Option<Vec<String>>,
-        /// Signs that a 2xx answer is a failure.
-        pub fail_when: Option<Vec<FailWhen>>,
-    }
-
-    pub struct FailWhen {
-        pub path: String,
-        /// Absent: any value but null, false, 0 or an empty one.
-        #[serde(default, deserialize_with = "even_null")]
-        pub equals: Option<Value>,
-    }
-
-    #[derive(PartialEq)]
-    pub struct Auth {
-        #[serde(rename = "type")]
-        pub kind: Option<AuthKind>,
-        pub token: Option<String>,
-        pub username: Option<String>,
-        pub password: Option<String>,
-        #[serde(rename = "in")]
-        pub location: Option<Location>,
-        pub name: Option<String>,
-        pub value: Option<String>,
-        pub token_url: Option<String>,
-        pub client_id: Option<String>,
-        pub client_secret: Option<String>,
-        pub scope: Option<String>,
-        pub audience: Option<String>,
-        pub refresh_token: Option<String>,
-        pub client_auth: Option<ClientAuth>,
-    }
-
-    /// PEM text.
-    pub struct Tls {
-        /// Replaces the trusted roots for this tool.
-        pub ca: Option<String>,
-        pub cert: Option<String>,
-        pub key: Option<String>,
-    }
-
     /// An endpoint that gets a notice after each invocation.
     pub struct Webhook {
         pub url: String,
@@ -243,42 +162,17 @@ choices! {
     #[serde(rename_all = "lowercase")]
     pub enum Kind { Function }
 
-    #[serde(rename_all = "UPPERCASE")]
-    pub enum Method { Get, Post, Put, Patch, Delete }
-
     #[serde(rename_all = "lowercase")]
     pub enum Effect { Read, Idempotent, Write, Once }
 
     #[serde(rename_all = "lowercase")]
     pub enum Retry { Safe, Transient, Always, Never }
 
-    #[serde(rename_all = "lowercase")]
-    pub enum QueryMode { Const, Description }
-
     #[serde(rename_all = "snake_case")]
     pub enum Trigger { CallStart }
 
     #[serde(rename_all = "lowercase")]
-    pub enum Encoding { Json, Form }
-
-    #[serde(rename_all = "lowercase")]
-    pub enum Location { Query, Header, Body }
-
-    #[serde(rename_all = "camelCase")]
-    pub enum Style { Form, SpaceDelimited, PipeDelimited, DeepObject }
-
-    #[serde(rename_all = "snake_case")]
-    pub enum AuthKind { Bearer, Basic, ApiKey, Oauth2 }
-
-    #[serde(rename_all = "lowercase")]
-    pub enum ClientAuth { Basic, Body }
-
-    #[serde(rename_all = "lowercase")]
     pub enum EventProfile { Standard, Audact, Thunderphone }
-}
-
-fn even_null<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Option<Value>, D::Error> {
-    Value::deserialize(deserializer).map(Some)
 }
 
 /// One secret, or several during rotation, newest first.
@@ -289,27 +183,11 @@ pub enum Secret {
     Rotating(Vec<String>),
 }
 
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
-#[serde(untagged)]
-pub enum Headers {
-    Map(BTreeMap<String, String>),
-    List(Vec<Header>),
-}
-
 impl Secret {
     pub fn into_list(self) -> Vec<String> {
         match self {
             Self::One(secret) => vec![secret],
             Self::Rotating(secrets) => secrets,
-        }
-    }
-}
-
-impl Headers {
-    pub fn into_pairs(self) -> Vec<(String, String)> {
-        match self {
-            Self::Map(map) => map.into_iter().collect(),
-            Self::List(list) => list.into_iter().map(|header| (header.key, header.value)).collect(),
         }
     }
 }

@@ -1,0 +1,112 @@
+//! The fields of a tool that shape its request.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+fields! {
+    /// Where the request goes, in the nested shape.
+    pub struct Endpoint {
+        pub url: Option<String>,
+        pub method: Option<Method>,
+        pub headers: Option<Headers>,
+    }
+
+    pub struct Header {
+        pub key: String,
+        pub value: String,
+    }
+
+    pub struct QueryParam {
+        pub key: String,
+        pub mode: Option<QueryMode>,
+        /// The value to send (`const`), or what the model should give (`description`).
+        pub value: String,
+    }
+
+    /// Where the arguments go, for `profile: plain`.
+    pub struct Request {
+        pub arguments: Option<BTreeMap<String, Placement>>,
+        /// A structure whose strings may hold `{argument}` and `{{variable}}`.
+        pub body: Option<Value>,
+        pub encoding: Option<Encoding>,
+    }
+
+    pub struct Placement {
+        #[serde(rename = "in")]
+        pub location: Option<Location>,
+        /// The name that the API knows it by.
+        pub name: Option<String>,
+        pub style: Option<Style>,
+        pub explode: Option<bool>,
+    }
+
+    #[derive(PartialEq)]
+    pub struct Auth {
+        #[serde(rename = "type")]
+        pub kind: Option<AuthKind>,
+        pub token: Option<String>,
+        pub username: Option<String>,
+        pub password: Option<String>,
+        #[serde(rename = "in")]
+        pub location: Option<Location>,
+        pub name: Option<String>,
+        pub value: Option<String>,
+        pub token_url: Option<String>,
+        pub client_id: Option<String>,
+        pub client_secret: Option<String>,
+        pub scope: Option<String>,
+        pub audience: Option<String>,
+        pub refresh_token: Option<String>,
+        pub client_auth: Option<ClientAuth>,
+    }
+
+    /// PEM text.
+    pub struct Tls {
+        /// Replaces the trusted roots for this tool.
+        pub ca: Option<String>,
+        pub cert: Option<String>,
+        pub key: Option<String>,
+    }
+}
+
+choices! {
+    #[serde(rename_all = "UPPERCASE")]
+    pub enum Method { Get, Post, Put, Patch, Delete }
+
+    #[serde(rename_all = "lowercase")]
+    pub enum QueryMode { Const, Description }
+
+    #[serde(rename_all = "lowercase")]
+    pub enum Encoding { Json, Form }
+
+    #[serde(rename_all = "lowercase")]
+    pub enum Location { Query, Header, Body }
+
+    #[serde(rename_all = "camelCase")]
+    pub enum Style { Form, SpaceDelimited, PipeDelimited, DeepObject }
+
+    #[serde(rename_all = "snake_case")]
+    pub enum AuthKind { Bearer, Basic, ApiKey, Oauth2 }
+
+    #[serde(rename_all = "lowercase")]
+    pub enum ClientAuth { Basic, Body }
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(untagged)]
+pub enum Headers {
+    Map(BTreeMap<String, String>),
+    List(Vec<Header>),
+}
+
+impl Headers {
+    pub fn into_pairs(self) -> Vec<(String, String)> {
+        match self {
+            Self::Map(map) => map.into_iter().collect(),
+            Self::List(list) => list.into_iter().map(|header| (header.key, header.value)).collect(),
+        }
+    }
+}
