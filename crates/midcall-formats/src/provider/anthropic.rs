@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::items::{self, Found};
+use super::items::{self, Found, Generation, Item};
 use super::{Declaration, FormatError, Provider, ToolCall, ToolResult};
 use crate::schema;
 
@@ -22,7 +22,7 @@ impl Provider for Anthropic {
     }
 
     fn read_calls(&self, body: Value) -> Result<Vec<ToolCall>, FormatError> {
-        items::read(body, |mut item| {
+        items::read(body, generation, |mut item| {
             if item.text("type") == Some("tool_use") {
                 let id = item.require("id")?;
                 return item.into_call(Some(id), "input");
@@ -45,5 +45,12 @@ impl Provider for Anthropic {
             })
         };
         results.iter().map(block).collect()
+    }
+}
+
+fn generation(message: &Item) -> Option<Generation> {
+    match message.text("stop_reason")? {
+        "tool_use" | "end_turn" | "pause_turn" => Some(Generation::Finished),
+        _ => Some(Generation::CutOff),
     }
 }

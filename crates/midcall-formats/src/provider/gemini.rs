@@ -2,12 +2,14 @@
 
 use serde_json::{Value, json};
 
-use super::items::{self, Found};
+use super::items::{self, Found, Generation, Item};
 use super::{Declaration, FormatError, Provider, ToolCall, ToolResult};
 use crate::schema;
 
 const WRAPPERS: &[&str] =
     &["content", "parts", "functionCall", "function_call", "toolCall", "tool_call", "functionCalls", "function_calls"];
+
+const CANCELLATIONS: &[&str] = &["toolCallCancellation", "tool_call_cancellation"];
 
 pub struct Gemini;
 
@@ -32,7 +34,7 @@ impl Provider for Gemini {
     }
 
     fn read_calls(&self, body: Value) -> Result<Vec<ToolCall>, FormatError> {
-        items::read(body, |mut item| {
+        items::read(body, generation, |mut item| {
             if item.has("type") || item.has("arguments") || item.has("tool_calls") {
                 item.skip("parts with `functionCall`, or a Live `toolCall`")
             } else if let Some(candidates) = item.take(&["candidates"]) {
@@ -46,6 +48,13 @@ impl Provider for Gemini {
                 item.skip("parts with `functionCall`, or a Live `toolCall`")
             }
         })
+    }
+
+    fn read_cancels(&self, body: &Value) -> Vec<String> {
+        let messages = body.as_array().map_or(std::slice::from_ref(body), Vec::as_slice);
+        let cancellations = messages.iter().flat_map(|message| CANCELLATIONS.iter().map(|key| &message[key]));
+        let ids = cancellations.filter_map(|cancellation| cancellation["ids"].as_array()).flatten();
+        ids.filter_map(Value::as_str).map(str::to_owned).collect()
     }
 
     fn results(&self, results: &[ToolResult]) -> Vec<Value> {
@@ -65,4 +74,21 @@ impl Provider for Gemini {
         };
         results.iter().map(part).collect()
     }
+}
+
+/// A candidate has a finish reason, and a call whose arguments are streamed comes in pieces.
+fn generation(item: &Item) -> Option<Generation> {
+    if item.get(&["willContinue", "will_continue"]) == Some(&Value::Bool(true)) {
+        return Some(Generation::Streaming);
+    }
+    let pieces = item.get(&["partialArgs", "partial_args"]).and_then(Value::as_array);
+    if pieces.is_some_and(|pieces| !pieces.is_empty()) {
+        return Some(Generation::CutOff);
+    }
+    let is_normal_end = match item.get(&["finishReason", "finish_reason"])? {
+        Value::String(name) => matches!(&*name.to_ascii_uppercase(), "STOP" | "FINISH_REASON_UNSPECIFIED" | ""),
+        // Protobuf's JSON may give those two by number.
+        number => matches!(number.as_u64(), Some(0 | 1)),
+    };
+    (!is_normal_end).then_some(Generation::CutOff)
 }

@@ -13,20 +13,43 @@ pub enum Found {
     Nothing,
 }
 
+/// How far the model got with an object.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Generation {
+    Finished,
+    /// The rest is still to come, so nothing is run and no result is due yet.
+    Streaming,
+    /// The rest will never come. A message's whole calls count too: `[cancel, book]` must not run by half.
+    CutOff,
+}
+
 /// One object of a body. A null field counts as absent, since SDKs write unset fields that way.
 pub struct Item(Map<String, Value>);
 
-pub fn read(body: Value, look: fn(Item) -> Result<Found, FormatError>) -> Result<Vec<ToolCall>, FormatError> {
+/// The calls in `body`. `generation` reads a provider's mark on one object, which holds for all that is inside it,
+/// unless something there has a mark of its own.
+pub fn read(
+    body: Value,
+    generation: fn(&Item) -> Option<Generation>,
+    look: fn(Item) -> Result<Found, FormatError>,
+) -> Result<Vec<ToolCall>, FormatError> {
     let mut calls = Vec::new();
-    let mut unread = vec![body];
-    while let Some(value) = unread.pop() {
-        match value {
-            Value::Array(items) => unread.extend(items.into_iter().rev()),
-            other => match look(Item::new(other)?)? {
-                Found::Call(call) => calls.push(call),
-                Found::Inside(inner) => unread.push(inner),
-                Found::Nothing => {}
-            },
+    let mut unread = vec![(body, Generation::Finished)];
+    while let Some((value, outer)) = unread.pop() {
+        if let Value::Array(items) = value {
+            unread.extend(items.into_iter().rev().map(|item| (item, outer)));
+            continue;
+        }
+        let item = Item::new(value)?;
+        let state = match (outer, generation(&item)) {
+            (Generation::CutOff, Some(Generation::Streaming)) => Generation::CutOff,
+            (_, own) => own.unwrap_or(outer),
+        };
+        match look(item)? {
+            Found::Call(_) if state == Generation::Streaming => {}
+            Found::Call(call) => calls.push(ToolCall { cut_off: state == Generation::CutOff, ..call }),
+            Found::Inside(inner) => unread.push((inner, state)),
+            Found::Nothing => {}
         }
     }
     Ok(calls)
@@ -49,7 +72,12 @@ impl Item {
     }
 
     pub fn has(&self, key: &str) -> bool {
-        self.0.get(key).is_some_and(|value| !value.is_null())
+        self.get(&[key]).is_some()
+    }
+
+    /// The first of `keys` that is present.
+    pub fn get(&self, keys: &[&str]) -> Option<&Value> {
+        keys.iter().find_map(|key| self.0.get(*key).filter(|value| !value.is_null()))
     }
 
     pub fn text(&self, key: &str) -> Option<&str> {
@@ -76,6 +104,7 @@ impl Item {
             id: id.filter(|id| !id.is_empty()),
             name: self.require("name")?,
             arguments: self.take(&[arguments_key]).unwrap_or_default(),
+            cut_off: false,
         }))
     }
 

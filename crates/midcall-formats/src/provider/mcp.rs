@@ -31,13 +31,17 @@ impl Provider for Mcp {
     }
 
     fn read_calls(&self, body: Value) -> Result<Vec<ToolCall>, FormatError> {
-        items::read(body, |mut item| match item.text("method") {
-            Some("tools/call") => Ok(Found::Inside(item.take(&["params"]).unwrap_or_default())),
-            Some(_) => Ok(Found::Nothing),
-            None if item.has("type") => item.skip("a `tools/call` request or its `params`"),
-            // A JSON-RPC id is no tool-call id: every client counts from the same start.
-            None => item.into_call(None, "arguments"),
-        })
+        items::read(
+            body,
+            |_| None,
+            |mut item| match item.text("method") {
+                Some("tools/call") => Ok(Found::Inside(item.take(&["params"]).unwrap_or_default())),
+                Some(_) => Ok(Found::Nothing),
+                None if item.has("type") => item.skip("a `tools/call` request or its `params`"),
+                // A JSON-RPC id is no tool-call id: every client counts from the same start.
+                None => item.into_call(None, "arguments"),
+            },
+        )
     }
 
     fn results(&self, results: &[ToolResult]) -> Vec<Value> {

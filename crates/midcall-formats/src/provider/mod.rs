@@ -30,6 +30,9 @@ pub struct ToolCall {
     pub name: String,
     /// As they came: an object, text or null.
     pub arguments: Value,
+    /// The model was stopped while it wrote this call or its message, so the call must not run.
+    /// The provider still wants a result for it.
+    pub cut_off: bool,
 }
 
 /// What a [`ToolCall`] gave.
@@ -57,6 +60,11 @@ pub trait Provider: Sync {
 
     /// The tool calls in one item, a list of items, or the message, response or event around them.
     fn read_calls(&self, body: Value) -> Result<Vec<ToolCall>, FormatError>;
+
+    /// The ids of earlier tool calls that this body withdraws.
+    fn read_cancels(&self, _body: &Value) -> Vec<String> {
+        Vec::new()
+    }
 
     /// The items that give the results back to the model, in the same order.
     fn results(&self, results: &[ToolResult]) -> Vec<Value>;

@@ -2,9 +2,13 @@
 
 use serde_json::{Value, json};
 
-use super::items::{self, Found, Item};
+use super::items::{self, Found, Generation, Item};
 use super::{Declaration, FormatError, Provider, ToolCall, ToolResult};
 use crate::schema;
+
+/// OpenAI's two, then those of Mistral, vLLM and DeepSeek. Other servers have many names for a normal end.
+const EARLY_ENDS: &[&str] =
+    &["length", "content_filter", "model_length", "error", "abort", "insufficient_system_resource"];
 
 pub struct OpenAiChat;
 
@@ -25,7 +29,7 @@ impl Provider for OpenAiChat {
     }
 
     fn read_calls(&self, body: Value) -> Result<Vec<ToolCall>, FormatError> {
-        items::read(body, |mut item| {
+        items::read(body, generation, |mut item| {
             if let Some(function) = item.take(&["function"]) {
                 Item::new(function)?.into_call(Some(item.require("id")?), "arguments")
             } else if let Some(choices) = item.take(&["choices"]) {
@@ -46,4 +50,8 @@ impl Provider for OpenAiChat {
             .map(|result| json!({"role": "tool", "tool_call_id": result.id.unwrap_or(""), "content": result.output}))
             .collect()
     }
+}
+
+fn generation(choice: &Item) -> Option<Generation> {
+    EARLY_ENDS.contains(&choice.text("finish_reason")?).then_some(Generation::CutOff)
 }

@@ -22,7 +22,10 @@ impl Provider for OpenAiRealtime {
     }
 
     fn read_calls(&self, body: Value) -> Result<Vec<ToolCall>, FormatError> {
-        OpenAiResponses.read_calls(body)
+        let mut calls = OpenAiResponses.read_calls(body)?;
+        // Realtime needs no result for an interrupted call, and answering one would talk over the caller.
+        calls.retain(|call| !call.cut_off);
+        Ok(calls)
     }
 
     fn results(&self, results: &[ToolResult]) -> Vec<Value> {

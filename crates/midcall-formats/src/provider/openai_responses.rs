@@ -1,10 +1,13 @@
 //! OpenAI's Responses API.
 
+use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
-use super::items::{self, Found};
+use super::items::{self, Found, Generation, Item};
 use super::{Declaration, FormatError, Provider, ToolCall, ToolResult};
 use crate::schema;
+
+const ARGUMENTS_DONE: &str = "response.function_call_arguments.done";
 
 pub struct OpenAiResponses;
 
@@ -30,17 +33,13 @@ impl Provider for OpenAiResponses {
     }
 
     fn read_calls(&self, body: Value) -> Result<Vec<ToolCall>, FormatError> {
-        items::read(body, |mut item| match item.text("type") {
-            // A call that has only begun, or was interrupted, lacks some of its arguments.
-            Some("function_call") if matches!(item.text("status"), Some("in_progress" | "incomplete")) => {
-                Ok(Found::Nothing)
-            }
+        items::read(body, generation, |mut item| match item.text("type") {
             Some("function_call") => {
                 let id = item.require("call_id")?;
                 item.into_call(Some(id), "arguments")
             }
             // Only Realtime's form of this event says which call it ends.
-            Some("response.function_call_arguments.done") if item.has("call_id") => {
+            Some(ARGUMENTS_DONE) if item.has("call_id") => {
                 let id = item.require("call_id")?;
                 item.into_call(Some(id), "arguments")
             }
@@ -61,5 +60,21 @@ impl Provider for OpenAiResponses {
             json!({"type": "function_call_output", "call_id": call_id, "output": result.output})
         };
         results.iter().map(item).collect()
+    }
+}
+
+/// Responses and their items each have a `status`. An event says the same by its type.
+fn generation(item: &Item) -> Option<Generation> {
+    match (item.text("status"), item.text("type")) {
+        (Some("completed"), _) => Some(Generation::Finished),
+        (Some("in_progress" | "queued"), _) | (_, Some("response.output_item.added")) => Some(Generation::Streaming),
+        (Some(_), _) | (_, Some("response.incomplete" | "response.failed")) => Some(Generation::CutOff),
+        // This event also ends an interrupted call, and only its arguments show that.
+        (None, Some(ARGUMENTS_DONE)) => {
+            let ends_early =
+                serde_json::from_str::<IgnoredAny>(item.text("arguments")?).is_err_and(|error| error.is_eof());
+            ends_early.then_some(Generation::CutOff)
+        }
+        (None, _) => None,
     }
 }

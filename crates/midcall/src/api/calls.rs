@@ -154,12 +154,13 @@ pub async fn invoke(request: Request) -> Handled {
 }
 
 async fn invoke_in_format(request: &Request, provider: &dyn Provider, turn: Option<u32>) -> Handled {
-    let calls = provider.read_calls(request.json()?).map_err(ApiError::invalid)?;
+    let mut calls = provider.read_calls(request.json()?).map_err(ApiError::invalid)?;
+    calls.retain(|call| !call.cut_off);
     if calls.len() > MOST_AT_ONCE {
         return Err(ApiError::invalid(format!("one request holds at most {MOST_AT_ONCE} tool calls")));
     }
     let asked: Vec<_> = calls.iter().map(|call| (call.id.clone(), call.name.clone())).collect();
-    let invocation = |ToolCall { id, name, arguments }| Invocation {
+    let invocation = |ToolCall { id, name, arguments, .. }| Invocation {
         name,
         arguments,
         tool_call_id: id,
