@@ -18,6 +18,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::access::GivenKeys;
+use crate::exchange::Budgets;
 use crate::{EgressOptions, Error, Observer, Result, Tenant, snapshot};
 
 #[derive(Default)]
@@ -44,6 +45,7 @@ pub fn load_tools(text: &str) -> Result<Catalog, Faults> {
 pub(crate) struct Node {
     pub store: Store,
     pub egress: Arc<Egress>,
+    pub budgets: Arc<Budgets>,
     pub observer: Option<Arc<dyn Observer>>,
     pub file: RwLock<Arc<Catalog>>,
     /// Work that a stop waits for.
@@ -82,6 +84,7 @@ impl Engine {
         let node = Arc::new(Node {
             store,
             egress,
+            budgets: Budgets::new(Budgets::ANSWER_BYTES),
             observer: options.observer,
             file: RwLock::new(Arc::new(options.tools)),
             work: TaskTracker::new(),

@@ -12,6 +12,7 @@ mod call;
 mod delivery;
 mod engine;
 mod error;
+mod exchange;
 mod invoke;
 mod live;
 mod manage;

@@ -18,7 +18,7 @@ use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::time::{Instant, sleep, timeout};
 
-use crate::Tenant;
+use crate::exchange::Outbound;
 
 const PATIENCE: Duration = Duration::from_secs(15);
 /// For a server that does not say. A 401 ends it sooner.
@@ -45,7 +45,7 @@ struct Cached {
 }
 
 pub struct Source<'a> {
-    pub tenant: &'a Tenant,
+    pub outbound: &'a Arc<Outbound>,
     pub client: &'a Client,
     pub oauth: &'a Arc<OAuth>,
     pub tls: &'a Option<Arc<Tls>>,
@@ -54,7 +54,7 @@ pub struct Source<'a> {
 impl Source<'_> {
     pub async fn token(&self) -> Result<Arc<Token>, String> {
         let renewal = {
-            let (mut all, now) = (self.tenant.0.tokens.0.lock(), Instant::now());
+            let (mut all, now) = (self.outbound.tokens.0.lock(), Instant::now());
             let cached = all.entry(self.oauth.identity.clone()).or_default();
             let valid = cached.token.clone().filter(|token| now < token.expires_at);
             match valid {
@@ -71,18 +71,18 @@ impl Source<'_> {
 
     /// Forgets a token that the endpoint refused, unless it has been replaced already.
     pub fn refused(&self, token: &Arc<Token>) {
-        if let Some(cached) = self.tenant.0.tokens.0.lock().get_mut(&self.oauth.identity) {
+        if let Some(cached) = self.outbound.tokens.0.lock().get_mut(&self.oauth.identity) {
             cached.token.take_if(|current| Arc::ptr_eq(current, token));
         }
     }
 
     /// In a task of its own: a waiter that gave up half-way would lose a rotated refresh token.
     fn renew(&self) -> Renewal {
-        let (tenant, client, oauth) = (self.tenant.clone(), self.client.clone(), self.oauth.clone());
+        let (outbound, client, oauth) = (self.outbound.clone(), self.client.clone(), self.oauth.clone());
         let destination = Destination { origin: oauth.origin.clone(), tls: self.tls.clone() };
-        let renewing = self.tenant.0.node.work.spawn(async move {
-            let renewed = obtain(&tenant, &client, &destination, &oauth).await.map(Arc::new);
-            let mut all = tenant.0.tokens.0.lock();
+        let renewing = self.outbound.work.spawn(async move {
+            let renewed = obtain(&outbound, &client, &destination, &oauth).await.map(Arc::new);
+            let mut all = outbound.tokens.0.lock();
             let cached = all.entry(oauth.identity.clone()).or_default();
             *cached = Cached { token: renewed.clone().ok().or(cached.token.take()), renewal: None };
             all.retain(|_, other| {
@@ -94,13 +94,18 @@ impl Source<'_> {
     }
 }
 
-async fn obtain(tenant: &Tenant, client: &Client, destination: &Destination, oauth: &OAuth) -> Result<Token, String> {
+async fn obtain(
+    outbound: &Outbound,
+    client: &Client,
+    destination: &Destination,
+    oauth: &OAuth,
+) -> Result<Token, String> {
     if oauth.refresh_token.is_none() {
         return token_in(&ask(client, destination, oauth, None).await?);
     }
     let rotated = loop {
-        match tenant
-            .scope()
+        match outbound
+            .scope
             .take_token_turn(oauth.identity.clone(), 2 * PATIENCE)
             .await
             .map_err(|error| error.to_string())?
@@ -112,7 +117,7 @@ async fn obtain(tenant: &Tenant, client: &Client, destination: &Destination, oau
     let answer = ask(client, destination, oauth, rotated.as_deref()).await;
     let rotated = answer.as_ref().ok().and_then(|answer| answer["refresh_token"].as_str()).map(str::to_owned);
     // The old one may be revoked by now, so the new one must not be let go of until it is stored.
-    while tenant.scope().end_token_turn(oauth.identity.clone(), rotated.clone()).await.is_err() {
+    while outbound.scope.end_token_turn(oauth.identity.clone(), rotated.clone()).await.is_err() {
         sleep(Duration::from_millis(200)).await;
     }
     token_in(&answer?)

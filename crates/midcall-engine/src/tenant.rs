@@ -3,15 +3,11 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 
-use foldhash::HashMap;
-use midcall_core::address::Origin;
-use midcall_core::breaker::Breaker;
 use midcall_core::call::CallRecord;
 use midcall_core::catalog::Catalog;
 use midcall_core::id::{Id, InvocationId};
 use midcall_core::log::Entry;
 use midcall_core::mask::Masker;
-use midcall_core::outcome::Outcome;
 use midcall_core::path;
 use midcall_core::rate::{Allowance, Limits};
 use midcall_core::stats::Stats;
@@ -22,8 +18,8 @@ use tokio::time::Instant;
 
 use crate::delivery::Couriers;
 use crate::engine::Node;
+use crate::exchange::Outbound;
 use crate::live::LiveCalls;
-use crate::oauth::Tokens;
 use crate::snapshot::{Compiled, Snapshot};
 use crate::{Error, Result};
 
@@ -34,7 +30,7 @@ pub(crate) struct State {
     pub node: Arc<Node>,
     pub key: Id,
     pub live: LiveCalls,
-    pub tokens: Tokens,
+    pub outbound: Arc<Outbound>,
     pub couriers: Couriers,
     /// The latest compilation, which may be of an edit that is not stored yet.
     pub compiled: Mutex<Arc<Compiled>>,
@@ -48,8 +44,6 @@ pub(crate) struct State {
     in_flight: AtomicU32,
     invocations: Mutex<Allowance>,
     requests: Mutex<Allowance>,
-    /// Only of origins that are failing.
-    breakers: Mutex<HashMap<Arc<Origin>, Breaker>>,
 }
 
 /// One of a tenant's places in flight.
@@ -65,10 +59,10 @@ impl Tenant {
     pub(crate) fn new(node: Arc<Node>, key: Id) -> Self {
         Self(Arc::new(State {
             scope: node.store.scope(key),
+            outbound: Outbound::new(node.budgets.clone(), node.store.scope(key), node.work.clone()),
             node,
             key,
             live: LiveCalls::default(),
-            tokens: Tokens::default(),
             couriers: Couriers::default(),
             compiled: Mutex::default(),
             editing: Default::default(),
@@ -78,7 +72,6 @@ impl Tenant {
             in_flight: 0.into(),
             invocations: Mutex::default(),
             requests: Mutex::default(),
-            breakers: Mutex::default(),
         }))
     }
 
@@ -147,6 +140,7 @@ impl Tenant {
     /// Lets go of what is no longer used. False if that is everything, because the tenant has been deleted.
     pub(crate) fn tidy(&self) -> bool {
         self.0.live.cool_idle();
+        self.0.outbound.tidy();
         self.0.snapshot.read().is_some() || Arc::strong_count(&self.0) > 1
     }
 
@@ -165,22 +159,6 @@ impl Tenant {
         }
         crate::invoke::delay_refusal().await;
         Err(Error::RateLimited)
-    }
-
-    pub(crate) fn breaker_admits(&self, origin: &Origin) -> bool {
-        self.0.breakers.lock().get_mut(origin).is_none_or(|breaker| breaker.admits(Instant::now().into_std()))
-    }
-
-    pub(crate) fn tell_breaker(&self, origin: &Arc<Origin>, outcome: &Outcome) {
-        let mut breakers = self.0.breakers.lock();
-        if outcome.error.is_none() && breakers.is_empty() {
-            return;
-        }
-        let breaker = breakers.entry(origin.clone()).or_default();
-        breaker.record(outcome, Instant::now().into_std());
-        if breaker.is_healthy() {
-            breakers.remove(origin);
-        }
     }
 
     /// Its tools and settings as they are now.

@@ -21,6 +21,8 @@ use crate::path::{self, Path};
 use crate::profile::Unwrap;
 
 pub const MAX_BODY_BYTES: usize = 8 << 20;
+/// The largest answer that is kept whole, for guards to read.
+pub const MAX_KEPT_BODY: usize = 256 << 10;
 const MAX_ERROR_BODY: usize = 2000;
 
 /// An answer with its compression undone.
@@ -109,6 +111,20 @@ impl Reading {
         read.outcome.http_status = Some(response.status);
         read.outcome.truncated |= succeeded && response.overflowed;
         read
+    }
+
+    /// The whole of a JSON answer, with secrets masked, if it is small enough to keep.
+    pub fn whole_body(&self, response: &Response, context: &Context) -> Option<String> {
+        let content_type = response.content_type.as_ref().and_then(|kind| kind.to_str().ok());
+        let Body::Json { text, .. } = Body::decode(&response.body, content_type, response.overflowed) else {
+            return None;
+        };
+        let mut body = body::parse(&text)?;
+        context.maskers.iter().for_each(|masker| masker.value(&mut body));
+        if let Some(Ok(answer)) = self.unwrap.and_then(|unwrap| unwrap(&body, context.tool_call_id)) {
+            body = answer.as_str().and_then(json::parse).unwrap_or(answer);
+        }
+        Some(json::text(&body)).filter(|text| text.len() <= MAX_KEPT_BODY)
     }
 
     /// Most answers hold no secret and have no paths into them, and so need no tree beyond what a cut does.

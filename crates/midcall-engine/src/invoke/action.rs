@@ -7,21 +7,18 @@ use midcall_core::call::{Found, Vars};
 use midcall_core::id::InvocationId;
 use midcall_core::log::SettledBy;
 use midcall_core::outcome::{Code, Outcome, Status};
-use midcall_core::retry::{self, Mishap};
 use midcall_core::template::Arguments;
 use midcall_store::{Action, Claim, Claimed, Concluded, Memo, Sent as SentRequest};
 use serde_json::value::{RawValue, to_raw_value};
 use tokio::sync::oneshot;
-use tokio::time::{Instant, sleep, timeout_at};
+use tokio::time::{Instant, sleep};
 
-use super::attempts::{self, Ending, Progress, Sending};
 use super::prepare::{Prepared, pause};
 use super::record::Sent;
 use super::{Run, short};
+use crate::exchange::Overdue;
 use crate::{Error, Result};
 
-/// How long after its deadline an action's answer is still listened for.
-const LATE_WINDOW: Duration = Duration::from_secs(60);
 /// How long a runtime waits for a result that cannot be recorded, before it is told `unknown`.
 const RECORDING_PATIENCE: Duration = Duration::from_secs(3);
 /// How long a repeat waits to learn whether the model saw the earlier result. One that is still on its way by then,
@@ -173,31 +170,18 @@ impl Run {
         self.answer(outcome, vars, Some(receipt));
         let seen = taken.await.is_ok() && !self.stop.is_cancelled();
         self.mark(seen.then_some((status, turn)), overdue.is_none()).await;
-        if let Some((sending, progress)) = overdue {
-            let late = self.late_answer(prepared, sending, progress).await;
+        if let Some(overdue) = overdue {
+            let late = self.late_answer(prepared, overdue).await;
             memo.awaited = false;
             self.conclude(&mut memo, &late.outcome, late.found).await;
             self.mark(None, true).await;
         }
     }
 
-    async fn late_answer(&mut self, prepared: &Prepared, sending: Sending, mut progress: Progress) -> Sent {
-        let (tool, until) = (&prepared.tool, prepared.deadline + LATE_WINDOW);
-        let Ok(Ok(answer)) = timeout_at(until, sending).await else {
-            return self.interpret(prepared, Ending::Failed(Code::Timeout), Progress { sent: false, ..progress });
-        };
-        let (status, retry_after) = (answer.status, attempts::retry_after(&answer));
-        let succeeded = (200..300).contains(&status);
-        progress.in_doubt = progress.doubted_before
-            || (!succeeded
-                && retry::judge(tool.effect(), tool.rules.retry, Mishap::Answered { status, retry_after }).in_doubt);
-        if let Some(last) = progress.attempts.last_mut() {
-            last.wait += attempts::micros(prepared.deadline.elapsed());
-            (last.http_status, last.error) = (Some(status), Some("the answer came after the deadline".into()));
-        }
-        let ending = Ending::of(status, timeout_at(until, answer.read()).await.ok().and_then(Result::ok));
-        let late = self.interpret(prepared, ending, progress);
-        self.call.tenant.tell_breaker(&prepared.endpoint.url.origin, &late.outcome);
+    async fn late_answer(&mut self, prepared: &Prepared, overdue: Overdue) -> Sent {
+        let exchange = self.exchange(prepared, false);
+        let ending = exchange.late_answer(overdue).await;
+        let late = self.record_ending(ending);
         self.record.detail.settled_by = (late.outcome.status != Status::Unknown).then_some(SettledBy::LateAnswer);
         late
     }

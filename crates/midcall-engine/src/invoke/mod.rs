@@ -1,12 +1,9 @@
 //! One invocation, from the model's request to its result. [`Run::steps`] is the whole of it.
 
 mod action;
-mod attempts;
 mod pending;
 mod prepare;
 mod record;
-#[cfg(test)]
-mod tests;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -84,7 +81,7 @@ struct Run {
     trace: Option<Box<dyn Trace>>,
     traceparent: Option<String>,
     /// Finds the sensitive values in play, if there are any.
-    veil: Option<Masker>,
+    veil: Option<Arc<Masker>>,
     /// Variables that others wait for this `call_start` read to set.
     releases: Vec<String>,
 }

@@ -112,7 +112,7 @@ impl Run {
         let arguments = Value::Object(arguments.clone());
         let values = path::outermost(&arguments, sensitive).into_iter().chain(self.stored.sensitive_values());
         let mut shown = path::conceal(&arguments, sensitive);
-        self.veil.insert(Masker::for_sensitive(values)).value(&mut shown);
+        self.veil.insert(Arc::new(Masker::for_sensitive(values))).value(&mut shown);
         Some(shown.as_object().cloned().unwrap_or_default())
     }
 

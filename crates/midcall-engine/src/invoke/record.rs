@@ -1,96 +1,58 @@
 //! Sending a request and turning what came of it into an outcome, a log record and an answer.
 
 use midcall_core::call::{Found, Vars};
-use midcall_core::log::{HELD_BACK, Record};
-use midcall_core::mask::Masker;
-use midcall_core::outcome::{Code, Outcome, Status};
-use midcall_core::response::{Context, Read, Response};
+use midcall_core::log::Record;
+use midcall_core::outcome::{Outcome, Status};
+use midcall_core::response::Ending;
 use midcall_store::{Conclusion, Memo};
 use tokio::sync::oneshot;
 
-use super::attempts::{Ending, Exchange, Progress, Sending};
 use super::prepare::Prepared;
 use super::{Answer, Run};
-use crate::oauth::Source;
+use crate::exchange::{Exchange, Overdue};
 use crate::{Error, Report, Result};
 
 pub struct Sent {
     pub outcome: Outcome,
     pub found: Vec<Found>,
-    /// The wait for a late answer, with the progress that it would add to.
-    pub overdue: Option<(Sending, Progress)>,
+    pub overdue: Option<Overdue>,
 }
 
 impl Run {
-    pub(super) async fn send(&mut self, prepared: &Prepared, in_doubt: bool) -> Sent {
-        let Prepared { tool, endpoint, request, deadline, .. } = prepared;
-        let (tenant, client) = (&self.call.tenant, &self.snapshot.client);
-        let mut progress = Progress { in_doubt, ..Progress::default() };
-        if !tenant.breaker_admits(&endpoint.url.origin) {
-            return self.interpret(prepared, Ending::Failed(Code::CircuitOpen), progress);
-        }
-        let exchange = Exchange {
-            client,
-            tokens: endpoint.oauth.as_ref().map(|oauth| Source { tenant, client, oauth, tls: &endpoint.tls }),
-            tool,
-            endpoint,
-            request,
-            call: &self.stored.record,
+    pub(super) fn exchange<'a>(&'a self, prepared: &'a Prepared, in_doubt: bool) -> Exchange<'a> {
+        Exchange {
+            outbound: &self.call.tenant.0.outbound,
+            client: &self.snapshot.client,
+            catalog: &self.snapshot.catalog,
+            tool: &prepared.tool,
+            request: &prepared.request,
+            call: &self.stored,
+            sensitive: self.veil.as_ref(),
+            tool_call_id: self.record.tool_call_id.as_deref(),
             traceparent: self.traceparent.as_deref(),
             started: self.started,
-            deadline: *deadline,
+            deadline: prepared.deadline,
             stop: &self.stop,
-        };
-        let ending = exchange.run(&mut progress).await;
-        let sent = self.interpret(prepared, ending, progress);
-        self.call.tenant.tell_breaker(&endpoint.url.origin, &sent.outcome);
-        sent
+            may_send: &|| true,
+            in_doubt,
+            keep_body: false,
+        }
     }
 
-    /// Also puts the outcome into the record, in the form that the log may show.
-    pub(super) fn interpret(&mut self, prepared: &Prepared, ending: Ending, mut progress: Progress) -> Sent {
-        let mut found = if progress.sent { prepared.tool.reading.nothing_found() } else { Vec::new() };
-        let (mut shown, mut overdue) = (None, None);
-        let mut outcome = match ending {
-            Ending::Failed(code) => Outcome::failed(code.into(), progress.in_doubt),
-            Ending::Accepted(status) => Outcome { http_status: Some(status), ..Outcome::accepted() },
-            Ending::Overdue(sending) => {
-                overdue = Some(sending);
-                Outcome::failed(Code::Timeout.into(), true)
-            }
-            Ending::Answered(response) => {
-                let (read, for_log) = self.read(prepared, &response, &progress);
-                let response = for_log.as_ref().map_or(&read.shown, |for_log| &for_log.shown).clone();
-                self.record.detail.response = response.filter(|_| self.snapshot.catalog.settings.log_content());
-                (found, shown) = (read.found, for_log.map(|for_log| for_log.outcome));
-                read.outcome
-            }
-        };
-        outcome.attempts = progress.attempts.len() as u8;
+    pub(super) async fn send(&mut self, prepared: &Prepared, in_doubt: bool) -> Sent {
+        let exchange = self.exchange(prepared, in_doubt);
+        let (ending, overdue) = exchange.run().await;
+        Sent { overdue, ..self.record_ending(ending) }
+    }
+
+    /// Puts the ending into the record, in the form that the log may show.
+    pub(super) fn record_ending(&mut self, ending: Ending) -> Sent {
+        let Ending { outcome, shown, response, attempts, hint, found, .. } = ending;
         self.show(shown.as_ref().unwrap_or(&outcome));
         self.record.status = outcome.status;
-        self.record.detail.hint =
-            (progress.held_back && outcome.status == Status::Unknown).then(|| HELD_BACK.to_owned());
-        self.record.detail.attempts =
-            if overdue.is_some() { progress.attempts.clone() } else { std::mem::take(&mut progress.attempts) };
-        Sent { outcome, found, overdue: overdue.map(|sending| (sending, progress)) }
-    }
-
-    /// The reading for the model, and another for the log if sensitive values are in play.
-    fn read(&self, prepared: &Prepared, response: &Response, progress: &Progress) -> (Read, Option<Read>) {
-        let (reading, none) = (&prepared.tool.reading, Masker::default());
-        let secrets = [self.snapshot.catalog.masker(), progress.token.as_ref().map_or(&none, |token| &token.masker)];
-        let tool_call_id = self.record.tool_call_id.as_deref().unwrap_or(&prepared.request.idempotency_key);
-        let context = Context { maskers: &secrets, tool_call_id, in_doubt: progress.in_doubt, conceal: false };
-        let mut read = reading.read(response, &context);
-        let Some(veil) = &self.veil else { return (read, None) };
-        let answered = Masker::for_sensitive(&read.sensitive);
-        let for_log = reading
-            .read(response, &Context { maskers: &[secrets[0], secrets[1], veil, &answered], conceal: true, ..context });
-        for (found, shown) in read.found.iter_mut().zip(&for_log.found) {
-            found.sensitive |= found.value != shown.value;
-        }
-        (read, Some(for_log))
+        let detail = &mut self.record.detail;
+        (detail.response, detail.hint, detail.attempts) = (response, hint, attempts);
+        Sent { outcome, found, overdue: None }
     }
 
     pub(super) fn show(&mut self, outcome: &Outcome) {

@@ -1,27 +1,40 @@
-//! The timing of attempts, on a paused clock. There is no store and no socket here, since a paused clock skips ahead
-//! while other threads work.
+//! The timing of attempts, on a paused clock. Nothing here waits for the store or a socket, since a paused clock skips
+//! ahead while other threads work.
 
 use std::collections::VecDeque;
 use std::io;
 use std::net::{IpAddr, SocketAddr};
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use midcall_core::call::{Call, NewCall};
 use midcall_core::id::Id;
-use midcall_core::outcome::Code;
+use midcall_core::outcome::{Code, Status};
 use midcall_core::request::Input;
+use midcall_core::response::Ending;
 use midcall_core::template::Arguments;
 use midcall_egress::{Client, Egress, Network, Options, Stream};
+use midcall_store::{Access, Location, Store};
 use parking_lot::Mutex;
 use serde_json::json;
 use tokio::io::{AsyncReadExt, AsyncWriteExt, DuplexStream};
+use tokio::runtime::Runtime;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
 
 use self::Step::{Close, Silence, Wait, Write};
-use super::attempts::{Ending, Exchange, Progress};
+use super::{Budgets, Exchange, Outbound};
+
+/// On a runtime of its own, whose clock runs.
+static STORE: LazyLock<(Store, Runtime)> = LazyLock::new(|| {
+    let opening = std::thread::spawn(|| {
+        let runtime = Runtime::new().unwrap();
+        (runtime.block_on(Store::open(Location::default(), None, Access::Serve)).unwrap(), runtime)
+    });
+    opening.join().unwrap()
+});
 
 /// What the server does once it has read a request.
 #[derive(Clone)]
@@ -115,11 +128,15 @@ struct Case {
     /// Cancelling it closes the connections that are open.
     open: Arc<Mutex<CancellationToken>>,
     client: Client,
+    outbound: Arc<Outbound>,
+    /// When the node loses its lease.
+    lease_ends_at: u64,
 }
 
 struct Seen {
     ending: Ending,
-    progress: Progress,
+    /// What came of listening after the deadline.
+    late: Option<Ending>,
     /// When each request arrived, and when the exchange ended, in milliseconds from its start.
     sent_at: Vec<u64>,
     ended_at: u64,
@@ -131,11 +148,15 @@ impl Seen {
     }
 
     fn status(&self) -> Option<u16> {
-        if let Ending::Answered(response) = &self.ending { Some(response.status) } else { None }
+        self.ending.outcome.http_status
     }
 
     fn code(&self) -> Option<Code> {
-        if let Ending::Failed(code) = self.ending { Some(code) } else { None }
+        self.ending.outcome.code()
+    }
+
+    fn in_doubt(&self) -> bool {
+        self.ending.outcome.status == Status::Unknown
     }
 }
 
@@ -145,7 +166,18 @@ fn case(effect: &'static str, answers: &[&[Step]]) -> Case {
     let network: Arc<dyn Network> = Arc::new(Stub(script.clone(), open.clone()));
     let options = Options { allow: vec!["127.0.0.1".parse().unwrap()], network: Some(network), ..Options::default() };
     let client = Egress::new(options).unwrap().client(Vec::new());
-    Case { effect, retry: "transient", timeout: 10_000, cancel_at: None, script, open, client }
+    let outbound = Outbound::new(Budgets::new(Budgets::ANSWER_BYTES), STORE.0.scope(Id(1)), TaskTracker::new());
+    Case {
+        effect,
+        retry: "transient",
+        timeout: 10_000,
+        cancel_at: None,
+        script,
+        open,
+        client,
+        outbound,
+        lease_ends_at: u64::MAX,
+    }
 }
 
 impl Case {
@@ -156,13 +188,13 @@ impl Case {
 
     async fn run(&self) -> Seen {
         let definition = json!({"name": "t", "url": "http://localhost/t", "effect": self.effect, "execution": {"retry": self.retry}});
-        let catalog = crate::load_tools(&definition.to_string()).unwrap();
+        let catalog = Arc::new(crate::load_tools(&definition.to_string()).unwrap());
         let tool = catalog.tool("t").unwrap();
         let endpoint = tool.endpoint.as_ref().unwrap();
         let call = Call::start(Id(1), "tenant", NewCall::default(), crate::random_uuid()).unwrap();
         let arguments = &Arguments::new();
         let input = Input { name: "t", call: &call, arguments, turn: 1, tool_call_id: None, idempotency_key: "key" };
-        let (started, stop, mut progress) = (Instant::now(), CancellationToken::new(), Progress::default());
+        let (started, stop) = (Instant::now(), CancellationToken::new());
         match (self.cancel_at, stop.clone()) {
             (None, _) => {}
             (Some(0), stop) => stop.cancel(),
@@ -173,24 +205,30 @@ impl Case {
         }
         let exchange = Exchange {
             client: &self.client,
-            tokens: None,
+            outbound: &self.outbound,
+            catalog: &catalog,
             tool,
-            endpoint,
             request: &endpoint.build(input).unwrap(),
-            call: &call.record,
+            call: &call,
+            sensitive: None,
+            tool_call_id: None,
             traceparent: None,
             started,
             deadline: started + ms(self.timeout),
             stop: &stop,
+            may_send: &|| started.elapsed() < ms(self.lease_ends_at),
+            in_doubt: false,
+            keep_body: false,
         };
         let earlier = self.script.lock().requests.len();
-        let ending = exchange.run(&mut progress).await;
+        let (ending, overdue) = exchange.run().await;
         let since_start = |at: Instant| (at - started).as_millis() as u64;
         let ended_at = since_start(Instant::now());
+        let late = if let Some(overdue) = overdue { Some(exchange.late_answer(overdue).await) } else { None };
         // Long enough for a stray attempt to show.
         sleep(ms(20_000)).await;
         let sent_at = self.script.lock().requests[earlier..].iter().map(|(at, _)| since_start(*at)).collect();
-        Seen { ending, progress, sent_at, ended_at }
+        Seen { ending, late, sent_at, ended_at }
     }
 }
 
@@ -199,7 +237,7 @@ async fn three_attempts_are_spaced_from_the_end_of_each() {
     let case = case("read", &[&[Wait(100), status(500)]]);
     let seen = case.run().await;
     assert_eq!((seen.timeline(), seen.status()), ((&[0, 600, 1200][..], 1300), Some(500)));
-    let starts: Vec<_> = seen.progress.attempts.iter().map(|attempt| attempt.start / 1000).collect();
+    let starts: Vec<_> = seen.ending.attempts.iter().map(|attempt| attempt.start / 1000).collect();
     assert_eq!(starts, seen.sent_at.iter().map(|at| *at as u32).collect::<Vec<_>>());
 }
 
@@ -227,7 +265,7 @@ async fn a_wait_that_the_deadline_has_no_room_for_is_not_begun() {
     let busy = [with_header(503, "Retry-After: 2")];
     for (timeout, timeline) in [(2000, (&[0][..], 0)), (2001, (&[0, 2000][..], 2000))] {
         let seen = Case { timeout, ..case("write", &[&busy]) }.run().await;
-        assert_eq!((seen.timeline(), seen.status(), seen.progress.in_doubt), (timeline, Some(503), false));
+        assert_eq!((seen.timeline(), seen.status(), seen.in_doubt()), (timeline, Some(503), false));
     }
 }
 
@@ -235,7 +273,7 @@ async fn a_wait_that_the_deadline_has_no_room_for_is_not_begun() {
 async fn a_retry_after_of_any_size_is_an_answer() {
     for asked in ["4294967295", "99999999999999999999999", "Fri, 31 Dec 9999 23:59:59 GMT"] {
         let seen = case("write", &[&[with_header(503, &format!("Retry-After: {asked}"))]]).run().await;
-        assert_eq!((seen.timeline(), seen.progress.in_doubt), ((&[0][..], 0), false), "{asked}");
+        assert_eq!((seen.timeline(), seen.in_doubt()), ((&[0][..], 0), false), "{asked}");
     }
 }
 
@@ -253,7 +291,7 @@ async fn nothing_is_sent_at_or_after_the_deadline() {
         let slow = |script: &mut Script| (script.resolving_takes, script.dialling_takes) = (resolving, dialling);
         let seen = Case { timeout: 1000, ..case("write", &[&[status(200)]]).with(slow) }.run().await;
         assert_eq!((seen.timeline(), seen.code()), ((&[][..], 1000), Some(Code::Timeout)), "{resolving} {dialling}");
-        assert!(!seen.progress.in_doubt);
+        assert!(!seen.in_doubt());
     }
 }
 
@@ -264,9 +302,9 @@ async fn a_timeout_is_not_retried_and_an_action_is_still_listened_for() {
     assert_eq!((seen.timeline(), seen.code()), ((&[0][..], 1000), Some(Code::Timeout)));
 
     let seen = Case { timeout: 1000, retry: "always", ..case("write", &[&late]) }.run().await;
-    assert_eq!((seen.timeline(), seen.progress.in_doubt), ((&[0][..], 1000), true));
-    let Ending::Overdue(sending) = seen.ending else { panic!("it is not listened for") };
-    assert_eq!(sending.await.unwrap().status, 201);
+    assert_eq!((seen.timeline(), seen.in_doubt()), ((&[0][..], 1000), true));
+    let late = seen.late.expect("it is not listened for").outcome;
+    assert_eq!((late.status, late.http_status), (Status::Ok, Some(201)));
 }
 
 #[tokio::test(start_paused = true)]
@@ -274,7 +312,8 @@ async fn an_action_whose_body_is_late_or_lost_was_accepted() {
     for (then, ended_at) in [(Silence, 1000), (Close, 0)] {
         let seen = Case { timeout: 1000, ..case("write", &[&[half_a_body(200), then]]) }.run().await;
         assert_eq!(seen.timeline(), (&[0][..], ended_at));
-        assert!(matches!(seen.ending, Ending::Accepted(200)));
+        assert_eq!((seen.ending.outcome.status, seen.status()), (Status::Ok, Some(200)));
+        assert!(seen.ending.outcome.output.contains("details are missing"));
     }
 }
 
@@ -287,17 +326,17 @@ async fn a_refusals_body_is_not_worth_the_whole_deadline() {
 #[tokio::test(start_paused = true)]
 async fn a_refused_connection_is_retried_for_a_write() {
     let seen = case("write", &[&[status(200)]]).with(|script| script.refusals = 2).run().await;
-    assert_eq!((seen.timeline(), seen.progress.attempts.len()), ((&[1000][..], 1000), 3));
+    assert_eq!((seen.timeline(), seen.ending.attempts.len()), ((&[1000][..], 1000), 3));
 
     let seen = case("write", &[&[status(200)]]).with(|script| script.refusals = 3).run().await;
     assert_eq!((seen.timeline(), seen.code()), ((&[][..], 1000), Some(Code::ConnectFailed)));
-    assert!(!seen.progress.in_doubt);
+    assert!(!seen.in_doubt());
 }
 
 #[tokio::test(start_paused = true)]
 async fn doubt_outlives_a_later_refusal() {
     let seen = case("idempotent", &[&[Close], &[status(404)]]).run().await;
-    assert_eq!((seen.timeline(), seen.status(), seen.progress.in_doubt), ((&[0, 500][..], 500), Some(404), true));
+    assert_eq!((seen.timeline(), seen.status(), seen.in_doubt()), ((&[0, 500][..], 500), Some(404), true));
 }
 
 #[tokio::test(start_paused = true)]
@@ -306,7 +345,7 @@ async fn a_cancel_before_sending_sends_nothing() {
         let case = case("write", &[&[status(200)]]).with(|script| script.dialling_takes = 100);
         let seen = Case { cancel_at: Some(at), ..case }.run().await;
         assert_eq!((seen.timeline(), seen.code()), ((&[][..], at), Some(Code::Cancelled)));
-        assert!(!seen.progress.in_doubt);
+        assert!(!seen.in_doubt());
     }
 }
 
@@ -341,6 +380,15 @@ async fn a_connection_that_the_server_closed_costs_no_attempt_and_no_wait() {
         }
         let seen = case.run().await;
         assert_eq!((seen.timeline(), seen.status()), ((&[0][..], 0), Some(200)), "{yields}");
-        assert_eq!((seen.progress.attempts.len(), case.script.lock().dials), (1, 2));
+        assert_eq!((seen.ending.attempts.len(), case.script.lock().dials), (1, 2));
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_node_that_has_lost_its_lease_sends_nothing_more() {
+    let seen = Case { lease_ends_at: 0, ..case("write", &[&[status(200)]]) }.run().await;
+    assert_eq!((seen.timeline(), seen.code(), seen.ending.sent), ((&[][..], 0), Some(Code::Interrupted), false));
+
+    let seen = Case { lease_ends_at: 100, ..case("idempotent", &[&[Close], &[status(200)]]) }.run().await;
+    assert_eq!((seen.timeline(), seen.code(), seen.in_doubt()), ((&[0][..], 500), Some(Code::Interrupted), true));
 }

@@ -7,19 +7,18 @@ use bytes::Bytes;
 use futures_util::future::BoxFuture;
 use http::header::{AUTHORIZATION, LOCATION, RETRY_AFTER};
 use http::{HeaderMap, HeaderName, Method};
-use midcall_core::call::CallRecord;
 use midcall_core::outcome::Code;
 use midcall_core::redirect::{Hop, MAX_HOPS};
-use midcall_core::request::{Endpoint, Request};
+use midcall_core::request::Endpoint;
 use midcall_core::response::{Attempt, Response};
 use midcall_core::retry::{self, MAX_ATTEMPTS, Mishap};
 use midcall_core::signature::{self, Message};
 use midcall_core::tool::Tool;
-use midcall_egress::{Answer, Client, ConnectError, Destination, Outgoing, SendError, Setup};
+use midcall_egress::{Answer, ConnectError, Destination, Outgoing, SendError, Setup};
 use midcall_store::now;
 use tokio::time::{Instant, sleep, sleep_until, timeout_at};
-use tokio_util::sync::CancellationToken;
 
+use super::{Exchange, LATE_WINDOW};
 use crate::oauth::{Source, Token};
 
 /// A refusal's body is only an explanation, and is not worth a caller's long wait.
@@ -27,20 +26,13 @@ const REFUSAL_BODY: Duration = Duration::from_secs(2);
 /// Connections that turn out to be closed cost no attempt and no wait, up to this many in a row.
 const STALE_CONNECTIONS: usize = 3;
 
-pub struct Exchange<'a> {
-    pub client: &'a Client,
-    pub tokens: Option<Source<'a>>,
-    pub tool: &'a Tool,
-    pub endpoint: &'a Endpoint,
-    pub request: &'a Request,
-    pub call: &'a CallRecord,
-    pub traceparent: Option<&'a str>,
-    pub started: Instant,
-    pub deadline: Instant,
-    pub stop: &'a CancellationToken,
+pub struct Attempts<'a> {
+    exchange: &'a Exchange<'a>,
+    endpoint: &'a Endpoint,
+    tokens: Option<Source<'a>>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Progress {
     pub attempts: Vec<Attempt>,
     pub sent: bool,
@@ -54,7 +46,7 @@ pub struct Progress {
 
 pub type Sending = BoxFuture<'static, Result<Answer, SendError>>;
 
-pub enum Ending {
+pub enum Reply {
     Answered(Response),
     /// A 2xx to an action, whose body was lost.
     Accepted(u16),
@@ -63,7 +55,7 @@ pub enum Ending {
     Overdue(Sending),
 }
 
-impl Ending {
+impl Reply {
     /// For an answer whose status says enough without its body: a refusal, or any answer to an action.
     pub fn of(status: u16, body: Option<Response>) -> Self {
         match body {
@@ -75,13 +67,13 @@ impl Ending {
 }
 
 struct Setback {
-    ending: Ending,
+    reply: Reply,
     mishap: Mishap,
     cause: Option<String>,
 }
 
 fn setback(code: Code, mishap: Mishap, cause: impl ToString) -> Setback {
-    Setback { ending: Ending::Failed(code), mishap, cause: Some(cause.to_string()) }
+    Setback { reply: Reply::Failed(code), mishap, cause: Some(cause.to_string()) }
 }
 
 #[derive(Default)]
@@ -103,19 +95,42 @@ pub fn retry_after(answer: &Answer) -> Option<Duration> {
     is_number.then(|| Duration::from_secs(asked.parse().unwrap_or(u32::MAX).into())).or_else(until)
 }
 
-impl Exchange<'_> {
-    pub async fn run(&self, progress: &mut Progress) -> Ending {
+impl<'a> Attempts<'a> {
+    pub fn new(exchange: &'a Exchange<'a>, endpoint: &'a Endpoint) -> Self {
+        let Exchange { outbound, client, .. } = exchange;
+        let tokens = endpoint.oauth.as_ref().map(|oauth| Source { outbound, client, oauth, tls: &endpoint.tls });
+        Self { exchange, endpoint, tokens }
+    }
+
+    /// None if no answer came in the late window.
+    pub async fn late_reply(&self, sending: Sending, progress: &mut Progress) -> Option<Reply> {
+        let Exchange { tool, deadline, .. } = self.exchange;
+        let until = *deadline + LATE_WINDOW;
+        let answer = timeout_at(until, sending).await.ok()?.ok()?;
+        let (status, retry_after) = (answer.status, retry_after(&answer));
+        let verdict = retry::judge(tool.effect(), tool.rules.retry, Mishap::Answered { status, retry_after });
+        let succeeded = (200..300).contains(&status);
+        progress.in_doubt = progress.doubted_before || (!succeeded && verdict.in_doubt);
+        if let Some(last) = progress.attempts.last_mut() {
+            last.wait = last.wait.saturating_add(micros(deadline.elapsed()));
+            last.http_status = Some(status);
+            last.error = Some("the answer came after the deadline".into());
+        }
+        Some(Reply::of(status, timeout_at(until, answer.read()).await.ok().and_then(Result::ok)))
+    }
+
+    pub async fn run(&self, progress: &mut Progress) -> Reply {
         let (mut allowed, mut renewed) = (usize::from(MAX_ATTEMPTS), false);
         loop {
-            let (start, mut timings) = (self.started.elapsed(), Timings::default());
+            let (start, mut timings) = (self.exchange.started.elapsed(), Timings::default());
             let mut attempted = self.attempt(progress, &mut timings).await;
             let Timings { setup: Setup { dns, connect, tls, reused }, wait, body, status } = timings;
             let cause = attempted.as_mut().err().and_then(|setback| setback.cause.take());
             let [start, dns, connect, tls, wait, body] = [start, dns, connect, tls, wait, body].map(micros);
             let (http_status, error) = (status, cause);
             progress.attempts.push(Attempt { start, dns, connect, tls, wait, body, reused, http_status, error });
-            let Setback { ending, mishap, .. } = match attempted {
-                Ok(ending) => return ending,
+            let Setback { reply, mishap, .. } = match attempted {
+                Ok(reply) => return reply,
                 Err(setback) => setback,
             };
             if let (Mishap::Answered { status: 401, .. }, Some(tokens), Some(token), false) =
@@ -125,26 +140,29 @@ impl Exchange<'_> {
                 (allowed, renewed) = (allowed + 1, true);
                 continue;
             }
-            let verdict = retry::judge(self.tool.effect(), self.tool.rules.retry, mishap);
+            let verdict = retry::judge(self.exchange.tool.effect(), self.exchange.tool.rules.retry, mishap);
             (progress.doubted_before, progress.in_doubt) = (progress.in_doubt, progress.in_doubt || verdict.in_doubt);
             progress.held_back |= verdict.held_back && progress.attempts.len() < allowed;
             let has_room = |wait: &Duration| {
-                progress.attempts.len() < allowed && Instant::now() + *wait < self.deadline && !self.stop.is_cancelled()
+                progress.attempts.len() < allowed
+                    && Instant::now() + *wait < self.exchange.deadline
+                    && !self.exchange.stop.is_cancelled()
             };
-            let Some(wait) = verdict.retry_in.filter(has_room) else { return ending };
-            if self.stop.run_until_cancelled(sleep(wait)).await.is_none() {
-                return Ending::Failed(Code::Cancelled);
+            let Some(wait) = verdict.retry_in.filter(has_room) else { return reply };
+            if self.exchange.stop.run_until_cancelled(sleep(wait)).await.is_none() {
+                return Reply::Failed(Code::Cancelled);
             }
         }
     }
 
-    async fn attempt(&self, progress: &mut Progress, timings: &mut Timings) -> Result<Ending, Setback> {
+    async fn attempt(&self, progress: &mut Progress, timings: &mut Timings) -> Result<Reply, Setback> {
         if let Some(tokens) = &self.tokens {
             let token = self.before_sending(Box::pin(tokens.token())).await?;
             progress.token = Some(token.map_err(|cause| setback(Code::AuthFailed, Mishap::Stopped, cause))?);
         }
         let (origin, method) = (self.endpoint.url.origin.clone(), self.endpoint.method.clone());
-        let mut hop = Hop { origin, method, target: self.request.target.clone(), trusted: true, after_acting: false };
+        let mut hop =
+            Hop { origin, method, target: self.exchange.request.target.clone(), trusted: true, after_acting: false };
         let mut hops_left = MAX_HOPS;
         loop {
             let finished = match self.send(&hop, progress, timings).await {
@@ -157,35 +175,45 @@ impl Exchange<'_> {
                 },
                 Err(setback) => Err(setback),
             };
-            return finished
-                .map_err(|setback| if hop.after_acting { after_redirect(setback, self.tool) } else { setback });
+            return finished.map_err(|setback| {
+                if hop.after_acting { after_redirect(setback, self.exchange.tool) } else { setback }
+            });
         }
     }
 
     fn next_hop(&self, hop: &Hop, answer: &Answer) -> Option<Hop> {
         let location = (300..400).contains(&answer.status).then(|| answer.header(LOCATION))??;
-        hop.follow(answer.status, location, self.tool.follows_redirects, self.tool.effect().is_action())
+        hop.follow(
+            answer.status,
+            location,
+            self.exchange.tool.follows_redirects,
+            self.exchange.tool.effect().is_action(),
+        )
     }
 
     /// A cancel or the deadline ends a step in which nothing is sent.
     async fn before_sending<T>(&self, step: impl Future<Output = T>) -> Result<T, Setback> {
         let late = || setback(Code::Timeout, Mishap::Stopped, "the deadline came before the request could be sent");
-        if Instant::now() >= self.deadline {
+        if Instant::now() >= self.exchange.deadline {
             return Err(late());
         }
-        let ended =
-            self.stop.run_until_cancelled(timeout_at(self.deadline, step)).await.filter(|_| !self.stop.is_cancelled());
-        ended.ok_or_else(cancelled)?.ok().filter(|_| Instant::now() < self.deadline).ok_or_else(late)
+        let ended = self
+            .exchange
+            .stop
+            .run_until_cancelled(timeout_at(self.exchange.deadline, step))
+            .await
+            .filter(|_| !self.exchange.stop.is_cancelled());
+        ended.ok_or_else(cancelled)?.ok().filter(|_| Instant::now() < self.exchange.deadline).ok_or_else(late)
     }
 
     /// Once an action is sent, only `until` ends the wait for it. None when that comes.
     async fn after_sending<T>(&self, until: Instant, step: impl Future<Output = T>) -> Result<Option<T>, Setback> {
-        let is_read = !self.tool.effect().is_action();
+        let is_read = !self.exchange.tool.effect().is_action();
         tokio::select! {
             biased;
             ended = step => Ok(Some(ended)),
             () = async { sleep_until(until).await } => Ok(None),
-            () = self.stop.cancelled(), if is_read => Err(cancelled()),
+            () = self.exchange.stop.cancelled(), if is_read => Err(cancelled()),
         }
     }
 
@@ -193,10 +221,10 @@ impl Exchange<'_> {
         let destination =
             Destination { origin: hop.origin.clone(), tls: self.endpoint.tls.clone().filter(|_| hop.trusted) };
         for _ in 0..=STALE_CONNECTIONS {
-            let connecting = self.client.connect(&destination, &mut timings.setup);
+            let connecting = self.exchange.client.connect(&destination, &mut timings.setup);
             // Fetching the answer of an action that has been done is part of running it to its end.
             let connected = if hop.after_acting {
-                self.after_sending(self.deadline, connecting).await?.ok_or_else(timed_out)?
+                self.after_sending(self.exchange.deadline, connecting).await?.ok_or_else(timed_out)?
             } else {
                 self.before_sending(connecting).await?
             };
@@ -204,10 +232,13 @@ impl Exchange<'_> {
                 ConnectError::Blocked(_) => setback(Code::BlockedAddress, Mishap::Stopped, error),
                 _ => setback(Code::ConnectFailed, Mishap::Unreached, error),
             })?;
+            if !(self.exchange.may_send)() {
+                return Err(setback(Code::Interrupted, Mishap::Stopped, "this node has lost its lease"));
+            }
             let (mut sending, began): (Sending, _) =
                 (Box::pin(connection.send(self.outgoing(hop, progress))), Instant::now());
             let sent_before = std::mem::replace(&mut progress.sent, true);
-            let answered = self.after_sending(self.deadline, &mut sending).await;
+            let answered = self.after_sending(self.exchange.deadline, &mut sending).await;
             timings.wait += began.elapsed();
             match answered? {
                 Some(Ok(answer)) => {
@@ -221,8 +252,8 @@ impl Exchange<'_> {
                 Some(Err(error @ SendError::Lost(_))) => {
                     return Err(setback(Code::ConnectionLost, Mishap::Lost, error));
                 }
-                None if self.tool.effect().is_action() => {
-                    return Err(Setback { ending: Ending::Overdue(sending), ..timed_out() });
+                None if self.exchange.tool.effect().is_action() => {
+                    return Err(Setback { reply: Reply::Overdue(sending), ..timed_out() });
                 }
                 None => return Err(timed_out()),
             }
@@ -231,34 +262,35 @@ impl Exchange<'_> {
     }
 
     fn outgoing(&self, hop: &Hop, progress: &Progress) -> Outgoing {
-        let body = if hop.method == Method::GET { Bytes::new() } else { self.request.body.clone() };
+        let body = if hop.method == Method::GET { Bytes::new() } else { self.exchange.request.body.clone() };
         let mut headers = HeaderMap::new();
         if hop.trusted {
             let message = Message { now: now(), method: hop.method.as_str(), target: &hop.target, body: &body };
-            headers = self.endpoint.sign(self.request, self.call, message);
+            headers = self.endpoint.sign(self.exchange.request, &self.exchange.call.record, message);
             progress.token.iter().for_each(|token| drop(headers.insert(AUTHORIZATION, token.header.clone())));
             signature::set(
                 &mut headers,
                 const { HeaderName::from_static("traceparent") },
-                self.traceparent.map(Into::into),
+                self.exchange.traceparent.map(Into::into),
             );
         }
         Outgoing { method: hop.method.clone(), target: hop.target.clone(), headers, body }
     }
 
-    async fn read(&self, answer: Answer, timings: &mut Timings) -> Result<Ending, Setback> {
+    async fn read(&self, answer: Answer, timings: &mut Timings) -> Result<Reply, Setback> {
         let (status, began) = (answer.status, Instant::now());
         let refusal =
             (!(200..300).contains(&status)).then(|| Mishap::Answered { status, retry_after: retry_after(&answer) });
-        let until = if refusal.is_some() { self.deadline.min(began + REFUSAL_BODY) } else { self.deadline };
+        let until =
+            if refusal.is_some() { self.exchange.deadline.min(began + REFUSAL_BODY) } else { self.exchange.deadline };
         let read = self.after_sending(until, answer.read()).await;
         timings.body += began.elapsed();
         match (read?, refusal) {
             (read, Some(mishap)) => {
-                Err(Setback { ending: Ending::of(status, read.and_then(Result::ok)), mishap, cause: None })
+                Err(Setback { reply: Reply::of(status, read.and_then(Result::ok)), mishap, cause: None })
             }
-            (Some(Ok(response)), None) => Ok(Ending::Answered(response)),
-            (_, None) if self.tool.effect().is_action() => Ok(Ending::of(status, None)),
+            (Some(Ok(response)), None) => Ok(Reply::Answered(response)),
+            (_, None) if self.exchange.tool.effect().is_action() => Ok(Reply::of(status, None)),
             (Some(Err(error)), None) => Err(setback(Code::ConnectionLost, Mishap::Lost, error)),
             (None, None) => Err(timed_out()),
         }
@@ -277,7 +309,7 @@ fn timed_out() -> Setback {
 fn after_redirect(setback: Setback, tool: &Tool) -> Setback {
     match setback {
         _ if !tool.effect().is_action() => setback,
-        Setback { ending: Ending::Overdue(_), .. } => timed_out(),
+        Setback { reply: Reply::Overdue(_), .. } => timed_out(),
         Setback { mishap: Mishap::Stopped | Mishap::TimedOut, .. } => Setback { mishap: Mishap::TimedOut, ..setback },
         _ => Setback { mishap: Mishap::AfterRedirect, ..setback },
     }

@@ -1,0 +1,94 @@
+//! Everything between "send this request" and "here is what came of it".
+//!
+//! An exchange knows nothing of the call's history or of the store. It makes the attempts that the tool's rules allow
+//! within one deadline, and reads the last answer into an [`Ending`].
+
+mod attempts;
+mod ending;
+mod outbound;
+#[cfg(test)]
+mod tests;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use midcall_core::call::Call;
+use midcall_core::catalog::Catalog;
+use midcall_core::mask::Masker;
+use midcall_core::outcome::{Code, Outcome};
+use midcall_core::request::Request;
+use midcall_core::response::Ending;
+use midcall_core::tool::Tool;
+use midcall_egress::Client;
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+
+use self::attempts::{Attempts, Progress, Reply, Sending};
+pub use self::outbound::{Budgets, Outbound};
+
+/// How long after its deadline an action's answer is still listened for.
+pub const LATE_WINDOW: Duration = Duration::from_secs(60);
+
+/// One request to send, and all that sending it and reading its answer need.
+pub struct Exchange<'a> {
+    pub outbound: &'a Arc<Outbound>,
+    pub client: &'a Client,
+    pub catalog: &'a Arc<Catalog>,
+    pub tool: &'a Arc<Tool>,
+    pub request: &'a Request,
+    pub call: &'a Call,
+    /// Finds the sensitive values of the call and of these arguments. None if there are none.
+    pub sensitive: Option<&'a Arc<Masker>>,
+    pub tool_call_id: Option<&'a str>,
+    pub traceparent: Option<&'a str>,
+    pub started: Instant,
+    pub deadline: Instant,
+    /// Cancels a read at any time, and an action until it is sent.
+    pub stop: &'a CancellationToken,
+    /// Asked just before every write to a socket. False means that this node has lost its lease.
+    pub may_send: &'a (dyn Fn() -> bool + Sync),
+    /// Whether an earlier sending of this very request may have taken effect.
+    pub in_doubt: bool,
+    /// Whether to fill in [`Ending::body`].
+    pub keep_body: bool,
+}
+
+/// An action that was sent, and had no answer at its deadline. Dropping it stops listening.
+pub struct Overdue {
+    sending: Sending,
+    progress: Progress,
+}
+
+impl Exchange<'_> {
+    /// Sends the request, and ends by the deadline.
+    pub async fn run(&self) -> (Ending, Option<Overdue>) {
+        let Some(endpoint) = &self.tool.endpoint else {
+            return (Ending::unsent(Outcome::error(Code::NoEndpoint)), None);
+        };
+        if !self.outbound.breaker_admits(&endpoint.url.origin) {
+            return (Ending::unsent(Outcome::failed(Code::CircuitOpen.into(), self.in_doubt)), None);
+        }
+        let mut progress = Progress { in_doubt: self.in_doubt, ..Progress::default() };
+        let (reply, overdue) = match Attempts::new(self, endpoint).run(&mut progress).await {
+            Reply::Overdue(sending) => {
+                (Reply::Failed(Code::Timeout), Some(Overdue { sending, progress: progress.clone() }))
+            }
+            reply => (reply, None),
+        };
+        let ending = self.ending(reply, progress).await;
+        self.outbound.tell_breaker(&endpoint.url.origin, &ending.outcome);
+        (ending, overdue)
+    }
+
+    /// Listens for the [`LATE_WINDOW`]. If nothing comes, the ending is `unknown` and sets no variable.
+    pub async fn late_answer(&self, overdue: Overdue) -> Ending {
+        let Overdue { sending, mut progress } = overdue;
+        let Some(endpoint) = &self.tool.endpoint else { return Ending::unsent(Outcome::error(Code::NoEndpoint)) };
+        let Some(reply) = Attempts::new(self, endpoint).late_reply(sending, &mut progress).await else {
+            return Ending { found: Vec::new(), ..self.ending(Reply::Failed(Code::Timeout), progress).await };
+        };
+        let ending = self.ending(reply, progress).await;
+        self.outbound.tell_breaker(&endpoint.url.origin, &ending.outcome);
+        ending
+    }
+}
