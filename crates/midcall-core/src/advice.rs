@@ -18,18 +18,28 @@ pub fn advise(spec: &spec::Tool, tool: &Tool) -> Vec<&'static str> {
     });
     let checks = [
         (
-            spec.effect.is_none() && tool.effect() == Effect::Write,
+            spec.effect.is_none() && tool.effect() == Effect::Write && tool.steps.is_empty(),
             "it has no `effect`, so it counts as a write: declare `read` for a lookup, or `once` for a booking or a \
                 charge",
         ),
-        (tool.description.0.is_empty(), "it has no `description`, so the model must guess when to use it"),
-        (endpoint.is_none(), "it has no `url` and there is no `webhook_url`, so every use ends `no_endpoint`"),
+        (
+            tool.description.0.is_empty() && !tool.internal,
+            "it has no `description`, so the model must guess when to use it",
+        ),
+        (
+            endpoint.is_none() && tool.steps.is_empty(),
+            "it has no `url` and there is no `webhook_url`, so every use ends `no_endpoint`",
+        ),
         (
             endpoint.is_some_and(|endpoint| endpoint.keys.newest().is_none()) && !has_credential,
             "it has no `secret` or credential, so its endpoint cannot tell these requests from a stranger's",
         ),
         (
-            tool.timeout > LONG_WAIT && tool.lines.is_empty() && !tool.background && !tool.runs_at_call_start,
+            tool.timeout > LONG_WAIT
+                && tool.lines.is_empty()
+                && !tool.background
+                && tool.trigger.is_none()
+                && !tool.internal,
             "a caller could hear over 10 s of silence: lower `execution.timeout_ms`, or add `execution.speak_during`",
         ),
         (has_credential && in_the_open, "it sends a credential over plain HTTP: use https"),

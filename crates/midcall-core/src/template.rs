@@ -184,17 +184,8 @@ impl Template {
 
     /// Variables are cut once they have used up the `room`, in characters.
     pub fn say_within(&self, call: &Call, room: &mut usize) -> String {
-        let (values, mut said) = (Values { call, arguments: &Arguments::new() }, String::new());
-        for part in &self.0 {
-            if let Some(text) = part.fixed() {
-                said.push_str(text);
-            } else if let Ok(Some(value)) = part.value(values) {
-                let text = json::as_text(&value);
-                let kept = json::prefix(&text, *room);
-                *room -= kept.chars().count();
-                said.push_str(kept);
-            }
-        }
+        let mut said = String::new();
+        self.0.iter().for_each(|part| part.say_into(&mut said, call, room));
         said
     }
 
@@ -260,6 +251,15 @@ impl Part {
         }
     }
 
+    /// Adds its text, or as much of its variable as there is `room` for.
+    pub(crate) fn say_into(&self, said: &mut String, call: &Call, room: &mut usize) {
+        if let Some(text) = self.fixed() {
+            said.push_str(text);
+        } else if let Ok(Some(value)) = self.value(Values { call, arguments: &Arguments::new() }) {
+            said.push_str(take_within(&json::as_text(&value), room));
+        }
+    }
+
     /// None for an absent argument.
     pub fn value<'a>(&'a self, values: Values<'a>) -> Result<Option<Cow<'a, Value>>, Failure> {
         let text = |text: &str| Cow::Owned(Value::from(text));
@@ -273,6 +273,13 @@ impl Part {
             fixed => Ok(fixed.fixed().map(text)),
         }
     }
+}
+
+/// As much of `text` as there is `room` for, in characters, which it uses up.
+pub(crate) fn take_within<'t>(text: &'t str, room: &mut usize) -> &'t str {
+    let kept = json::prefix(text, *room);
+    *room -= kept.chars().count();
+    kept
 }
 
 /// Fills the variables into text that was never checked, such as a prompt.

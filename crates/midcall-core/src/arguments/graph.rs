@@ -7,7 +7,7 @@ use jsonschema::Validator;
 use serde_json::{Value, json};
 
 use super::convert::Types;
-use super::pattern;
+use super::{Format, pattern};
 use crate::budget::{Budget, Exhausted};
 
 const MAX_NODES: usize = 50_000;
@@ -37,6 +37,7 @@ pub struct Node {
     pub declares: bool,
     /// `additionalProperties` is written as true or a schema.
     pub open: bool,
+    pub format: Option<Format>,
     types: Option<Types>,
     all_of: Vec<NodeId>,
     choices: Vec<Vec<NodeId>>,
@@ -154,6 +155,7 @@ impl<'s> Builder<'s> {
         let written = |keyword| schema.get(keyword).is_some_and(|extra| *extra != false);
         Ok(Node {
             declares: !properties.is_empty() || schema["additionalProperties"] == false,
+            format: Format::of(schema),
             weight: weight + properties.len() / 16,
             pattern_bytes,
             open: written("additionalProperties") || written("unevaluatedProperties"),
@@ -277,6 +279,17 @@ impl Graph {
         ids.iter().flat_map(|id| &self.nodes[*id].family).map(|id| &self.nodes[*id])
     }
 
+    /// The nodes that describe an item of a list that `ids` describe.
+    pub fn of_item(&self, ids: &[NodeId], index: usize) -> Vec<NodeId> {
+        distinct(self.family(ids).filter_map(|node| node.item(index)))
+    }
+
+    /// The nodes that describe a field of an object that `ids` describe.
+    pub fn of_field(&self, ids: &[NodeId], key: &str) -> Vec<NodeId> {
+        let declared = distinct(self.family(ids).flat_map(|node| node.declaring(key)));
+        if declared.is_empty() { distinct(self.family(ids).filter_map(|node| node.additional)) } else { declared }
+    }
+
     /// Whether an object that these nodes describe may have `key`.
     pub fn allows_key(&self, ids: &[NodeId], key: &str) -> bool {
         let known = |node: &Node| node.open || node.declaring(key).next().is_some() || node.required.contains(key);
@@ -325,4 +338,11 @@ impl Graph {
             _ => Some(()),
         }
     }
+}
+
+fn distinct(ids: impl Iterator<Item = NodeId>) -> Vec<NodeId> {
+    let mut ids: Vec<_> = ids.collect();
+    ids.sort_unstable();
+    ids.dedup();
+    ids
 }

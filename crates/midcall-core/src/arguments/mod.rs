@@ -2,9 +2,10 @@
 
 mod convert;
 mod explain;
+mod format;
 mod graph;
 mod mend;
-mod pattern;
+pub(crate) mod pattern;
 mod unwrap;
 
 use std::collections::BTreeMap;
@@ -13,13 +14,15 @@ use jsonschema::Validator;
 use serde_json::{Map, Value, json};
 
 use self::convert::Types;
-use self::graph::Graph;
+pub use self::format::Format;
+use self::graph::{Graph, ROOT};
 use crate::budget::Budget;
 use crate::call::Call;
 use crate::fault::{Faults, Place};
 use crate::json;
 use crate::outcome::{Code, Failure};
 use crate::template::{self, Arguments, Scope, Structure, Template, Values};
+use crate::time::WrittenTime;
 
 /// Arithmetic on longer numbers takes time that grows faster than their text.
 const MAX_CHECKED_DIGITS: usize = 1000;
@@ -31,11 +34,13 @@ pub struct Parameters {
     visible: Value,
     constants: BTreeMap<String, Constant>,
     check: Check,
+    has_date_times: bool,
 }
 
 struct Constant {
     value: Structure,
     types: Types,
+    format: Option<Format>,
 }
 
 enum Check {
@@ -85,7 +90,10 @@ impl Parameters {
                 compile_check(&visible, !constants.is_empty(), place, faults, budget).unwrap_or(Check::Anything)
             }
         };
-        Self { visible, constants, check }
+        let is_date_time = |format: Option<Format>| format == Some(Format::DateTime);
+        let has_date_times = constants.values().any(|constant| is_date_time(constant.format))
+            || matches!(&check, Check::Schema(_, graph) if graph.nodes.iter().any(|node| is_date_time(node.format)));
+        Self { visible, constants, check, has_date_times }
     }
 
     /// The schema as the model sees it, with variables filled into its descriptions.
@@ -115,6 +123,70 @@ impl Parameters {
             }
     }
 
+    /// The arguments that it declares by name, hidden ones included.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        let nodes = self.graph().into_iter().flat_map(|graph| graph.family(&[ROOT]));
+        nodes.flat_map(|node| node.properties.keys()).chain(self.constants.keys()).map(String::as_str)
+    }
+
+    /// The arguments that every invocation must be given.
+    pub fn required(&self) -> impl Iterator<Item = &str> {
+        self.graph().into_iter().flat_map(|graph| &graph.nodes[ROOT].required).map(String::as_str)
+    }
+
+    /// Whether any property is a `const`, which the model does not see.
+    pub fn has_hidden(&self) -> bool {
+        !self.constants.is_empty()
+    }
+
+    /// Whether this property is a `const`.
+    pub fn is_hidden(&self, name: &str) -> bool {
+        self.constants.contains_key(name)
+    }
+
+    /// Replaces each string of `format` within the argument `name` by what `change` gives for it, if anything.
+    pub fn rewrite(
+        &self,
+        format: Format,
+        name: &str,
+        argument: &mut Value,
+        mut change: impl FnMut(&str) -> Option<Value>,
+    ) {
+        let mut visit = |value: &mut Value| {
+            if let Some(changed) = value.as_str().and_then(&mut change) {
+                *value = changed;
+            }
+        };
+        match (self.constants.get(name), self.graph()) {
+            (Some(constant), _) if constant.format == Some(format) => visit(argument),
+            (None, Some(graph)) => {
+                graph.each_of_format(format, argument, &graph.of_field(&[ROOT], name), 0, &mut visit)
+            }
+            _ => {}
+        }
+    }
+
+    /// Replaces each date-time, at any depth, by what `change` gives for it and for its argument's name.
+    pub fn each_date_time(
+        &self,
+        arguments: &mut Arguments,
+        mut change: impl FnMut(&str, WrittenTime) -> Option<Value>,
+    ) {
+        if self.has_date_times {
+            for (name, argument) in arguments {
+                self.rewrite(Format::DateTime, name, argument, |text| change(name, WrittenTime::parse(text)?));
+            }
+        }
+    }
+
+    fn graph(&self) -> Option<&Graph> {
+        match &self.check {
+            Check::Schema(_, graph) => Some(graph),
+            Check::Ignore | Check::Anything => None,
+        }
+    }
+
+    /// Those of its `const` values.
     pub fn templates(&self) -> impl Iterator<Item = &Template> {
         self.constants.values().flat_map(|constant| constant.value.templates())
     }
@@ -145,7 +217,7 @@ impl Parameters {
     /// Lays the hidden properties over the arguments, keeping the keys sorted.
     pub fn complete(&self, arguments: &mut Arguments, call: &Call) -> Result<(), Failure> {
         template::check_size(self.templates(), Values { call, arguments })?;
-        for (name, Constant { value: structure, types }) in &self.constants {
+        for (name, Constant { value: structure, types, .. }) in &self.constants {
             let mut value = structure.fill(Values { call, arguments })?.unwrap_or_default();
             if !convert::fit(&mut value, *types) {
                 let variable = structure.templates().into_iter().flat_map(Template::variables).next().unwrap_or(name);
@@ -229,7 +301,7 @@ fn take_constants(schema: &mut Map<String, Value>, place: &Place, faults: &mut F
             } else if is_fixed && !convert::fit(&mut value.clone(), types) {
                 faults.add(place, format!("this must be of the property's type, {}", types.describe()));
             }
-            constants.insert(name.clone(), Constant { value: structure, types });
+            constants.insert(name.clone(), Constant { value: structure, types, format: Format::of(property) });
             false
         });
     }

@@ -54,7 +54,10 @@ impl Loader<'_> {
                 *value = Value::Array(vec![value.take()]);
                 return self.fits(value, schema, place);
             }
-            (Some(kind @ ("string" | "integer" | "boolean")), Value::String(_) | Value::Number(_) | Value::Bool(_)) => {
+            (
+                Some(kind @ ("string" | "integer" | "number" | "boolean")),
+                Value::String(_) | Value::Number(_) | Value::Bool(_),
+            ) => {
                 let typed = if value.is_string() { None } else { self.document.typed(place) };
                 match scalar(&typed.map_or_else(|| json::as_text(value), Into::into), kind, schema) {
                     Ok(mended) => {
@@ -104,10 +107,12 @@ fn form_for(value: &Value, schema: &'static Value) -> &'static Value {
     }
     let Some(forms) = schema["anyOf"].as_array().or(schema["allOf"].as_array()) else { return schema };
     let forms = || forms.iter().map(|form| form_for(value, form));
-    forms()
-        .find(|form| (kind(form) == Some("array")) == value.is_array() && kind(form) != Some("null"))
-        .or(forms().next())
-        .unwrap_or(schema)
+    let written = match value {
+        Value::Array(_) => "array",
+        Value::Object(_) => "object",
+        _ => "string",
+    };
+    forms().find(|form| kind(form) == Some(written)).or(forms().next()).unwrap_or(schema)
 }
 
 /// The value that this text means, or what it should have been.
@@ -127,6 +132,12 @@ fn scalar(text: &str, kind: &str, schema: &Value) -> Result<Value, String> {
             "false" | "no" | "off" => Ok(false.into()),
             _ => Err("true or false".into()),
         },
+        ("number", _) => {
+            let most = schema["maximum"].as_f64().unwrap_or(f64::MAX);
+            let number = word.parse::<f64>().ok().filter(|number| (0.0..=most).contains(number));
+            let as_written = word.parse().ok().map(Value::Number);
+            number.and(as_written).ok_or_else(|| format!("a number from 0 to {most}"))
+        }
         _ => {
             let range = schema["minimum"].as_u64().unwrap_or(0)..=schema["maximum"].as_u64().unwrap_or(u32::MAX.into());
             let number =

@@ -1,11 +1,16 @@
 //! Compiles definitions, from a file or the API, and reports every fault in them.
 
 mod auth;
+mod defaults;
 mod endpoint;
 mod fields;
+mod guard;
+mod identity;
+mod related;
 mod response;
 mod settings;
 mod tool;
+mod variables;
 mod webhook;
 
 use std::collections::BTreeMap;
@@ -15,7 +20,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use sha2::{Digest, Sha256};
 
-pub use self::tool::flatten;
+pub use self::defaults::flatten;
 use crate::address::{self, Policy};
 use crate::budget::{Budget, Exhausted};
 use crate::catalog::{Catalog, MAX_TOOLS, MAX_WEBHOOKS, Settings};

@@ -8,6 +8,7 @@ use crate::fault::Place;
 use crate::signature::{Key, Keys};
 use crate::spec;
 use crate::template::Template;
+use crate::time::Locale;
 
 impl Loader<'_> {
     /// What is set in `over` wins.
@@ -27,6 +28,9 @@ impl Loader<'_> {
         let tenant_id = spec.tenant_id.and_then(|id| {
             self.faults.note(root.at("tenant_id"), id.trim().parse::<uuid::Uuid>().map_err(|_| "this must be a UUID"))
         });
+        self.faults.note(root.at("timezone"), Locale::check(spec.timezone.as_deref(), None));
+        self.faults.note(root.at("language"), Locale::check(None, spec.language.as_deref()));
+        let trimmed = |text: String| text.trim().to_owned();
         let webhook_url = spec.webhook_url.and_then(|url| self.webhook_url(&url, &root.at("webhook_url")));
         let webhook_keys = self.keys(spec.webhook_secret, &root.at("webhook_secret"), plain_key);
         let mut definition = written.as_object().cloned().unwrap_or_default();
@@ -38,6 +42,8 @@ impl Loader<'_> {
             webhook_keys: if over.webhook_keys.newest().is_some() { over.webhook_keys.clone() } else { webhook_keys },
             secrets: self.secrets.clone(),
             defaults,
+            timezone: over.timezone.clone().or(spec.timezone.map(trimmed)),
+            language: over.language.clone().or(spec.language.map(trimmed)),
             retention_days: over.retention_days.or(spec.retention_days),
             log_content: over.log_content.or(spec.log_content),
             secret_overlap_hours: over.secret_overlap_hours.or(spec.secret_overlap_hours),

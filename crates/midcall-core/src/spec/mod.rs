@@ -23,9 +23,13 @@ macro_rules! choices {
     )*};
 }
 
+mod guard;
+mod related;
 mod request;
 mod response;
 
+pub use self::guard::*;
+pub use self::related::*;
 pub use self::request::*;
 pub use self::response::*;
 
@@ -45,6 +49,10 @@ fields! {
         pub secrets: Option<BTreeMap<String, String>>,
         /// Any tool fields, merged key by key. The tool wins.
         pub defaults: Option<Tool>,
+        /// The zone of calls that name none, as an IANA name such as America/Chicago. UTC by default.
+        pub timezone: Option<String>,
+        /// The language of calls that name none, as a BCP 47 tag such as en-GB. English by default.
+        pub language: Option<String>,
         /// How long the log and ended calls are kept. 30 by default.
         #[schemars(range(min = 1, max = 3650))]
         pub retention_days: Option<u32>,
@@ -78,6 +86,8 @@ fields! {
         /// The wire format.
         #[schemars(extend("enum" = crate::profile::names()))]
         pub profile: Option<String>,
+        /// The tool's name on an MCP server, if it differs.
+        pub remote_name: Option<String>,
         /// Send the arguments with no wrapper.
         pub args_only: Option<bool>,
         /// The signing secret.
@@ -87,10 +97,23 @@ fields! {
         /// The arguments and `{{variables}}` that make two actions the same.
         pub identity: Option<Vec<String>>,
         /// The tools that reverse this one.
-        pub undone_by: Option<Vec<String>>,
+        pub undone_by: Option<Vec<Undo>>,
+        pub guard: Option<Guard>,
+        /// Other tools to run in order, in place of a URL.
+        pub steps: Option<Vec<Step>>,
+        pub reconcile: Option<Reconcile>,
+        pub across_calls: Option<AcrossCalls>,
+        pub prefetch: Option<Vec<Prefetch>>,
+        /// Hide the tool from the model. Triggers, steps and `reconcile` can still use it.
+        pub internal: Option<bool>,
+        /// How the endpoint writes times. The model then works in the call's zone.
+        pub times: Option<Times>,
         /// Arguments and response paths that are never stored or shown in the clear.
         pub sensitive: Option<Vec<String>>,
         pub execution: Option<Execution>,
+        /// The deadline in seconds, as ThunderPhone writes it. The tool's own `execution.timeout_ms` wins.
+        #[schemars(range(min = 0, max = 300))]
+        pub timeout: Option<f64>,
         /// Values of the response to keep as the call's variables.
         pub response_vars: Option<Vec<ResponseVar>>,
         pub request: Option<Request>,
@@ -124,7 +147,7 @@ fields! {
         pub speak_during: Option<SpeakDuring>,
         /// Answer `pending` at once, and put the result on the call's event stream.
         pub background: Option<bool>,
-        /// Run this read as the call begins.
+        /// Run this read as the call begins, or this internal tool when it ends.
         pub trigger: Option<Trigger>,
         /// Follow redirects to other origins, which get no body, credential or signature.
         pub follow_redirects: Option<bool>,
@@ -155,6 +178,8 @@ fields! {
         pub tools: Option<Vec<String>>,
         /// Only these outcomes.
         pub statuses: Option<Vec<Status>>,
+        /// Which events it gets. `tool.completed` and `tool.settled` by default.
+        pub events: Option<Vec<EventType>>,
     }
 }
 
@@ -169,7 +194,19 @@ choices! {
     pub enum Retry { Safe, Transient, Always, Never }
 
     #[serde(rename_all = "snake_case")]
-    pub enum Trigger { CallStart }
+    pub enum Trigger { CallStart, CallEnd }
+
+    #[serde(rename_all = "snake_case")]
+    pub enum Times { Utc, Local, Unix, UnixMs }
+
+    pub enum EventType {
+        #[serde(rename = "tool.completed")]
+        ToolCompleted,
+        #[serde(rename = "tool.settled")]
+        ToolSettled,
+        #[serde(rename = "call.ended")]
+        CallEnded,
+    }
 
     #[serde(rename_all = "lowercase")]
     pub enum EventProfile { Standard, Audact, Thunderphone }

@@ -1,5 +1,7 @@
 //! Everything that a tenant has defined, as one immutable snapshot.
 
+mod relations;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, OnceLock};
 
@@ -7,6 +9,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+pub use self::relations::MAX_NESTED_STEPS;
+use self::relations::Relations;
 use crate::call::{Call, Vars};
 use crate::fault::suggestion;
 use crate::mask::Masker;
@@ -14,6 +18,7 @@ use crate::notice::Webhook;
 use crate::outcome::{Code, Failure};
 use crate::request::url::UrlTemplate;
 use crate::signature::Keys;
+use crate::spec::Trigger;
 use crate::template::Template;
 use crate::tool::Tool;
 
@@ -37,6 +42,8 @@ pub struct Settings {
     pub webhook_keys: Keys,
     pub secrets: BTreeMap<String, String>,
     pub defaults: Map<String, Value>,
+    pub timezone: Option<String>,
+    pub language: Option<String>,
     pub retention_days: Option<u32>,
     pub log_content: Option<bool>,
     pub secret_overlap_hours: Option<u32>,
@@ -76,8 +83,9 @@ pub struct Catalog {
     pub agents: BTreeMap<String, Agent>,
     tools: Vec<Arc<Tool>>,
     by_name: BTreeMap<String, usize>,
-    undoers: BTreeSet<String>,
     sensitive_variables: BTreeSet<String>,
+    secret_variables: BTreeSet<String>,
+    relations: OnceLock<Relations>,
     masker: OnceLock<Masker>,
 }
 
@@ -96,9 +104,9 @@ impl Catalog {
             return false;
         }
         self.by_name.insert(tool.name.clone(), self.tools.len());
-        self.undoers.extend(tool.rules.undone_by.iter().cloned());
         self.sensitive_variables.extend(tool.sensitive_variables.iter().cloned());
-        self.masker = OnceLock::new();
+        self.secret_variables.extend(tool.secret_variables.iter().cloned());
+        (self.relations, self.masker) = (OnceLock::new(), OnceLock::new());
         self.tools.push(tool);
         true
     }
@@ -118,13 +126,31 @@ impl Catalog {
         call.record.agent.as_ref().is_none_or(|agent| self.agents.get(agent).is_some_and(has))
     }
 
+    /// The tool that a model means by `name`. Some models put `functions.` before it.
+    pub fn named(&self, name: &str) -> Option<&Arc<Tool>> {
+        self.tool(name.strip_prefix("functions.").unwrap_or(name))
+    }
+
+    /// The call's tools that have this trigger.
+    pub fn tools_at(&self, trigger: Trigger, call: &Call) -> Vec<&Arc<Tool>> {
+        self.tools_of(call).into_iter().filter(|tool| tool.trigger == Some(trigger)).collect()
+    }
+
+    /// The tools that the model is told of.
+    pub fn model_tools(&self, call: &Call) -> Vec<&Arc<Tool>> {
+        self.tools_of(call).into_iter().filter(|tool| !tool.internal).collect()
+    }
+
+    /// The call's tools, internal ones included.
     pub fn tools_of(&self, call: &Call) -> Vec<&Arc<Tool>> {
         let Some(agent) = &call.record.agent else { return self.tools.iter().collect() };
         self.agents.get(agent).into_iter().flat_map(|agent| &agent.tools).filter_map(|name| self.tool(name)).collect()
     }
 
+    /// What the model is told of a name that is none of its tools.
     pub fn unknown_tool(&self, call: &Call, name: &str) -> Failure {
-        let nearest = suggestion(name, self.tools_of(call).iter().map(|tool| tool.name.as_str()));
+        let name = name.strip_prefix("functions.").unwrap_or(name);
+        let nearest = suggestion(name, self.model_tools(call).iter().map(|tool| tool.name.as_str()));
         Failure::new(Code::UnknownTool, format!("There is no tool `{}`{nearest}", crate::json::prefix(name, 64)))
     }
 
@@ -134,12 +160,17 @@ impl Catalog {
 
     /// Whether some tool names this one in `undone_by`.
     pub fn undoes(&self, tool: &str) -> bool {
-        self.undoers.contains(tool)
+        self.is_undo(tool)
     }
 
     /// Marks the variables that some tool sends as a `sensitive` argument, since every other tool's entry would show them.
     pub fn guard_variables(&self, call: &mut Call) {
         self.sensitive_variables.iter().for_each(|name| call.mark_sensitive(name));
+    }
+
+    /// The variables that some tool's credential uses.
+    pub fn secret_variables(&self) -> &BTreeSet<String> {
+        &self.secret_variables
     }
 
     /// Finds any of the tenant's secrets, since one server often stands behind several tools.

@@ -1,0 +1,93 @@
+//! A tool, compiled once when it is loaded and then shared.
+
+mod related;
+mod times;
+
+use std::borrow::Cow;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::Value;
+
+pub use self::related::{AcrossCalls, Mapping, Prefetch, Reconcile, Step, Undo};
+use crate::arguments::Parameters;
+use crate::call::Call;
+use crate::fault::Faults;
+use crate::guard::Guard;
+use crate::repeat::Rules;
+use crate::request::Endpoint;
+use crate::response::Reading;
+use crate::spec::{Effect, Times, Trigger};
+use crate::template::{Arguments, Template};
+
+/// Everything that is known of a tool before any call uses it.
+pub struct Tool {
+    pub name: String,
+    pub description: Template,
+    pub parameters: Parameters,
+    /// None for a tool with `steps`, and in webhook mode when there is no `webhook_url`.
+    pub endpoint: Option<Arc<Endpoint>>,
+    pub rules: Rules,
+    /// Whether `effect` was written, rather than taken from the method.
+    pub declares_effect: bool,
+    /// The tools that reverse this one.
+    pub undos: Vec<Undo>,
+    pub guard: Option<Guard>,
+    pub steps: Vec<Step>,
+    pub reconcile: Option<Reconcile>,
+    pub across_calls: Option<AcrossCalls>,
+    pub prefetch: Vec<Prefetch>,
+    pub reading: Reading,
+    /// How its endpoint writes times.
+    pub times: Option<Times>,
+    pub timeout: Duration,
+    /// What to say, and how long after the start, in order. [`Tool::say`] fills them in.
+    pub lines: Vec<(Duration, Template)>,
+    pub background: bool,
+    /// Hidden from the model.
+    pub internal: bool,
+    pub trigger: Option<Trigger>,
+    pub runs_at_call_start: bool,
+    pub follows_redirects: bool,
+    /// Every variable that its request, its guard, its steps' arguments or `across_calls` names.
+    pub needs: Vec<String>,
+    /// Those in its URL and its `const` values, which say what it acts on.
+    pub target_variables: Vec<String>,
+    /// Those that fill a hidden argument which is `sensitive`, such as digits that the caller keyed in.
+    pub sensitive_variables: Vec<String>,
+    /// Those that fill a credential.
+    pub secret_variables: Vec<String>,
+    /// Whether it names one of [`CLOCK_VARIABLES`](crate::time::CLOCK_VARIABLES) anywhere.
+    pub uses_clock: bool,
+    /// As it was written, with its secrets.
+    pub definition: Value,
+    /// Its share of the tenant's [`Budget`](crate::budget::Budget).
+    pub cost: usize,
+    /// Faults that keep a definition from being saved, but do not stop one that is already stored from loading.
+    pub objections: Faults,
+    /// What `midcall check` would suggest.
+    pub advice: Vec<&'static str>,
+}
+
+impl Tool {
+    /// Its own effect. For a tool with `steps`, ask [`Catalog::effect_of`](crate::catalog::Catalog::effect_of).
+    pub fn effect(&self) -> Effect {
+        self.rules.effect
+    }
+
+    /// The model's arguments, with those hidden ones that the call can fill.
+    pub(crate) fn with_hidden<'a>(&self, arguments: &'a Arguments, call: &Call) -> Cow<'a, Arguments> {
+        let mut all = Cow::Borrowed(arguments);
+        if self.parameters.has_hidden() {
+            // One that cannot be filled is left out here, and stops the request later.
+            self.parameters.complete(all.to_mut(), call).ok();
+        }
+        all
+    }
+}
+
+/// Whether every model provider takes this as a tool's name.
+pub fn is_name(name: &str) -> bool {
+    let rest = |c: char| c.is_ascii_alphanumeric() || c == '_' || c == '-';
+    name.len() <= 64 && name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_') && name.chars().all(rest)
+}
