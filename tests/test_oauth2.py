@@ -6,11 +6,14 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
-from urllib.parse import unquote_plus
+from urllib.parse import parse_qsl, unquote_plus
 
+import jwt
 import pytest
+from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives.asymmetric import rsa
 from oauthlib import oauth2
-from rig import wait_until
+from rig import midcall, wait_until
 from stores import stored_bytes
 
 CLIENT_ID, CLIENT_SECRET = "voice agent", "a secret: with + and % in it"
@@ -135,6 +138,55 @@ def test_a_401_that_stays_renews_only_once(start, provider, endpoint):
     result = orders(server)
     assert (result["status"], result["http_status"]) == ("error", 401)
     assert (len(provider.grants), len(endpoint.to("/orders"))) == (2, 3)
+    assert {orders(server)["http_status"] for _ in range(12)} == {401}
+    assert len(provider.grants) < 5
+
+
+def test_a_refusal_that_stays_is_not_asked_for_every_time(start, endpoint):
+    server = start(client_secret="not-the-client-secret")
+    assert {orders(server)["error"]["code"] for _ in range(12)} == {"auth_failed"}
+    assert len(endpoint.to("/token")) < 5
+
+
+def test_a_token_endpoint_s_passing_failure_is_retried(start, endpoint):
+    server, real, failures = start("POST"), endpoint.answers["/token"], [(503, {}), (502, {})]
+    endpoint.answers["/token"] = lambda request: failures.pop() if failures else real(request)
+    assert (orders(server)["status"], len(endpoint.to("/orders"))) == ("ok", 1)
+
+
+def test_each_scope_of_one_refresh_token_has_its_own_access_token(serve, provider, endpoint):
+    auth = {"type": "oauth2", "token_url": f"{endpoint.url}/token", "refresh_token": FIRST_REFRESH_TOKEN}
+    auth |= {"client_id": CLIENT_ID, "client_secret": CLIENT_SECRET}
+    scopes = ["profile", "orders"]
+    server = serve([{"name": name, "url": f"{endpoint.url}/{name}", "auth": auth | {"scope": name}} for name in scopes])
+    assert [server.use(name)["status"] for name in scopes * 2] == ["ok"] * 4
+    assert [granted for granted, _ in provider.access_tokens.values()] == [["profile"], ["orders"]]
+
+
+@pytest.mark.parametrize("form", [serialization.PrivateFormat.PKCS8, serialization.PrivateFormat.TraditionalOpenSSL])
+def test_a_service_account_signs_its_own_assertion(tenant, endpoint, form):
+    key = rsa.generate_private_key(65537, 2048)
+    pem = key.private_bytes(serialization.Encoding.PEM, form, serialization.NoEncryption()).decode()
+    endpoint.answers["/token"] = {"access_token": "an-access-token", "expires_in": 3600}
+    auth = {"type": "jwt_bearer", "token_url": f"{endpoint.url}/token", "issuer": "agent@project.example"}
+    # The key is as it stands in a service account's JSON file.
+    auth |= {"subject": "desk@clinic.example", "scope": "calendar", "private_key": pem.replace("\n", "\\n")}
+    tenant.define({"name": "orders", "url": f"{endpoint.url}/orders", "auth": auth})
+    assert [orders(tenant)["status"] for _ in range(2)] == ["ok", "ok"]
+
+    [asked] = [dict(parse_qsl(request.body.decode())) for request in endpoint.to("/token")]
+    assert asked["grant_type"] == "urn:ietf:params:oauth:grant-type:jwt-bearer"
+    claims = jwt.decode(asked["assertion"], key.public_key(), ["RS256"], audience=auth["token_url"])
+    assert [claims["iss"], claims["sub"], claims["scope"]] == [auth["issuer"], auth["subject"], "calendar"]
+    assert endpoint.to("/orders")[1].headers["Authorization"] == "Bearer an-access-token"
+    assert tenant.get("/v1/tools/orders")["auth"]["private_key"] == "***"
+
+
+def test_a_key_file_s_name_is_not_a_key(tmp_path):
+    auth = {"type": "jwt_bearer", "token_url": "https://a.example", "issuer": "agent", "private_key": "key.pem"}
+    (tmp_path / "tools.json").write_text(json.dumps({"name": "orders", "url": "https://a.example", "auth": auth}))
+    done = midcall("check", tmp_path / "tools.json", status=1)
+    assert "auth.private_key: this must be the PEM text" in done.stdout + done.stderr
 
 
 def test_many_waiters_share_one_renewal(start, provider, endpoint):

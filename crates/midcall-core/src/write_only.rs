@@ -23,7 +23,7 @@ enum Slot {
     Default(Box<Slot>),
 }
 
-const CREDENTIALS: [&str; 5] = ["token", "password", "value", "client_secret", "refresh_token"];
+const CREDENTIALS: [&str; 6] = ["token", "password", "value", "client_secret", "refresh_token", "private_key"];
 
 /// Calls `visit` on each secret, and removes those for which it says false.
 fn each(fields: &mut Fields, visit: &mut dyn FnMut(Slot, &mut Value) -> bool) {

@@ -1,7 +1,5 @@
 //! The part of a tool that makes its request.
 
-use std::collections::BTreeMap;
-
 use http::{HeaderName, header};
 
 use super::tool::Places;
@@ -9,14 +7,13 @@ use super::{Loader, plain_key};
 use crate::arguments::Parameters;
 use crate::catalog::Settings;
 use crate::fault::Place;
-use crate::profile::{Profile, plain};
-use crate::request::layout::{Layout, Placement};
-use crate::request::query::Styling;
+use crate::profile::Profile;
+use crate::request::layout::Placement;
 use crate::request::url::UrlTemplate;
 use crate::request::{Endpoint, Header};
-use crate::spec::{self, Encoding, Location, Method, QueryMode, Style};
-use crate::template::{Scope, Structure, Template};
-use crate::{credential, mask, signature};
+use crate::spec::{self, Location, Method, QueryMode};
+use crate::template::Template;
+use crate::{mask, signature};
 
 const RESERVED: [HeaderName; 11] = [
     header::HOST,
@@ -64,13 +61,15 @@ impl Loader<'_> {
             url: url.or_else(|| UrlTemplate::new(&Template::text("http://localhost")).ok())?,
             method: crate::json::as_text(&crate::json::value(&method)).parse().ok()?,
             headers: Vec::new(),
-            layout: self.layout(spec, method, profile, places),
+            layout: self.layout(spec, method, profile, &places.of("request")),
             profile,
             wrapped: profile.needs_wrapper || spec.args_only != Some(true),
             keys: if shared { settings.webhook_keys.clone() } else { own_keys },
             oauth: None,
             tls: spec.tls.clone().and_then(|tls| self.tls(tls, &places.of("tls"))),
             credentials: Vec::new(),
+            secret_variables: Vec::new(),
+            remote_name: None,
         };
         for (name, value) in spec.headers.clone().map(spec::Headers::into_pairs).unwrap_or_default() {
             let (place, secret) = (places.of("headers").at(&name), mask::is_secret_name(&name));
@@ -79,8 +78,11 @@ impl Loader<'_> {
             else {
                 continue;
             };
-            endpoint.credentials.extend(credential::secrets_in(&value).into_iter().filter(|_| secret));
-            endpoint.headers.push(Header::new(name, value, secret));
+            if secret {
+                endpoint.add_secret_header(name, value);
+            } else {
+                endpoint.headers.push(Header::new(name, value, false));
+            }
         }
         for (index, spec::QueryParam { key, mode, value }) in spec.query_params.iter().flatten().enumerate() {
             if *mode == Some(QueryMode::Description) {
@@ -96,6 +98,7 @@ impl Loader<'_> {
             self.auth(auth, &places.of("auth"), &mut endpoint);
         }
         endpoint.credentials.extend(endpoint.url.secrets.clone());
+        endpoint.secret_variables.extend(endpoint.url.secret_variables.clone());
         let in_url: Vec<_> = endpoint.url.templates().flat_map(Template::arguments).map(str::to_owned).collect();
         let in_request =
             endpoint.layout.taken.iter().chain(endpoint.layout.placed.keys()).map(|name| (name, "request"));
@@ -119,34 +122,5 @@ impl Loader<'_> {
             name => name.map_err(|_| "this is not a valid header name"),
         };
         self.faults.note(place.clone(), name)
-    }
-
-    fn layout(&mut self, spec: &spec::Tool, method: Method, profile: &Profile, places: &Places) -> Layout {
-        let (request, place) = (spec.request.clone().unwrap_or_default(), places.of("request"));
-        if spec.request.is_some() && profile.name != plain::PROFILE.name {
-            self.faults.add(place.clone(), "`request` needs `profile: plain` and a `url`");
-        }
-        let rest = if matches!(method, Method::Get | Method::Delete) { Location::Query } else { Location::Body };
-        let scope = Scope { arguments: true, hidden: None };
-        let template = request.body.and_then(|body| self.faults.note(place.at("body"), Structure::parse(&body, scope)));
-        let taken =
-            template.iter().flat_map(Structure::templates).flat_map(Template::arguments).map(Into::into).collect();
-        let mut placed = BTreeMap::new();
-        for (argument, spec::Placement { location, name, style, explode }) in request.arguments.into_iter().flatten() {
-            let (location, name) = (location.unwrap_or(rest), name.as_deref().unwrap_or(&argument).trim().to_owned());
-            if location == Location::Header {
-                self.header_name(&name, &place.at("arguments").at(&argument), profile);
-            }
-            let styling = (style.is_some() || explode.is_some()).then(|| {
-                let style = style.unwrap_or(Style::Form);
-                Styling { style, explode: explode.unwrap_or(matches!(style, Style::Form | Style::DeepObject)) }
-            });
-            placed.insert(argument, Placement { location, name, styling });
-        }
-        let layout = Layout { placed, taken, rest, template, encoding: request.encoding.unwrap_or(Encoding::Json) };
-        if method == Method::Get && layout.has_body() {
-            self.faults.add(place, "a GET has no body");
-        }
-        layout
     }
 }

@@ -6,6 +6,7 @@ mod endpoint;
 mod fields;
 mod guard;
 mod identity;
+mod layout;
 mod related;
 mod response;
 mod settings;

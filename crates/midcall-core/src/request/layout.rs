@@ -2,19 +2,32 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde_json::{Map, Value};
+use http::HeaderValue;
+use serde_json::{Map, Value, json};
 
 use super::query::{Pairs, Styling};
+use super::xml::XmlTemplate;
 use crate::json;
 use crate::outcome::{Code, Failure};
-use crate::spec::{Encoding, Location, Style};
-use crate::template::{Structure, Values};
+use crate::spec::{Location, Style};
+use crate::template::{Structure, Template, Values};
 
+/// Where one argument goes, and the name that the API knows it by.
 #[derive(Debug)]
 pub struct Placement {
     pub location: Location,
     pub name: String,
     pub styling: Option<Styling>,
+}
+
+/// How a body is written. The first two may have a template, to which the other arguments are added.
+#[derive(Debug)]
+pub enum Body {
+    Json(Option<Structure>),
+    Form(Option<Structure>),
+    Xml(XmlTemplate),
+    /// A document, whose variables are the arguments.
+    Graphql(String),
 }
 
 #[derive(Debug)]
@@ -24,8 +37,25 @@ pub struct Layout {
     pub taken: BTreeSet<String>,
     /// Where the others go.
     pub rest: Location,
-    pub template: Option<Structure>,
-    pub encoding: Encoding,
+    pub body: Body,
+}
+
+impl Body {
+    pub fn templates(&self) -> Vec<&Template> {
+        match self {
+            Self::Json(template) | Self::Form(template) => template.iter().flat_map(Structure::templates).collect(),
+            Self::Xml(template) => vec![&template.written],
+            Self::Graphql(_) => Vec::new(),
+        }
+    }
+
+    pub fn content_type(&self) -> HeaderValue {
+        match self {
+            Self::Json(_) | Self::Graphql(_) => const { HeaderValue::from_static("application/json") },
+            Self::Form(_) => const { HeaderValue::from_static("application/x-www-form-urlencoded") },
+            Self::Xml(_) => const { HeaderValue::from_static("application/xml; charset=utf-8") },
+        }
+    }
 }
 
 impl Layout {
@@ -36,48 +66,53 @@ impl Layout {
         values: Values<'a>,
     ) -> impl Iterator<Item = (&'a str, &'a Value, Option<Styling>)> {
         values.arguments.iter().filter_map(move |(argument, value)| match self.placed.get(argument) {
-            Some(placement) => {
-                (placement.location == location).then_some((placement.name.as_str(), value, placement.styling))
-            }
-            None => {
-                // An undeclared argument must not pose as a renamed one.
-                let claimed =
-                    || self.placed.values().any(|other| other.location == location && other.name == *argument);
-                (self.rest == location && !self.taken.contains(argument) && !claimed()).then_some((
-                    argument.as_str(),
-                    value,
-                    None,
-                ))
-            }
+            Some(placement) if placement.location == location => Some((&*placement.name, value, placement.styling)),
+            Some(_) => None,
+            None if self.rest != location || self.taken.contains(argument) => None,
+            // An undeclared argument must not pose as a renamed one.
+            None => self.placement_named(location, argument).is_none().then_some((&**argument, value, None)),
         })
+    }
+
+    fn placement_named(&self, location: Location, name: &str) -> Option<&Placement> {
+        self.placed.values().find(|placement| placement.location == location && placement.name == name)
     }
 
     pub fn has_body(&self) -> bool {
         self.rest == Location::Body
-            || self.template.is_some()
+            || !matches!(self.body, Body::Json(None) | Body::Form(None))
             || self.placed.values().any(|placed| placed.location == Location::Body)
     }
 
-    pub fn body(&self, values: Values) -> Result<String, Failure> {
-        let mut body = self.template.as_ref().map(|template| template.fill(values)).transpose()?.flatten();
-        let body = body.get_or_insert_with(|| Value::Object(Map::new()));
+    pub fn write_body(&self, values: Values) -> Result<String, Failure> {
+        match &self.body {
+            Body::Json(template) => Ok(json::text(&self.fields(template.as_ref(), values)?)),
+            Body::Form(template) => self.form(&self.fields(template.as_ref(), values)?),
+            Body::Graphql(document) => {
+                Ok(json::text(&json!({"query": document, "variables": self.fields(None, values)?})))
+            }
+            Body::Xml(template) => match self.going_to(Location::Body, values).next() {
+                Some((name, ..)) => Err(has_no_place(name)),
+                None => template.fill(values),
+            },
+        }
+    }
+
+    /// The filled template and the other arguments of the body, with their keys sorted.
+    fn fields(&self, template: Option<&Structure>, values: Values) -> Result<Value, Failure> {
+        let filled = template.map(|template| template.fill(values)).transpose()?.flatten();
+        let mut body = filled.unwrap_or_else(|| Value::Object(Map::new()));
         for (name, value, _) in self.going_to(Location::Body, values) {
-            let misfit = || {
-                Failure::new(
-                    Code::InvalidArguments,
-                    format!("`{}` has no place in this tool's request.", json::prefix(name, 64)),
-                )
-            };
-            body.as_object_mut().ok_or_else(misfit)?.entry(name).or_insert_with(|| value.clone());
+            body.as_object_mut().ok_or_else(|| has_no_place(name))?.entry(name).or_insert_with(|| value.clone());
         }
         body.sort_all_objects();
-        if self.encoding == Encoding::Json {
-            return Ok(json::text(body));
-        }
+        Ok(body)
+    }
+
+    fn form(&self, fields: &Value) -> Result<String, Failure> {
         let mut form = Pairs::default();
-        for (name, value) in body.as_object().into_iter().flatten() {
-            let placed = self.placed.values().find(|placed| placed.location == Location::Body && placed.name == *name);
-            match placed.and_then(|placed| placed.styling) {
+        for (name, value) in fields.as_object().into_iter().flatten() {
+            match self.placement_named(Location::Body, name).and_then(|placement| placement.styling) {
                 Some(styling) if styling.style != Style::Form || !styling.explode => {
                     form.add(name, value, Some(styling))?
                 }
@@ -86,4 +121,9 @@ impl Layout {
         }
         Ok(form.text)
     }
+}
+
+fn has_no_place(argument: &str) -> Failure {
+    let message = format!("`{}` has no place in this tool's request.", json::prefix(argument, 64));
+    Failure::new(Code::InvalidArguments, message)
 }

@@ -4,12 +4,13 @@ pub mod layout;
 pub mod query;
 mod shown;
 pub mod url;
+pub mod xml;
 
 use std::borrow::Cow;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use http::header::{ACCEPT_ENCODING, CONTENT_TYPE, USER_AGENT};
+use http::header::{ACCEPT, ACCEPT_ENCODING, CONTENT_TYPE, USER_AGENT};
 use http::{HeaderMap, HeaderName, HeaderValue, Method};
 
 use self::layout::Layout;
@@ -23,11 +24,15 @@ use crate::outcome::Failure;
 use crate::profile::{Envelope, Profile};
 use crate::response::cut::MAX_OUTPUT;
 use crate::signature::{self, Keys, Message};
-use crate::spec::{Encoding, Location};
-use crate::template::{self, Arguments, Structure, Template, Values};
+use crate::spec::Location;
+use crate::template::{self, Arguments, Template, Values};
 
 /// What servers commonly accept is a quarter of this, and HTTP libraries take no more.
 const MAX_TARGET_BYTES: usize = 65_000;
+/// A form repeats a key for each value below it, and XML a tag, so either can be far longer than its arguments.
+const MAX_EXPANDED_BYTES: usize = 4 << 20;
+/// The variable that holds a request's own key, unless the call has one of that name.
+pub const IDEMPOTENCY_KEY: &str = "idempotency_key";
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum View {
@@ -48,6 +53,10 @@ pub struct Endpoint {
     pub tls: Option<Arc<Tls>>,
     /// The secrets in its URL, headers and `auth`.
     pub credentials: Vec<String>,
+    /// The call's variables that those are made from.
+    pub secret_variables: Vec<String>,
+    /// What a wrapper calls the tool, where that is not its own name.
+    pub remote_name: Option<String>,
 }
 
 pub struct Header {
@@ -95,18 +104,40 @@ pub fn introduce(headers: &mut HeaderMap) {
     headers
         .entry(USER_AGENT)
         .or_insert(const { HeaderValue::from_static(concat!("midcall/", env!("CARGO_PKG_VERSION"))) });
+    headers.entry(ACCEPT).or_insert(const { HeaderValue::from_static("application/json, */*;q=0.8") });
     headers.entry(ACCEPT_ENCODING).or_insert(const { HeaderValue::from_static("gzip") });
 }
 
 impl Endpoint {
+    /// Adds a header whose value is masked wherever it turns up.
+    pub(crate) fn add_secret_header(&mut self, name: HeaderName, value: Template) {
+        self.credentials.extend(credential::secrets_in(&value));
+        self.secret_variables.extend(credential::variables_in(&value));
+        self.headers.push(Header::new(name, value, true));
+    }
+
     /// Those of its URL and its body.
     pub fn templates(&self) -> impl Iterator<Item = &Template> {
-        self.url.templates().chain(self.layout.template.iter().flat_map(Structure::templates))
+        self.url.templates().chain(self.layout.body.templates())
+    }
+
+    fn all_templates(&self) -> impl Iterator<Item = &Template> {
+        self.templates().chain(self.headers.iter().map(|header| &header.template))
+    }
+
+    /// The call, with `{{idempotency_key}}` set if a template needs it.
+    fn call_with_key<'a>(&self, input: Input<'a>) -> Cow<'a, Call> {
+        let mut call = Cow::Borrowed(input.call);
+        let is_used = self.all_templates().flat_map(Template::variables).any(|name| name == IDEMPOTENCY_KEY);
+        if is_used && call.variable(IDEMPOTENCY_KEY).is_none() {
+            call.to_mut().record.vars.insert(IDEMPOTENCY_KEY.into(), input.idempotency_key.into());
+        }
+        call
     }
 
     pub fn build(&self, input: Input) -> Result<Request, Failure> {
-        let in_headers = self.headers.iter().map(|header| &header.template);
-        template::check_size(self.templates().chain(in_headers), input.values())?;
+        let input = Input { call: &self.call_with_key(input), ..input };
+        template::check_size(self.all_templates(), input.values())?;
         let target = self.target(input, View::Real)?;
         if target.len() > MAX_TARGET_BYTES {
             return Err(Failure::too_long());
@@ -117,6 +148,7 @@ impl Endpoint {
 
     /// The request as text that [`ShownRequest::parse`] reads. `body` is the one built from this input, if there is one.
     pub fn show(&self, input: Input, body: Option<&[u8]>) -> Result<String, Failure> {
+        let input = Input { call: &self.call_with_key(input), ..input };
         let body = body.map_or_else(|| self.body(input).map(Cow::Owned), |body| Ok(json::utf8(body)))?;
         let mut text = String::with_capacity(256 + body.len().min(MAX_OUTPUT));
         text.extend([self.method.as_str(), " ", &self.target(input, View::Shown)?, "\n"]);
@@ -174,23 +206,20 @@ impl Endpoint {
             headers.extend(HeaderName::try_from(name).map(|name| (name, header_value(&text))));
         }
         if self.layout.has_body() && headers.iter().all(|(name, _)| name != CONTENT_TYPE) {
-            let kind = match self.layout.encoding {
-                Encoding::Json => const { HeaderValue::from_static("application/json") },
-                Encoding::Form => const { HeaderValue::from_static("application/x-www-form-urlencoded") },
-            };
-            headers.push((CONTENT_TYPE, kind));
+            headers.push((CONTENT_TYPE, self.layout.body.content_type()));
         }
         Ok(headers)
     }
 
     fn body(&self, input: Input) -> Result<String, Failure> {
-        let Input { name, call, arguments, turn, .. } = input;
+        let Input { call, arguments, turn, .. } = input;
+        let name = self.remote_name.as_deref().unwrap_or(input.name);
         match self.profile.wrap.filter(|_| self.wrapped) {
             _ if !self.layout.has_body() => Ok(String::new()),
             Some(wrap) => {
                 Ok(wrap(&Envelope { name, arguments, call: &call.record, turn, tool_call_id: input.wire_id() }))
             }
-            None => self.layout.body(input.values()),
+            None => self.layout.write_body(input.values()),
         }
     }
 }

@@ -11,8 +11,6 @@ use crate::spec::Style;
 
 pub const COMPONENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 const MAX_DIGITS: usize = 400;
-/// A key is repeated for each value below it, so pairs can be far longer than the arguments that they come from.
-const MAX_BYTES: usize = 4 << 20;
 const MAX_KEY_BYTES: usize = 1000;
 
 pub fn encode(text: &str) -> String {
@@ -67,7 +65,11 @@ impl Pairs<'_> {
     }
 
     fn check_size(&self, key: &str) -> Result<(), Failure> {
-        if key.len() > MAX_KEY_BYTES || self.text.len() > MAX_BYTES { Err(Failure::too_long()) } else { Ok(()) }
+        if key.len() > MAX_KEY_BYTES || self.text.len() > super::MAX_EXPANDED_BYTES {
+            Err(Failure::too_long())
+        } else {
+            Ok(())
+        }
     }
 
     /// With no styling, an array repeats its key and an object is JSON. Null is always left out.

@@ -33,7 +33,9 @@ pub struct UrlTemplate {
     /// Its path begins with the origin as it was written.
     shown: Target,
     keys: BTreeSet<String>,
+    /// The values of its secret query keys, and the variables in those.
     pub secrets: Vec<String>,
+    pub secret_variables: Vec<String>,
 }
 
 #[derive(Debug)]
@@ -92,10 +94,11 @@ impl UrlTemplate {
                 }
             }
         }
-        let mut secrets = Vec::new();
-        for Pair { key, value } in &real.query {
-            let found = value.iter().filter(|_| mask::is_secret_name(&decode(key))).flat_map(credential::secrets_in);
-            secrets.extend(found.flat_map(|secret| [decode(&secret), secret]));
+        let (mut secrets, mut secret_variables) = (Vec::new(), Vec::new());
+        let secret_pairs = real.query.iter().filter(|pair| mask::is_secret_name(&decode(&pair.key)));
+        for value in secret_pairs.filter_map(|pair| pair.value.as_ref()) {
+            secrets.extend(credential::secrets_in(value).into_iter().flat_map(|secret| [decode(&secret), secret]));
+            secret_variables.extend(credential::variables_in(value));
         }
         let mut shown = Target::new(written)?;
         shown.path = shown.path.unexpanded();
@@ -103,7 +106,7 @@ impl UrlTemplate {
             *value = value.as_ref().map(|value| credential::shown(value, mask::is_secret_name(&decode(key))));
         }
         let keys = real.query.iter().map(|pair| decode(&pair.key)).collect();
-        Ok(Self { origin: Arc::new(origin), real, shown, keys, secrets })
+        Ok(Self { origin: Arc::new(origin), real, shown, keys, secrets, secret_variables })
     }
 
     /// Adds a parameter whose key and text are not encoded yet.
@@ -114,7 +117,10 @@ impl UrlTemplate {
                 *text = query::encode(text);
             }
         }
-        self.secrets.extend(credential::secrets_in(value).into_iter().filter(|_| secret));
+        if secret {
+            self.secrets.extend(credential::secrets_in(value));
+            self.secret_variables.extend(credential::variables_in(value));
+        }
         self.shown.query.push(Pair { key: query::encode(key), value: Some(credential::shown(&encoded, secret)) });
         self.real.query.push(Pair { key: query::encode(key), value: Some(encoded) });
         self.keys.insert(key.to_owned());

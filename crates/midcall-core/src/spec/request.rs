@@ -12,6 +12,8 @@ fields! {
         pub url: Option<String>,
         pub method: Option<Method>,
         pub headers: Option<Headers>,
+        /// ThunderPhone's name for `profile`.
+        pub request_format: Option<RequestFormat>,
     }
 
     pub struct Header {
@@ -29,9 +31,11 @@ fields! {
     /// Where the arguments go, for `profile: plain`.
     pub struct Request {
         pub arguments: Option<BTreeMap<String, Placement>>,
-        /// A structure whose strings may hold `{argument}` and `{{variable}}`.
+        /// A structure whose strings may hold `{argument}` and `{{variable}}`, or with `encoding: xml` one such text.
         pub body: Option<Value>,
         pub encoding: Option<Encoding>,
+        /// A GraphQL document, sent as it is written. The arguments are its variables.
+        pub graphql: Option<String>,
     }
 
     pub struct Placement {
@@ -61,6 +65,12 @@ fields! {
         pub audience: Option<String>,
         pub refresh_token: Option<String>,
         pub client_auth: Option<ClientAuth>,
+        /// For `jwt_bearer`: who signs, such as a service account's address.
+        pub issuer: Option<String>,
+        /// For `jwt_bearer`: the user to act for.
+        pub subject: Option<String>,
+        /// For `jwt_bearer`: an RSA key, as PEM text.
+        pub private_key: Option<String>,
     }
 
     /// PEM text.
@@ -80,7 +90,10 @@ choices! {
     pub enum QueryMode { Const, Description }
 
     #[serde(rename_all = "lowercase")]
-    pub enum Encoding { Json, Form }
+    pub enum Encoding { Json, Form, Xml }
+
+    #[serde(rename_all = "lowercase")]
+    pub enum RequestFormat { Standard, Vapi, Retell }
 
     #[serde(rename_all = "lowercase")]
     pub enum Location { Query, Header, Body }
@@ -89,7 +102,7 @@ choices! {
     pub enum Style { Form, SpaceDelimited, PipeDelimited, DeepObject }
 
     #[serde(rename_all = "snake_case")]
-    pub enum AuthKind { Bearer, Basic, ApiKey, Oauth2 }
+    pub enum AuthKind { Bearer, Basic, ApiKey, Oauth2, JwtBearer }
 
     #[serde(rename_all = "lowercase")]
     pub enum ClientAuth { Basic, Body }

@@ -127,19 +127,95 @@ fn a_token_request_follows_rfc_6749() {
         auth.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
         tool(json!({"auth": auth})).endpoint.as_ref().unwrap().oauth.clone().unwrap()
     };
-    let (authorization, form) = oauth(json!({"scope": "x y"})).token_request(None);
-    assert_eq!(
-        (authorization.unwrap().as_str(), form.as_str()),
-        ("Basic YSUzQWI6YyUyMGQ=", "grant_type=client_credentials&scope=x%20y")
-    );
-    let refreshed = oauth(json!({"client_auth": "body", "refresh_token": "old"})).token_request(Some("new"));
-    assert_eq!(
-        refreshed,
-        (None, "grant_type=refresh_token&refresh_token=new&client_id=a%3Ab&client_secret=c%20d".into())
-    );
-    let identity = |refresh: Value, scope| oauth(json!({"refresh_token": refresh, "scope": scope})).identity.clone();
-    assert_ne!(identity(json!(null), "x"), identity(json!(null), "y"));
-    assert_eq!(identity(json!("r"), "x"), identity(json!("r"), "y"));
+    let ask = |more, rotated| oauth(more).token_request(rotated, Default::default(), Default::default()).unwrap();
+    let first = ask(json!({"scope": "x y"}), None);
+    assert_eq!(first.authorization.unwrap(), "Basic YSUzQWI6YyUyMGQ=");
+    assert_eq!(first.body, "grant_type=client_credentials&scope=x%20y");
+    let refreshed = ask(json!({"client_auth": "body", "refresh_token": "old"}), Some("new"));
+    assert_eq!(refreshed.authorization, None);
+    assert_eq!(refreshed.body, "grant_type=refresh_token&refresh_token=new&client_id=a%3Ab&client_secret=c%20d");
+
+    let [x, y] = ["x", "y"].map(|scope| oauth(json!({"refresh_token": "r", "scope": scope})));
+    assert_ne!(x.identity, y.identity);
+    assert_eq!(x.refresh_token_name(), y.refresh_token_name());
+    // Stores hold rotated tokens under this name.
+    assert_eq!(x.refresh_token_name().unwrap(), "5675eca4fc7cf881a75f199ceaac40a78bb94f462602ed4dbbf171f931085ed0");
+}
+
+#[test]
+fn variables_in_credentials_are_known_as_secrets() {
+    let tool = tool(json!({
+        "url": "https://a.example/{{plain}}?api_key={{in_url}}&page={{plain}}",
+        "headers": {"X-Token": "{{in_header}}-{{call_id}}", "X-Language": "{{plain}}"},
+        "query_params": [{"key": "secret", "value": "{{in_query}}"}],
+        "auth": {"type": "bearer", "token": "{{in_auth}}"},
+    }));
+    assert_eq!(tool.endpoint.as_ref().unwrap().secret_variables, ["in_header", "in_auth", "in_url", "in_query"]);
+}
+
+#[test]
+fn the_idempotency_key_is_a_variable_unless_the_call_has_its_own() {
+    let tool = tool(json!({"profile": "plain", "request": {"body": {"key": "{{idempotency_key}}"}}}));
+    for (vars, body) in [(json!({}), r#"{"key":"k"}"#), (json!({"idempotency_key": "own"}), r#"{"key":"own"}"#)] {
+        assert_eq!(request(&tool, json!({}), vars).unwrap().body, body);
+    }
+}
+
+fn xml_tool(body: &str) -> Value {
+    json!({"profile": "plain", "parameters": {"type": "object"}, "request": {"encoding": "xml", "body": body}})
+}
+
+#[test]
+fn an_xml_element_follows_its_argument() {
+    let tool = tool(xml_tool(r#"<r id="{id}"><day>{day}</day><seat n="1">{seats}</seat><p>By {name}</p></r>"#));
+    for (arguments, body) in [
+        (json!({}), r#"<r id=""><p>By </p></r>"#),
+        (
+            json!({"id": "\"\n", "day": "", "seats": [1, null, "<2>"], "name": "A & B"}),
+            r#"<r id="&quot;&#10;"><day></day><seat n="1">1</seat><seat n="1">&lt;2&gt;</seat><p>By A &amp; B</p></r>"#,
+        ),
+    ] {
+        assert_eq!(request(&tool, arguments, json!({})).unwrap().body, body);
+    }
+    for refused in [json!({"day": "\u{8}"}), json!({"other": 1})] {
+        assert_eq!(request(&tool, refused, json!({})).unwrap_err().code, Code::InvalidArguments);
+    }
+}
+
+#[test]
+fn xml_is_checked_when_it_is_loaded() {
+    for (body, fault) in [
+        ("<r><{a}/></r>", "placeholder"),
+        ("<r {a}=\"1\"/>", "placeholder"),
+        ("<r><![CDATA[{a}]]></r>", "placeholder"),
+        ("<r><!-- {a} --></r>", "placeholder"),
+        ("{a}", "placeholder"),
+        ("<r a={a}/>", "well-formed"),
+        ("<r><a></r>", "well-formed"),
+        ("<r>", "well-formed"),
+        (r#"<?xml version="1.0" encoding="ISO-8859-1"?><r/>"#, "UTF-8"),
+    ] {
+        assert!(rig::faults(xml_tool(body)).contains(fault), "{body}");
+    }
+}
+
+#[test]
+fn text_with_an_xml_content_type_is_xml() {
+    let headers = json!({"Content-Type": "application/soap+xml; charset=utf-8"});
+    let tool = tool(json!({"profile": "plain", "headers": headers, "request": {"body": "<r>{{v}}</r>"}}));
+    assert_eq!(request(&tool, json!({}), json!({"v": "<"})).unwrap().body, "<r>&lt;</r>");
+}
+
+#[test]
+fn a_graphql_document_takes_no_placeholder() {
+    let with_query =
+        |query| json!({"profile": "plain", "parameters": {"type": "object"}, "request": {"body": {"query": query}}});
+    for document in ["mutation { book(day: \"{day}\") { id } }", "# Find\n{ customer(id: {{id}}) { name } }"] {
+        assert!(rig::faults(with_query(document)).contains("request.graphql"), "{document}");
+    }
+    for harmless in ["{text}", "query about {text}", "query($id: ID) { customer(id: $id) { name } }"] {
+        tool(with_query(harmless));
+    }
 }
 
 proptest! {

@@ -1,0 +1,57 @@
+//! Credentials: which parts of a template are secret, and how each kind is written.
+
+pub mod oauth;
+
+use base64::Engine as _;
+use base64::engine::general_purpose::STANDARD;
+
+pub use self::oauth::OAuth;
+use crate::call;
+use crate::mask::MASK;
+use crate::request::IDEMPOTENCY_KEY;
+use crate::template::{Part, Template};
+
+/// The forms in which an endpoint might echo the secret that this template holds.
+pub fn secrets_in(template: &Template) -> Vec<String> {
+    let hidden =
+        template.0.iter().filter(|part| !matches!(part, Part::Text(_))).filter_map(Part::fixed).map(str::to_owned);
+    let whole = template.fixed();
+    let without_scheme = whole.as_ref().and_then(|whole| Some(whole.split_once(' ')?.1.trim().to_owned()));
+    hidden.chain(whole).chain(without_scheme).collect()
+}
+
+/// The variables that make up a secret. One that midcall fills in itself, such as the call's id, is no secret.
+pub fn variables_in(template: &Template) -> impl Iterator<Item = String> {
+    template.variables().filter(|name| !call::is_built_in(name) && *name != IDEMPOTENCY_KEY).map(str::to_owned)
+}
+
+/// Whether the template only names its secret, as `Bearer ${KEY}` does.
+pub fn is_reference(template: &Template) -> bool {
+    let is_scheme = |text: &str| {
+        text.strip_suffix(' ').is_some_and(|word| word.len() <= 10 && word.chars().all(char::is_alphabetic))
+    };
+    let rest = match template.0.as_slice() {
+        [Part::Text(scheme), rest @ ..] if is_scheme(scheme) => rest,
+        all => all,
+    };
+    !rest.is_empty()
+        && rest.iter().all(|part| !matches!(part, Part::Text(_) | Part::Variable { fallback: Some(_), .. }))
+}
+
+/// The template for logs and listings.
+pub fn shown(template: &Template, secret: bool) -> Template {
+    let unexpanded = template.unexpanded();
+    if secret && !(is_reference(template) && unexpanded.fixed().is_some()) { Template::text(MASK) } else { unexpanded }
+}
+
+pub fn basic(username: &str, password: &str) -> String {
+    format!("Basic {}", STANDARD.encode(format!("{username}:{password}")))
+}
+
+/// A tool's own trusted roots and client identity, as PEM text.
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
+pub struct Tls {
+    pub ca: Option<String>,
+    /// The certificate chain and its private key.
+    pub identity: Option<(String, String)>,
+}

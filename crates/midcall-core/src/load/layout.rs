@@ -1,0 +1,103 @@
+//! A tool's `request`: where its arguments go, and how its body is written.
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+
+use super::Loader;
+use crate::fault::Place;
+use crate::profile::{Profile, plain};
+use crate::request::layout::{Body, Layout, Placement};
+use crate::request::query::Styling;
+use crate::request::xml::XmlTemplate;
+use crate::spec::{self, Encoding, Location, Method, Style};
+use crate::template::{Part, Scope, Structure, Template};
+
+const IN_BODY: Scope = Scope { arguments: true, hidden: None };
+
+impl Loader<'_> {
+    pub(super) fn layout(&mut self, spec: &spec::Tool, method: Method, profile: &Profile, place: &Place) -> Layout {
+        let mut request = spec.request.clone().unwrap_or_default();
+        if spec.request.is_some() && profile.name != plain::PROFILE.name {
+            self.faults.add(place.clone(), "`request` needs `profile: plain` and a `url`");
+        }
+        let rest = if matches!(method, Method::Get | Method::Delete) { Location::Query } else { Location::Body };
+        let mut placed = BTreeMap::new();
+        for (argument, written) in request.arguments.take().into_iter().flatten() {
+            let placement = placement(&argument, written, rest);
+            if placement.location == Location::Header {
+                self.header_name(&placement.name, &place.at("arguments").at(&argument), profile);
+            }
+            placed.insert(argument, placement);
+        }
+        if request.body.as_ref().is_some_and(Value::is_string) && has_xml_content_type(spec) {
+            request.encoding.get_or_insert(Encoding::Xml);
+        }
+        let body = self.body(request, place).unwrap_or(Body::Json(None));
+        let taken = body.templates().into_iter().flat_map(Template::arguments).map(Into::into).collect();
+        let layout = Layout { placed, taken, rest, body };
+        if method == Method::Get && layout.has_body() {
+            self.faults.add(place.clone(), "a GET has no body");
+        }
+        layout
+    }
+
+    fn body(&mut self, request: spec::Request, place: &Place) -> Option<Body> {
+        let (in_body, in_graphql) = (place.at("body"), place.at("graphql"));
+        match (request.graphql, request.encoding.unwrap_or(Encoding::Json), request.body) {
+            (Some(document), Encoding::Json, None) => Some(Body::Graphql(document)),
+            (Some(_), ..) => {
+                self.faults.note(in_graphql, Err("this makes the body, so leave out `body` and `encoding`"))
+            }
+            (None, Encoding::Xml, Some(Value::String(text))) => {
+                let template = self.faults.note(in_body.clone(), Template::parse(text.trim_start(), IN_BODY))?;
+                self.faults.note(in_body, XmlTemplate::new(template)).map(Body::Xml)
+            }
+            (None, Encoding::Xml, _) => self.faults.note(in_body, Err("with `encoding: xml`, this must be XML text")),
+            (None, Encoding::Json, template) => Some(Body::Json(self.structure(template, &in_body))),
+            (None, Encoding::Form, template) => Some(Body::Form(self.structure(template, &in_body))),
+        }
+    }
+
+    fn structure(&mut self, template: Option<Value>, place: &Place) -> Option<Structure> {
+        let template = template?;
+        if template["query"].as_str().is_some_and(is_graphql_with_placeholder) {
+            self.faults.add(
+                place.at("query"),
+                "a caller's words could rewrite this GraphQL document: move it to `request.graphql`, and write each \
+                    placeholder as a `$variable`",
+            );
+        }
+        self.faults.note(place.clone(), Structure::parse(&template, IN_BODY))
+    }
+}
+
+fn placement(argument: &str, written: spec::Placement, usual: Location) -> Placement {
+    let spec::Placement { location, name, style, explode } = written;
+    let styling = (style.is_some() || explode.is_some()).then(|| {
+        let style = style.unwrap_or(Style::Form);
+        Styling { style, explode: explode.unwrap_or(matches!(style, Style::Form | Style::DeepObject)) }
+    });
+    Placement { location: location.unwrap_or(usual), name: name.as_deref().unwrap_or(argument).trim().into(), styling }
+}
+
+fn has_xml_content_type(spec: &spec::Tool) -> bool {
+    let headers = spec.headers.clone().map(spec::Headers::into_pairs).unwrap_or_default();
+    let content_type = headers.iter().find(|(name, _)| name.trim().eq_ignore_ascii_case("content-type"));
+    let media_type = content_type.and_then(|(_, value)| value.split(';').next());
+    media_type.is_some_and(|media_type| media_type.trim().to_ascii_lowercase().ends_with("xml"))
+}
+
+/// Search APIs have a `query` too, so the text must open as an operation does, and have braces of its own.
+fn is_graphql_with_placeholder(text: &str) -> bool {
+    let Template(parts) = Template::scan(text, IN_BODY).0;
+    let Some(Part::Text(start)) = parts.first() else { return false };
+    let first_line = start.lines().map(str::trim).find(|line| !line.is_empty() && !line.starts_with('#'));
+    let opens_an_operation = first_line.is_some_and(|line| match line.strip_prefix('{') {
+        Some(selection) => !selection.trim_start().starts_with('"'),
+        None => ["query", "mutation", "subscription", "fragment"].iter().any(|keyword| line.starts_with(keyword)),
+    });
+    let has_braces = parts.iter().filter_map(Part::fixed).any(|literal| literal.contains('{'));
+    let has_placeholder = parts.iter().any(|part| part.fixed().is_none());
+    opens_an_operation && has_braces && has_placeholder
+}
