@@ -2,6 +2,7 @@
 
 import json
 
+import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from prometheus_client.openmetrics.parser import text_string_to_metric_families
 from rig import wait_until
@@ -68,11 +69,36 @@ def test_a_span_stands_between_the_runtime_s_and_the_endpoint_s(endpoint, serve)
     [export] = endpoint.to("/v1/traces")
     [resource] = ExportTraceServiceRequest.FromString(export.body).resource_spans
     [span] = resource.scope_spans[0].spans
-    assert (span.trace_id.hex(), span.parent_span_id.hex()) == (TRACE, PARENT)
+    assert (span.name, span.trace_id.hex(), span.parent_span_id.hex()) == ("execute_tool book", TRACE, PARENT)
     assert endpoint.to("/book")[0].headers["traceparent"] == f"00-{TRACE}-{span.span_id.hex()}-01"
     attributes = {pair.key: pair.value.string_value for pair in [*span.attributes, *resource.resource.attributes]}
     expected = {"service.name": "midcall", "gen_ai.tool.name": "book", "error.type": "http_error"}
     assert attributes.items() >= {**expected, "midcall.invocation.id": result["id"]}.items()
+
+
+def test_opentelemetry_s_own_variables_are_followed(endpoint, serve):
+    env = {
+        "OTEL_EXPORTER_OTLP_ENDPOINT": f"{endpoint.url}/all",
+        "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT": f"{endpoint.url}/spans",
+        "OTEL_RESOURCE_ATTRIBUTES": "service.name=front%20desk, region=eu%2Cwest",
+    }
+    server = serve(None, env=env)
+    invoke_traced(server, "made_up", TRACEPARENT)
+    server.stop()
+
+    [export] = endpoint.requests
+    [resource] = ExportTraceServiceRequest.FromString(export.body).resource_spans
+    attributes = {pair.key: pair.value.string_value for pair in resource.resource.attributes}
+    assert (export.path, attributes["service.name"], attributes["region"]) == ("/spans", "front desk", "eu,west")
+    assert resource.scope_spans[0].spans[0].name == "execute_tool"
+
+
+@pytest.mark.parametrize("env", [{"OTEL_SDK_DISABLED": "TRUE"}, {"OTEL_TRACES_EXPORTER": "none"}])
+def test_tracing_can_be_switched_off(endpoint, serve, env):
+    server = serve([{"name": "book", "url": endpoint.url}], "--otlp-endpoint", endpoint.url, env=env)
+    invoke_traced(server, "book", TRACEPARENT)
+    server.stop()
+    assert [request.headers["traceparent"] for request in endpoint.requests] == [TRACEPARENT]
 
 
 def test_without_a_collector_a_sound_traceparent_is_passed_on_as_it_came(tenant, endpoint):

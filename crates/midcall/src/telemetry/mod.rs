@@ -34,7 +34,7 @@ pub struct TelemetryFlags {
     /// Log one line for each invocation
     #[arg(long, env = "MIDCALL_LOG_INVOCATIONS", value_parser = clap::builder::FalseyValueParser::new())]
     log_invocations: bool,
-    /// Send traces to this OpenTelemetry collector, by OTLP over HTTP. Default: OTEL_EXPORTER_OTLP_ENDPOINT
+    /// Send traces to this OpenTelemetry collector, by OTLP over HTTP. Default: OpenTelemetry's own variables
     #[arg(long, env = "MIDCALL_OTLP_ENDPOINT", value_name = "URL", hide_env_values = true)]
     otlp_endpoint: Option<String>,
 }
@@ -59,8 +59,8 @@ impl Telemetry {
             .with(lines)
             .with(Targets::new().with_target("midcall", flags.log_level))
             .try_init()?;
-        let collector = flags.otlp_endpoint.clone().or_else(|| crate::options::variable("OTEL_EXPORTER_OTLP_ENDPOINT"));
-        let traces = collector.map(|collector| Traces::start(&collector, extra_roots)).transpose()?;
+        let address = traces::address(flags.otlp_endpoint.as_deref());
+        let traces = address.map(|address| Traces::start(address, extra_roots)).transpose()?;
         Ok(Self { metrics: Arc::default(), traces, log_invocations: flags.log_invocations })
     }
 
@@ -97,6 +97,6 @@ impl Observer for Telemetry {
     }
 
     fn trace(&self, traceparent: Option<&str>) -> Option<Box<dyn Trace>> {
-        self.traces.as_ref().map(|traces| traces.begin(traceparent))
+        self.traces.as_ref().map(|traces| traces.begin(traceparent, None))
     }
 }
