@@ -92,7 +92,7 @@ paths:
 @pytest.mark.parametrize(
     ("text", "options", "said"),
     [
-        ("swagger: '2.0'", [], "Swagger 2.0"),
+        ("swagger: '1.2'", [], "`swagger` 2.0"),
         ("openapi: 3.1.0\npaths: [", [], "api.yaml:2"),
         ("openapi: 3.1.0\npaths: {/a: {get: {}}}", [], "--base-url"),
         ("openapi: 3.1.0\npaths: {/a: {get: {tags: [pets]}}}", ["--tag", "pest"], "pets"),

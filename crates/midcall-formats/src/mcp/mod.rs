@@ -6,7 +6,9 @@ mod reply;
 mod request;
 
 pub use reply::{Answer, Responder};
-pub use request::{Headers, Message, read};
+pub use request::{Headers, Message, batch, read, responder_for};
 
 /// Newest first. The first has no handshake: each request names its revision.
-pub const REVISIONS: &[&str] = &["2026-07-28", "2025-11-25", "2025-06-18", "2025-03-26"];
+pub const REVISIONS: &[&str] = &["2026-07-28", "2025-11-25", "2025-06-18", WITH_BATCHES];
+/// The one revision whose servers must take batches. A request that names none is in this one.
+const WITH_BATCHES: &str = "2025-03-26";

@@ -36,6 +36,12 @@ impl Answer {
     pub fn refusal(message: &str) -> Self {
         Responder::new(None).error(400, INVALID_REQUEST, message)
     }
+
+    /// For a batch. None if it held only notifications.
+    pub fn batch(answers: impl IntoIterator<Item = Self>) -> Option<Self> {
+        let bodies: Vec<Vec<u8>> = answers.into_iter().map(|answer| answer.body).collect();
+        (!bodies.is_empty()).then(|| Self { status: 200, body: [b"[", &*bodies.join(&b','), b"]"].concat() })
+    }
 }
 
 /// Answers one request, in the revision that it came in.

@@ -8,10 +8,12 @@ use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use super::REVISIONS;
 use super::reply::{
     Answer, HEADER_MISMATCH, INVALID_PARAMS, INVALID_REQUEST, METHOD_NOT_FOUND, PARSE_ERROR, Responder,
 };
+use super::{REVISIONS, WITH_BATCHES};
+
+const MOST_IN_BATCH: usize = 128;
 
 /// The HTTP headers that repeat parts of the message.
 #[derive(Debug, Default, Clone, Copy)]
@@ -94,14 +96,30 @@ fn even_null<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<&'de R
     Deserialize::deserialize(deserializer).map(Some)
 }
 
+/// The messages of a batch, each to be [`read`]. None for anything else, and for a batch that `read` refuses.
+pub fn batch<'a>(message: &'a [u8], headers: Option<Headers>) -> Option<Vec<&'a [u8]>> {
+    let revision = headers.and_then(|headers| headers.revision);
+    if !is_list(message) || revision.is_some_and(|revision| revision != WITH_BATCHES.as_bytes()) {
+        return None;
+    }
+    let messages: Vec<&RawValue> = serde_json::from_slice(message).ok()?;
+    (1..=MOST_IN_BATCH).contains(&messages.len()).then(|| messages.iter().map(|one| one.get().as_bytes()).collect())
+}
+
+fn is_list(message: &[u8]) -> bool {
+    message.trim_ascii_start().starts_with(b"[")
+}
+
 /// `headers` is `None` on standard input.
 pub fn read<'a>(message: &'a [u8], headers: Option<Headers>) -> Message<'a> {
     route(message, headers).unwrap_or_else(Message::Answered)
 }
 
 fn route<'a>(message: &'a [u8], headers: Option<Headers>) -> Result<Message<'a>, Answer> {
-    if message.trim_ascii_start().starts_with(b"[") {
-        return Err(Answer::refusal("Batches are not supported: send one message at a time"));
+    if is_list(message) {
+        return Err(Answer::refusal(&format!(
+            "A batch has 1 to {MOST_IN_BATCH} messages, in revision {WITH_BATCHES} alone"
+        )));
     }
     let envelope: Envelope = serde_json::from_slice(message).map_err(|error| malformed(message, &error))?;
     let mut responder = Responder::new(envelope.id.filter(is_valid_id));
@@ -143,16 +161,19 @@ fn is_valid_id(id: &&RawValue) -> bool {
     id.get().starts_with(|c: char| c == '"' || c == '-' || c.is_ascii_digit())
 }
 
-/// A client waits for an answer with its own id, so that is looked for even in a message that cannot be used.
 fn malformed(message: &[u8], error: &serde_json::Error) -> Answer {
+    let code = if error.is_data() { INVALID_REQUEST } else { PARSE_ERROR };
+    responder_for(message).error(400, code, &error.to_string())
+}
+
+/// A client waits for an answer with its own id, so that is looked for even in a message that cannot be used.
+pub fn responder_for(message: &[u8]) -> Responder<'_> {
     #[derive(Deserialize)]
     struct OnlyId<'a> {
         #[serde(borrow)]
         id: Option<&'a RawValue>,
     }
-    let id = serde_json::from_slice::<OnlyId>(message).ok().and_then(|only| only.id).filter(is_valid_id);
-    let code = if error.is_data() { INVALID_REQUEST } else { PARSE_ERROR };
-    Responder::new(id).error(400, code, &error.to_string())
+    Responder::new(serde_json::from_slice::<OnlyId>(message).ok().and_then(|only| only.id).filter(is_valid_id))
 }
 
 /// Whether the request is in the newest revision, whose rules it must then keep.

@@ -2,12 +2,12 @@
 
 use serde_json::Value;
 
-use super::arguments::Argument;
 use super::operation::follow;
-use super::schemas::describe;
-use super::text::is_token;
+use super::schemas::{describe, example};
 use super::tool::Draft;
-use super::{Skip, parameters};
+use super::{Skip, examples, parameters};
+use crate::import::arguments::Argument;
+use crate::import::text::is_token;
 use crate::schema::{Merged, Object};
 
 const JSON: &str = "application/json";
@@ -36,12 +36,18 @@ pub fn add(draft: &mut Draft) -> Result<(), Skip> {
         let mut schema = draft.schemas.inline(&[&media["schema"]])?;
         describe(&mut schema, body["description"].as_str());
         let required = body["required"] == true;
-        let name =
-            draft.arguments.declare(Argument { place: "body", name: "body", schema, required, style: Object::new() });
+        let name = draft.arguments.declare(Argument::new("body", "body", schema, required));
         draft.request.insert("body".into(), format!("{{{name}}}").into());
     }
     for member in members {
-        let schema = draft.schemas.member(&member)?;
+        let mut schema = draft.schemas.member(&member)?;
+        if parameters::is_idempotency_key(member.name, &schema) {
+            draft.request.entry("body").or_insert(Value::Null)[member.name] = parameters::IDEMPOTENCY_KEY.into();
+            continue;
+        }
+        for whole in [example(&written), examples::of_parameter(root, media)] {
+            examples::add(&mut schema, &whole[member.name]);
+        }
         let encoding = &media["encoding"][member.name];
         let is_styled = media_type == FORM && (encoding.get("style").is_some() || encoding.get("explode").is_some());
         let style = if is_styled { parameters::style(encoding, &schema) } else { Object::new() };

@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use jsonschema::PatternOptions;
 use serde_json::{Value, json};
 
-use super::text::prose;
+use crate::import::text::prose;
 use crate::schema::{Merged, Object, add_note, is_of_type, modernise_bounds};
 
 /// As many as a tool's schema may have.

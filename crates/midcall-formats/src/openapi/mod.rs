@@ -1,16 +1,16 @@
-//! Turns an OpenAPI 3 description into a tools file.
+//! Turns an OpenAPI 3 or Swagger 2.0 description into a tools file.
 //!
 //! A description is someone else's text. Nothing in it can become a `{{variable}}`, or name an environment variable
 //! outside [`Options::env_prefix`].
 
-mod arguments;
 mod body;
+mod examples;
 mod keywords;
 mod operation;
 mod parameters;
 mod schemas;
 mod security;
-mod text;
+mod swagger;
 mod tool;
 mod url;
 
@@ -20,10 +20,9 @@ use serde_json::{Value, json};
 
 use self::keywords::Patterns;
 use self::operation::Operation;
+pub use crate::import::{Import, MAX_TOOLS, Note};
+use crate::import::{Skip, text};
 use crate::schema::Object;
-
-/// As many as one tenant can load.
-pub const MAX_TOOLS: usize = 1000;
 
 #[derive(Debug, Clone)]
 pub struct Options {
@@ -43,32 +42,9 @@ impl Default for Options {
     }
 }
 
-#[derive(Debug)]
-pub struct Import {
-    /// The tools file.
-    pub file: Value,
-    /// How many operations the filters chose, and how many of those became tools.
-    pub chosen: usize,
-    pub imported: usize,
-    pub notes: Vec<Note>,
-    /// The environment variables that the file reads credentials from.
-    pub environment: BTreeSet<String>,
-}
-
-/// An operation that was skipped, or lost something.
-#[derive(Debug, PartialEq)]
-pub struct Note {
-    /// Such as `GET /pets/{id}`.
-    pub operation: String,
-    pub skipped: bool,
-    pub reason: String,
-}
-
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum ImportError {
-    #[error("this is Swagger 2.0; convert it to OpenAPI 3 first, for example with swagger2openapi")]
-    Swagger,
-    #[error("`openapi` should be a version 3, such as 3.0.3 or 3.1.0")]
+    #[error("`openapi` should be a version 3, such as 3.0.3 or 3.1.0, or `swagger` 2.0")]
     NotOpenApi,
     #[error("`paths` has no operations")]
     NoOperations,
@@ -84,11 +60,20 @@ pub enum ImportError {
     BadEnvPrefix,
 }
 
-/// Why an operation cannot be a tool.
-type Skip = String;
-
 pub fn import(description: &Value, options: &Options) -> Result<Import, ImportError> {
-    check(description, options)?;
+    check(options)?;
+    // In YAML, an unquoted `3.1` is a number.
+    let has_version = |key: &str, major: &str| text::as_text(&description[key]).split('.').next() == Some(major);
+    if has_version("openapi", "3") {
+        import_operations(description, options)
+    } else if has_version("swagger", "2") {
+        import_operations(&swagger::upgraded(description), options)
+    } else {
+        Err(ImportError::NotOpenApi)
+    }
+}
+
+fn import_operations(description: &Value, options: &Options) -> Result<Import, ImportError> {
     let mut notes = Vec::new();
     let all = operation::list(description, &mut notes);
     if all.is_empty() && notes.is_empty() {
@@ -105,7 +90,7 @@ pub fn import(description: &Value, options: &Options) -> Result<Import, ImportEr
     let mut patterns = Patterns::default();
     let (mut tools, mut secrets, mut environment) = (Vec::new(), Object::new(), BTreeSet::new());
     for operation in &chosen {
-        let note = |skipped, reason| Note { operation: operation.to_string(), skipped, reason };
+        let note = |skipped, reason| Note { subject: operation.to_string(), skipped, reason };
         if tools.len() == MAX_TOOLS {
             notes.push(note(true, format!("a tenant has at most {MAX_TOOLS} tools; choose with --tag or --operation")));
             continue;
@@ -126,15 +111,9 @@ pub fn import(description: &Value, options: &Options) -> Result<Import, ImportEr
     Ok(Import { file, chosen: chosen.len(), imported, notes, environment })
 }
 
-fn check(description: &Value, options: &Options) -> Result<(), ImportError> {
-    // In YAML, an unquoted `3.1` is a number.
-    let version = description["openapi"].to_string();
+fn check(options: &Options) -> Result<(), ImportError> {
     let prefix = &options.env_prefix;
-    if description.get("swagger").is_some() {
-        Err(ImportError::Swagger)
-    } else if !version.trim_start_matches('"').starts_with("3.") {
-        Err(ImportError::NotOpenApi)
-    } else if options.base_url.as_deref().is_some_and(|base| !url::is_usable_base(base)) {
+    if options.base_url.as_deref().is_some_and(|base| !url::is_usable_base(base)) {
         Err(ImportError::BadBaseUrl)
     } else if !prefix.starts_with(|c: char| c.is_ascii_alphabetic()) || text::identifier(prefix, "") != *prefix {
         Err(ImportError::BadEnvPrefix)

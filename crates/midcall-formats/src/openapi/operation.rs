@@ -4,8 +4,8 @@ use std::fmt;
 
 use serde_json::Value;
 
-use super::text::{Names, identifier};
 use super::{Note, Skip};
+use crate::import::text::{Names, identifier};
 use crate::schema::resolve;
 
 const METHODS: [&str; 9] = ["GET", "POST", "PUT", "PATCH", "DELETE", "HEAD", "OPTIONS", "TRACE", "QUERY"];
@@ -26,18 +26,23 @@ pub fn list<'a>(root: &'a Value, notes: &mut Vec<Note>) -> Vec<Operation<'a>> {
         let path_item = match follow(root, item) {
             Ok(path_item) => path_item,
             Err(reason) => {
-                notes.push(Note { operation: path.clone(), skipped: true, reason });
+                notes.push(Note { subject: path.clone(), skipped: true, reason });
                 continue;
             }
         };
         for (key, fields) in path_item.as_object().into_iter().flatten() {
-            if let Some(method) = METHODS.into_iter().find(|method| method.eq_ignore_ascii_case(key)) {
+            if let Some(method) = method_named(key) {
                 operations.push(Operation { root, path, path_item, method, fields, name: String::new() });
             }
         }
     }
     name(&mut operations);
     operations
+}
+
+/// The method that a key of a path item stands for.
+pub fn method_named(key: &str) -> Option<&'static str> {
+    METHODS.into_iter().find(|method| method.eq_ignore_ascii_case(key))
 }
 
 /// Ids that are valid as they stand are served first, so that none is lost to a mended one.

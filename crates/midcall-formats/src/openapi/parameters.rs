@@ -2,36 +2,24 @@
 
 use std::collections::HashMap;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use super::Skip;
-use super::arguments::Argument;
 use super::operation::follow;
-use super::schemas::{describe, forbid_null};
-use super::text::{has_placeholder, is_token};
+use super::schemas::{describe, example, forbid_null};
 use super::tool::Draft;
 use super::url::{self, Piece};
+use super::{Skip, examples};
+use crate::import::arguments::Argument;
+use crate::import::is_reserved_header;
+use crate::import::text::{as_text, has_placeholder, is_token};
 use crate::schema::{Object, add_note, type_names};
 
-/// OpenAPI says to ignore the first three. The rest belong to HTTP itself, or midcall sends them.
-const RESERVED_HEADERS: &[&str] = &[
-    "accept",
-    "content-type",
-    "authorization",
-    "accept-encoding",
-    "connection",
-    "content-length",
-    "expect",
-    "host",
-    "keep-alive",
-    "te",
-    "trailer",
-    "transfer-encoding",
-    "upgrade",
-    "idempotency-key",
-    "midcall-call-id",
-    "midcall-signature",
-];
+/// OpenAPI says to ignore these.
+const IGNORED_HEADERS: &[&str] = &["accept", "content-type"];
+
+/// The variable that midcall fills with a request's `Idempotency-Key`, and the length of that.
+pub const IDEMPOTENCY_KEY: &str = "{{idempotency_key}}";
+const KEY_LENGTH: u64 = 36;
 
 type Key<'a> = (&'a str, &'a str);
 
@@ -69,7 +57,8 @@ pub fn add(draft: &mut Draft) -> Result<String, Skip> {
                 draft.credentials.add_authorization_header();
                 continue;
             }
-            "header" if RESERVED_HEADERS.iter().any(|reserved| name.eq_ignore_ascii_case(reserved)) => continue,
+            "header" if IGNORED_HEADERS.iter().any(|ignored| name.eq_ignore_ascii_case(ignored)) => continue,
+            "header" if is_reserved_header(name) => continue,
             "header" if is_token(name) => "header",
             "query" if !name.is_empty() => "query",
             _ if required => {
@@ -81,9 +70,30 @@ pub fn add(draft: &mut Draft) -> Result<String, Skip> {
             }
         };
         let argument = argument(draft, place, name, parameter)?;
-        draft.arguments.add(argument);
+        match fixed_value(&argument) {
+            Some(value) if place == "header" => drop(draft.headers.insert(name.into(), value.into())),
+            Some(value) => draft.credentials.query_params.push(json!({"key": name, "mode": "const", "value": value})),
+            None => drop(draft.arguments.add(argument)),
+        }
     }
     Ok(path)
+}
+
+/// What is sent without asking the model: an idempotency key, or a header's default, such as an API's version.
+fn fixed_value(argument: &Argument) -> Option<String> {
+    if is_idempotency_key(argument.name, &argument.schema) {
+        return Some(IDEMPOTENCY_KEY.into());
+    }
+    let default = argument.schema.get("default").filter(|default| !default.is_array() && *default != "");
+    default.filter(|_| argument.place == "header").map(as_text)
+}
+
+/// A model would make up a new key for each repeat, which defeats it.
+pub fn is_idempotency_key(name: &str, schema: &Object) -> bool {
+    let letters = name.to_ascii_lowercase().replace(['-', '_'], "");
+    let is_named_so = matches!(letters.trim_start_matches('x'), "idempotencykey" | "idempotencytoken");
+    let has_room = schema.get("maxLength").and_then(Value::as_u64).is_none_or(|longest| longest >= KEY_LENGTH);
+    is_named_so && has_room && type_names(schema).contains(&"string")
 }
 
 /// The path's parameters and the operation's own, which replace those with the same place and name.
@@ -108,7 +118,7 @@ fn argument<'a>(
     name: &'a str,
     parameter: &'a Value,
 ) -> Result<Argument<'a>, Skip> {
-    if let Some(style @ ("label" | "matrix")) = parameter["style"].as_str() {
+    if let Some(style @ ("label" | "matrix" | "tsv")) = parameter["style"].as_str() {
         return Err(format!("the parameter {name:?} has the style {style}, which is not supported"));
     }
     let as_json = parameter["content"].as_object().and_then(|content| content.values().next());
@@ -116,6 +126,11 @@ fn argument<'a>(
     // A URL or a header has no null: the argument is simply left out.
     forbid_null(&mut schema);
     describe(&mut schema, parameter["description"].as_str());
+    // That may have replaced the schema's own description, and its example with it.
+    let own_example = example(&draft.schemas.merge(&[&parameter["schema"]])?);
+    for example in [examples::of_parameter(draft.operation.root, parameter), own_example] {
+        examples::add(&mut schema, example);
+    }
     let mut style = Object::new();
     if type_names(&schema) == ["array"] && (place == "path" || as_json.is_some()) {
         schema.retain(|keyword, _| keyword == "description");

@@ -7,10 +7,10 @@ use std::collections::{HashMap, HashSet, VecDeque};
 
 use serde_json::{Value, json};
 
-use super::Skip;
 use super::keywords::{self, Patterns};
 use super::operation::target;
-use super::text::{Names, identifier, prose};
+use super::{Skip, examples};
+use crate::import::text::{Names, identifier, prose};
 use crate::schema::{Merged, Object, weight};
 
 /// Past these, an inner value keeps only its type. Some descriptions reach every schema they have from each body.
@@ -156,6 +156,7 @@ impl<'p, 'a> Schemas<'p, 'a> {
             self.path.push(first);
             self.add_contents(&mut schema, &merged, &types)?;
             self.path.pop();
+            examples::add(&mut schema, example(&merged));
         }
         if is_nullable(&merged) {
             allow_null(&mut schema);
@@ -218,7 +219,12 @@ impl<'p, 'a> Schemas<'p, 'a> {
 }
 
 fn is_nullable(merged: &Merged) -> bool {
-    merged.get("nullable").is_some_and(|nullable| nullable == true)
+    ["nullable", "x-nullable"].iter().any(|keyword| merged.get(keyword).is_some_and(|nullable| nullable == true))
+}
+
+/// A schema's first example, or null.
+pub fn example<'a>(merged: &Merged<'a>) -> &'a Value {
+    merged.get("example").or_else(|| merged.get("examples")?.get(0)).unwrap_or(&Value::Null)
 }
 
 /// Sets a schema's description, if there is one to set.

@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use serde_json::{Value, json};
 
 use super::operation::{Operation, follow};
-use super::text::{has_placeholder, identifier, is_token};
 use super::{Skip, url};
+use crate::import::text::{has_placeholder, identifier, is_token};
 use crate::schema::Object;
 
 #[derive(Default)]

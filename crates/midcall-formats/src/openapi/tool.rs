@@ -2,13 +2,13 @@
 
 use serde_json::{Value, json};
 
-use super::arguments::Arguments;
 use super::keywords::Patterns;
 use super::operation::Operation;
 use super::schemas::Schemas;
 use super::security::Credentials;
-use super::text::prose;
 use super::{Options, Skip, body, parameters, url};
+use crate::import::arguments::Arguments;
+use crate::import::text::prose;
 use crate::schema::Object;
 
 /// The longest that every provider takes.

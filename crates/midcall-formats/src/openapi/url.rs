@@ -1,13 +1,10 @@
 //! An operation's URL.
 
-use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use url::Url;
 
 use super::operation::Operation;
 use super::{Options, Skip};
-
-const UNSAFE: &AsciiSet =
-    &CONTROLS.add(b' ').add(b'"').add(b'<').add(b'>').add(b'`').add(b'{').add(b'}').add(b'\\').add(b'|').add(b'^');
+pub use crate::import::url::{absolute, literal};
 
 pub enum Piece<'a> {
     Text(&'a str),
@@ -49,15 +46,6 @@ fn https(rest: &str) -> String {
     format!("https://{rest}")
 }
 
-/// The URL, if it is a plain http or https one.
-pub fn absolute(text: &str) -> Option<String> {
-    let url = Url::parse(text).ok()?;
-    let is_plain = url.username().is_empty() && url.password().is_none() && url.query().is_none();
-    let host_is_plain = url.host_str()?.chars().all(|c| c.is_ascii_alphanumeric() || "-._[]:".contains(c));
-    let text = &url[..url::Position::AfterPath];
-    (is_plain && host_is_plain && matches!(url.scheme(), "http" | "https")).then(|| literal(text))
-}
-
 /// Splits `/pets/{id}` at its parameters. A fragment only tells two operations on one path apart, and is dropped.
 pub fn pieces(template: &str) -> Result<Vec<Piece<'_>>, Skip> {
     let mut rest = template.split('#').next().unwrap_or_default();
@@ -70,10 +58,4 @@ pub fn pieces(template: &str) -> Result<Vec<Piece<'_>>, Skip> {
     }
     pieces.push(Piece::Text(rest));
     Ok(pieces)
-}
-
-/// Text for a tool's URL, in which nothing is a placeholder, even with `{argument}` after it.
-pub fn literal(text: &str) -> String {
-    let encoded = utf8_percent_encode(text, UNSAFE).to_string();
-    encoded.strip_suffix('$').map(|rest| format!("{rest}%24")).unwrap_or(encoded)
 }

@@ -1,4 +1,4 @@
-use midcall_formats::mcp::{Headers, Message, read};
+use midcall_formats::mcp::{Answer, Headers, Message, batch, read};
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
@@ -78,6 +78,24 @@ fn refusals_have_the_specified_status_and_code() {
         assert_eq!((answer.0, &answer.1["error"]["code"]), (status, &json!(code)), "{message}");
         assert_eq!(answer.1["id"].is_string(), message.contains("a\\\"1"), "{message}");
     }
+}
+
+#[test]
+fn a_batch_is_taken_in_the_revision_that_has_them() {
+    let ping = request("ping", json!({}));
+    let list = format!(r#"[{ping}, {{"jsonrpc":"2.0","method":"notifications/initialized"}}, [{ping}]]"#);
+    for revision in ["2025-03-26", ""] {
+        let messages = batch(list.as_bytes(), headers(revision, "", "")).unwrap();
+        let answers = messages.into_iter().filter_map(|message| match read(message, None) {
+            Message::Answered(answer) => Some(answer),
+            _ => None,
+        });
+        let answers: Value = serde_json::from_slice(&Answer::batch(answers).unwrap().body).unwrap();
+        assert_eq!([&answers[0]["result"], &answers[1]["error"]["code"]], [&json!({}), &json!(-32600)]);
+    }
+    assert_eq!(batch(list.as_bytes(), headers("2025-06-18", "", "")), None);
+    assert_eq!(batch(b"[]", None), None);
+    assert!(Answer::batch([]).is_none());
 }
 
 #[test]

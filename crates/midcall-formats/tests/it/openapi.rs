@@ -62,6 +62,80 @@ fn equal_names_in_different_places_stay_distinct() {
 }
 
 #[test]
+fn examples_reach_the_model_from_every_level() {
+    let schema = json!({
+        "example": {"start": "2027-04-21 09:00:00", "cents": 1, "room": {"floor": 3}, "tags": ["new"], "kind": "a"},
+        "properties": {
+            "start": {"type": "string", "description": "When"},
+            "cents": {"type": "integer", "examples": [1250]},
+            "room": {"properties": {"floor": {"type": "integer"}}},
+            "tags": {"type": "array", "items": {"type": "string"}},
+            "kind": {"enum": ["a", "b"]},
+            "note": {"type": "string"},
+        },
+    });
+    let mut body = body("application/json", schema);
+    body["content"]["application/json"]["examples"] = json!({"usual": {"value": {"note": "{{secrets.key}}"}}});
+    let since = json!({"name": "since", "in": "query", "description": "From", "schema": {"type": "number", "example": 1680373800000_u64}});
+    let tool = &run(json!({"/a": {"post": {"parameters": [since], "requestBody": body}}}), json!({})).file["tools"][0];
+    for (place, expected) in [
+        ("since", json!("From. Example: 1680373800000")),
+        ("start", json!("When. Example: 2027-04-21 09:00:00")),
+        ("cents", json!("Example: 1250")),
+        ("room/properties/floor", json!("Example: 3")),
+        ("tags/items", json!("Example: new")),
+        ("note", json!("Example: { {secrets.key} }")),
+        ("kind", Value::Null),
+    ] {
+        assert_eq!(tool.pointer(&format!("/parameters/properties/{place}")).unwrap()["description"], expected);
+    }
+}
+
+#[test]
+fn the_model_is_asked_for_no_idempotency_key_and_no_header_that_has_a_default() {
+    let text = json!({"type": "string"});
+    let parameters = json!([
+        {"name": "X-Idempotency-Key", "in": "header", "schema": text},
+        {"name": "api-version", "in": "header", "required": true, "schema": {"type": "string", "default": "2024-08-13"}},
+    ]);
+    let schema = json!({"properties": {"idempotencyKey": text, "note": text}, "required": ["idempotencyKey"]});
+    let operation = json!({"parameters": parameters, "requestBody": body("application/json", schema)});
+    let tool = &run(json!({"/a": {"post": operation}}), json!({})).file["tools"][0];
+    assert_eq!(tool["parameters"], json!({"type": "object", "properties": {"note": text}}));
+    assert_eq!(tool["headers"], json!({"X-Idempotency-Key": "{{idempotency_key}}", "api-version": "2024-08-13"}));
+    assert_eq!(tool["request"], json!({"body": {"idempotencyKey": "{{idempotency_key}}"}}));
+}
+
+#[test]
+fn swagger_2_gives_the_same_kind_of_tools() {
+    let swagger = json!({
+        "swagger": "2.0", "host": "api.example", "basePath": "/v2", "schemes": ["http", "https"],
+        "securityDefinitions": {"login": {"type": "basic"}},
+        "security": [{"login": []}],
+        "parameters": {"id": {"name": "id", "in": "path", "required": true, "type": "integer"}},
+        "definitions": {"Pet": {"properties": {"name": {"type": "string", "x-nullable": true}}, "required": ["name"]}},
+        "paths": {"/pets/{id}": {
+            "parameters": [{"$ref": "#/parameters/id"}],
+            "get": {"parameters": [{"name": "with", "in": "query", "type": "array", "items": {"type": "string"}}]},
+            "put": {"parameters": [{"name": "pet", "in": "body", "schema": {"$ref": "#/definitions/Pet"}}]},
+            "post": {"parameters": [{"name": "name", "in": "formData", "type": "string", "required": true}]},
+            "patch": {"parameters": [{"name": "photo", "in": "formData", "type": "file"}]},
+        }},
+    });
+    let imported = import(&swagger, &Options::default()).unwrap();
+    let [get, put, post] = &imported.file["tools"].as_array().unwrap()[..] else { panic!("{:?}", imported.notes) };
+    assert_eq!([&get["url"], &get["auth"]["type"]], ["https://api.example/v2/pets/{id}", "basic"]);
+    assert_eq!(get["request"], json!({"arguments": {"with": {"in": "query", "style": "form", "explode": false}}}));
+    assert_eq!(
+        put["parameters"]["properties"],
+        json!({"id": {"type": "integer"}, "name": {"type": ["string", "null"]}})
+    );
+    assert_eq!(post["request"], json!({"encoding": "form"}));
+    assert_eq!(post["parameters"]["required"], json!(["id", "name"]));
+    assert!(imported.notes[0].reason.contains("multipart/form-data"));
+}
+
+#[test]
 fn schemas_become_json_schema() {
     let cases = [
         (
@@ -223,7 +297,7 @@ fn past_the_limit_deprecated_operations_go_first() {
     let paths =
         (0..=MAX_TOOLS).map(|index| (format!("/{index}"), json!({"get": {"deprecated": index == 3}}))).collect();
     let imported = run(paths, json!({}));
-    assert_eq!((imported.imported, imported.notes.len(), &*imported.notes[0].operation), (MAX_TOOLS, 1, "GET /3"));
+    assert_eq!((imported.imported, imported.notes.len(), &*imported.notes[0].subject), (MAX_TOOLS, 1, "GET /3"));
 }
 
 #[test]

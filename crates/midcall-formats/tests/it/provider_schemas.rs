@@ -93,6 +93,7 @@ fn gemini_gets_one_type_to_a_value() {
         ),
         (json!({"type": ["string", "number"]}), json!({"anyOf": [{"type": "STRING"}, {"type": "NUMBER"}]})),
         (json!({"enum": [15, 30]}), json!({"type": "INTEGER", "description": "One of: 15, 30."})),
+        (json!({"type": "integer", "exclusiveMinimum": 0}), json!({"type": "INTEGER", "description": "More than: 0."})),
         (json!({"const": "a"}), json!({"type": "STRING", "enum": ["a"]})),
         (json!({"type": "string", "format": "email"}), json!({"type": "STRING", "description": "Format: email."})),
         (json!({"type": "object"}), json!({"type": "STRING", "description": "A JSON object, as text."})),

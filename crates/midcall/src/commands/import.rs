@@ -1,19 +1,31 @@
 //! `midcall import`
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use midcall_formats::openapi::{self, Note, Options};
+use midcall_core::load::{self, Fallbacks};
+use midcall_core::mask;
+use midcall_formats::import::{self, Note};
+use midcall_formats::openapi::{self, Options};
+use midcall_formats::platforms::{self, Platform, Rules};
+use serde_json::Value;
 
 use crate::options::{Fatal, read_document};
 use crate::terminal::{self, CAUTION, paint, safe};
 
-const _: () = assert!(openapi::MAX_TOOLS == midcall_core::catalog::MAX_TOOLS);
+const _: () = assert!(import::MAX_TOOLS == midcall_core::catalog::MAX_TOOLS);
+const RULES: Rules = Rules { is_secret_name: mask::is_secret_name, check: &check };
 
 #[derive(clap::Subcommand)]
 pub enum Import {
-    /// From an OpenAPI 3.0 or 3.1 description, in JSON or YAML
+    /// From an OpenAPI 3 or Swagger 2.0 description, in JSON or YAML
     Openapi(Openapi),
+    /// From a Vapi tool, list of tools, assistant or squad
+    Vapi(Export),
+    /// From a Retell tool, list of tools, LLM, conversation flow or agent
+    Retell(Export),
+    /// From an ElevenLabs tool, list of tools or agent
+    Elevenlabs(Export),
 }
 
 #[derive(clap::Args)]
@@ -33,16 +45,24 @@ pub struct Openapi {
     env_prefix: String,
 }
 
+#[derive(clap::Args)]
+pub struct Export {
+    file: PathBuf,
+}
+
 impl Import {
-    pub fn run(self) -> Result<ExitCode, Fatal> {
-        let Self::Openapi(Openapi { file, tags, operations, base_url, env_prefix }) = self;
-        let import = openapi::import(&read_document(&file)?.value, &Options { base_url, tags, operations, env_prefix })
-            .map_err(|error| format!("{}: {error}", file.display()))?;
-        for Note { operation, skipped, reason } in &import.notes {
+    pub async fn run(self) -> Result<ExitCode, Fatal> {
+        let (import, counted) = match self {
+            Self::Openapi(command) => (command.import()?, "operations"),
+            Self::Vapi(Export { file }) => (from_export(&platforms::VAPI, &file)?, "tools"),
+            Self::Retell(Export { file }) => (from_export(&platforms::RETELL, &file)?, "tools"),
+            Self::Elevenlabs(Export { file }) => (from_export(&platforms::ELEVENLABS, &file)?, "tools"),
+        };
+        for Note { subject, skipped, reason } in &import.notes {
             let label = paint(CAUTION, if *skipped { "skipped" } else { "note" });
-            terminal::note(format_args!("{label}: {}: {}", safe(operation), safe(reason)));
+            terminal::note(format_args!("{label}: {}: {}", safe(subject), safe(reason)));
         }
-        let summary = format!("imported {} of {} operations", import.imported, import.chosen);
+        let summary = format!("imported {} of {} {counted}", import.imported, import.chosen);
         if import.imported == 0 {
             return Err(summary.into());
         }
@@ -53,4 +73,24 @@ impl Import {
         }
         Ok(ExitCode::SUCCESS)
     }
+}
+
+impl Openapi {
+    fn import(self) -> Result<import::Import, Fatal> {
+        let Self { file, tags, operations, base_url, env_prefix } = self;
+        let options = Options { base_url, tags, operations, env_prefix };
+        let imported = openapi::import(&read_document(&file)?.value, &options);
+        Ok(imported.map_err(|error| format!("{}: {error}", file.display()))?)
+    }
+}
+
+fn from_export(platform: &'static Platform, file: &Path) -> Result<import::Import, Fatal> {
+    Ok(platform.import(&read_document(file)?.value, RULES))
+}
+
+/// Loads a tool as `midcall check` would. Each `${NAME}` is a text that serves as both a URL and a secret.
+fn check(tool: &Value) -> Result<(), String> {
+    let environment = |_: &str| Some("https://unset.invalid".to_owned());
+    let loaded = load::file(&tool.clone().into(), &environment, &Fallbacks::default());
+    loaded.map(drop).map_err(|faults| Vec::from_iter(faults.0.iter().map(ToString::to_string)).join("; "))
 }

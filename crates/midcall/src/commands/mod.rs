@@ -31,7 +31,7 @@ pub enum Command {
     Check(check::Check),
     /// Print a tools file's tools in a model provider's format
     Export(export::Export),
-    /// Print a tools file for an existing API
+    /// Print a tools file for an existing API, another platform's tools or an MCP server
     #[command(subcommand)]
     Import(import::Import),
     /// Serve a tools file over MCP on standard input and output
@@ -63,7 +63,7 @@ impl Command {
             Self::Call(command) => command.run().await,
             Self::Check(command) => command.run(),
             Self::Export(command) => command.run(),
-            Self::Import(command) => command.run(),
+            Self::Import(command) => command.run().await,
             Self::Mcp(command) => command.run().await,
             Self::Listen(command) => command.run().await,
             Self::Test(command) => command.run().await,

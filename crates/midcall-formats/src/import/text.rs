@@ -1,6 +1,8 @@
-//! Names and prose from a description, made fit for a tools file.
+//! Names and prose from a description or an export, made fit for a tools file.
 
 use std::collections::HashMap;
+
+use serde_json::Value;
 
 const MAX_NAME: usize = 64;
 
@@ -60,6 +62,11 @@ pub fn prose(text: &str, limit: usize) -> String {
         length += 1;
     }
     result
+}
+
+/// A string without its quotes, and anything else as JSON.
+pub fn as_text(value: &Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
 }
 
 /// Whether text could be read as a template.

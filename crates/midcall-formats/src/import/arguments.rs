@@ -17,8 +17,15 @@ pub struct Argument<'a> {
     pub style: Object,
 }
 
+impl<'a> Argument<'a> {
+    pub fn new(place: &'static str, name: &'a str, schema: Object, required: bool) -> Self {
+        Self { place, name, schema, required, style: Object::new() }
+    }
+}
+
 pub struct Arguments {
-    default_place: &'static str,
+    /// Where an argument goes unless the tool says otherwise.
+    pub default_place: &'static str,
     names: Names,
     properties: Object,
     required: Vec<String>,

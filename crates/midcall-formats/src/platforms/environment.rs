@@ -1,0 +1,44 @@
+//! The environment variables that stand in for an export's secrets.
+
+use std::collections::{BTreeSet, HashMap};
+
+use serde_json::Value;
+
+use crate::import::text::{Names, identifier};
+
+/// Gives each secret one name, however many tools use it.
+pub struct Environment {
+    prefix: &'static str,
+    pub is_secret_name: fn(&str) -> bool,
+    names: Names,
+    /// By the purpose and the value that it replaces.
+    given: HashMap<(String, String), String>,
+}
+
+impl Environment {
+    pub fn new(prefix: &'static str, is_secret_name: fn(&str) -> bool) -> Self {
+        Self { prefix, is_secret_name, names: Names::default(), given: HashMap::new() }
+    }
+
+    /// A `${NAME}` made from `purpose`. Another `value` for the same purpose gets a number after it.
+    pub fn placeholder(&mut self, purpose: &str, value: &str) -> String {
+        let purpose = identifier(purpose, "").trim_start_matches('_').to_ascii_uppercase();
+        let purpose = purpose.strip_prefix("X_").unwrap_or(&purpose);
+        let wanted = identifier(&format!("{}_{purpose}", self.prefix), "");
+        let name = self.given.entry((wanted.clone(), value.into())).or_insert_with(|| self.names.claim(&wanted));
+        format!("${{{name}}}")
+    }
+
+    /// A `${NAME}` that the platform's users already have.
+    pub fn known(&mut self, name: &'static str) -> String {
+        self.given.insert((name.into(), String::new()), name.into());
+        format!("${{{name}}}")
+    }
+
+    /// The names that are still needed, since a tool may have been skipped after it was given one.
+    pub fn used_in(self, file: &Value) -> BTreeSet<String> {
+        let text = file.to_string();
+        let written: BTreeSet<&str> = text.split("${").filter_map(|rest| Some(rest.split_once('}')?.0)).collect();
+        self.given.into_values().filter(|name| written.contains(name.as_str())).collect()
+    }
+}

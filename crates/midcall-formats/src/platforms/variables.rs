@@ -1,0 +1,73 @@
+//! A platform's `{{variables}}`, which may be Liquid, as midcall's.
+
+use super::draft::Draft;
+use crate::import::text::{has_placeholder, identifier};
+
+/// A stretch of a platform's text.
+pub enum Piece<'a> {
+    Text(&'a str),
+    /// What stands between `{{` and `}}`.
+    Expression(&'a str),
+}
+
+pub fn pieces(mut text: &str) -> Vec<Piece<'_>> {
+    let mut pieces = Vec::new();
+    while let Some((before, rest)) = text.split_once("{{")
+        && let Some((expression, after)) = rest.split_once("}}")
+    {
+        pieces.extend([Piece::Text(before), Piece::Expression(expression.trim())]);
+        text = after;
+    }
+    pieces.push(Piece::Text(text));
+    pieces
+}
+
+/// The expression, if the text is one and nothing else.
+pub fn lone_expression(text: &str) -> Option<&str> {
+    match pieces(text.trim())[..] {
+        [Piece::Text(""), Piece::Expression(expression), Piece::Text("")] => Some(expression),
+        _ => None,
+    }
+}
+
+fn unquoted(text: &str) -> &str {
+    text.trim().trim_matches(['"', '\''])
+}
+
+impl Draft<'_> {
+    /// Text for the model or the caller, or a `const`.
+    pub fn text(&mut self, written: &str) -> String {
+        if written.contains("{%") {
+            self.lose("Liquid's `{% tags %}` are not run");
+        }
+        let translate = |piece| match piece {
+            Piece::Text(text) => text.to_owned(),
+            Piece::Expression(expression) => self.variable(expression),
+        };
+        pieces(written).into_iter().map(translate).collect()
+    }
+
+    /// `{{name}}` or `{{name|fallback}}`.
+    pub fn variable(&mut self, expression: &str) -> String {
+        let mut parts = expression.split('|');
+        let written = unquoted(parts.next().unwrap_or_default());
+        let mut fallback = self.default_variables.get(written).and_then(|value| value.as_str()).map(str::to_owned);
+        for filter in parts {
+            match filter.trim().strip_prefix("default:") {
+                Some(value) => fallback = Some(unquoted(value).into()),
+                None => self.lose(format!("the filter `{}` on `{written}` is not applied", filter.trim())),
+            }
+        }
+        let built_in = self.platform.built_ins.iter().find(|(theirs, _)| *theirs == written);
+        let name = match built_in {
+            Some((_, ours)) => (*ours).to_owned(),
+            // In a tools file, these would be the tenant's secrets.
+            None if written.starts_with("secrets.") => identifier(written, "-"),
+            None => identifier(written, "-."),
+        };
+        match fallback.filter(|fallback| !has_placeholder(fallback)) {
+            Some(fallback) => format!("{{{{{name}|{fallback}}}}}"),
+            None => format!("{{{{{name}}}}}"),
+        }
+    }
+}

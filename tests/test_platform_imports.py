@@ -1,0 +1,215 @@
+"""`midcall import vapi`, `retell` and `elevenlabs`: each export is served, and its endpoint gets what it got before."""
+
+import json
+import re
+from urllib.parse import parse_qsl
+
+import pytest
+from manual import example, run_example
+from retell.lib import verify as retell_verify
+from rig import midcall
+
+DAY = {"type": "object", "properties": {"day": {"type": "string"}}, "required": ["day"]}
+CALLER = {"from_number": "+15550100", "to_number": "+15550199"}
+IN_EXPORT = "a-secret-in-the-export"
+
+
+@pytest.fixture
+def run_import(tmp_path):
+    def run_import(platform, export, status=0):
+        (tmp_path / "export.json").write_text(json.dumps(export))
+        done = midcall("import", platform, tmp_path / "export.json", status=status)
+        assert IN_EXPORT not in done.stdout + done.stderr
+        return done
+
+    return run_import
+
+
+@pytest.fixture
+def imported(run_import, serve):
+    """Serves an export. Each variable that is not given holds its own name. `notes` is standard error."""
+
+    def imported(platform, export, **env):
+        done = run_import(platform, export)
+        names = re.findall(r"\$\{(\w+)\}", done.stdout)
+        assert all(name in done.stderr.splitlines()[-1] for name in names)
+        server = serve(json.loads(done.stdout), env={name: name for name in names} | env)
+        server.notes = done.stderr
+        return server
+
+    return imported
+
+
+def seen_by_model(server):
+    tools = server.get(f"/v1/calls/{server.start_call()}/tools")["tools"]
+    return {tool["function"]["name"]: tool["function"]["parameters"] for tool in tools}
+
+
+def test_a_vapi_assistant_lends_its_server_to_its_tools(imported, endpoint):
+    parameters = DAY | {"required": ["day", "deleted_long_ago"]}
+    book = {
+        "type": "function",
+        "function": {"name": "book", "description": "Book", "parameters": parameters, "strict": True},
+        "parameters": [{"key": "caller", "value": "{{ customer.number }}"}],
+        "variableExtractionPlan": {"aliases": [{"key": "number", "value": "{{ bookings[0].id }}"}]},
+        "messages": [
+            {"type": "request-start", "content": 'One moment, {{name | default: "caller"}}.'},
+            {"type": "request-response-delayed", "content": "Nearly there.", "timingMilliseconds": 2500},
+            {"type": "request-failed", "content": "Sorry."},
+        ],
+    }
+    server_fields = {"url": endpoint.url, "headers": {"x-vapi-secret": IN_EXPORT, "X-Api-Key": IN_EXPORT}}
+    model = {"tools": [book, {"type": "endCall"}], "toolIds": ["kept-elsewhere"]}
+    server = imported("vapi", {"members": [{"assistant": {"name": "Desk", "model": model, "server": server_fields}}]})
+    endpoint.answers["/"] = {"results": [{"toolCallId": "a", "result": '{"bookings":[{"id":"A17"}]}'}]}
+    call = server.start_call(**CALLER)
+    assert server.invoke(call, "book", {"day": "Mon"}, tool_call_id="a")["status"] == "ok"
+
+    [request] = endpoint.requests
+    [use] = request.json()["message"]["toolCallList"]
+    assert use["function"] == {"name": "book", "arguments": {"caller": "+15550100", "day": "Mon"}}
+    assert [request.headers[name] for name in ("X-Vapi-Secret", "X-Api-Key")] == [
+        "VAPI_TOOL_SECRET",
+        "VAPI_TOOL_API_KEY",
+    ]
+    assert server.get(f"/v1/calls/{call}")["vars"] == {"number": "A17"}
+    assert seen_by_model(server) == {"book": DAY}
+    assert server.get("/v1/tools/book")["execution"]["speak_during"] == {
+        "text": "One moment, {{name|caller}}.",
+        "later": [{"after_ms": 2500, "text": "Nearly there."}],
+    }
+    for left_out in ("endCall", "request-failed", "kept-elsewhere"):
+        assert left_out in server.notes
+
+
+def test_a_vapi_request_tool_calls_its_api_directly(imported, endpoint):
+    properties = {"id": {"type": "string", "default": ""}, "source": {"type": "string", "value": "phone"}}
+    tool = {
+        "type": "apiRequest",
+        "name": "update",
+        "function": {"name": "api_request_tool"},
+        "method": "PUT",
+        "url": endpoint.url + "/orders/{{ id }}?call={{call.id}}&token=" + IN_EXPORT,
+        "headers": {"type": "object", "properties": {"Authorization": {"value": f"Bearer {IN_EXPORT}"}}},
+        "body": {"type": "object", "properties": properties, "required": ["id"]},
+    }
+    imported("vapi", [tool]).use("update", {"id": "a/1"}, id="call-1")
+    [request] = endpoint.requests
+    assert (request.method, request.target) == ("PUT", "/orders/a%2F1?call=call-1&token=VAPI_TOOL_TOKEN")
+    assert request.json() == {"id": "a/1", "source": "phone"}
+    assert request.headers["Authorization"] == "Bearer VAPI_TOOL_AUTHORIZATION"
+
+
+def test_a_retell_agent_s_states_share_and_reuse_names(imported, endpoint):
+    book = {"type": "custom", "name": "book", "url": f"{endpoint.url}/book", "parameters": DAY, "timeout_ms": 600_000}
+    book |= {"query_params": {"phone": "{{user_number}}", "site": "{{site}}"}}
+    other = book | {"url": "{{base}}/other", "args_at_root": False}
+    states = [{"name": "first", "tools": [book]}, {"name": "second", "tools": [book, other]}]
+    llm = {"general_tools": [{"type": "end_call", "name": "bye"}], "default_dynamic_variables": {"site": "north"}}
+    export = {"response_engine": {"type": "retell-llm"}, "retellLlmData": llm | {"states": states}}
+    server = imported("retell", export, RETELL_TOOL_URL=endpoint.url)
+    assert list(seen_by_model(server)) == ["book", "book_2"]
+    for name in ("book", "book_2"):
+        server.use(name, {"day": "Mon"}, **CALLER)
+
+    query = "?phone=%2B15550100&site=north"
+    assert [request.target for request in endpoint.requests] == [f"/book{query}", f"/other{query}"]
+    for request in endpoint.requests:
+        assert (request.json()["name"], request.json()["args"]) == ("book", {"day": "Mon"})
+        assert retell_verify(request.body.decode(), "RETELL_API_KEY", request.headers["X-Retell-Signature"])
+
+
+def as_in_the_api(url):
+    requester = {"phone": {"type": "string", "dynamic_variable": "system__caller_id"}, "name": {"type": "string"}}
+    body = {
+        "requester": {"type": "object", "properties": requester, "required": ["name"]},
+        "priority": {"type": "integer", "constant_value": 2},
+        "tags": {"type": "array", "items": {"type": "string", "enum": None, "constant_value": ""}},
+        "unused": {"type": "string", "is_omitted": True},
+    }
+    return {
+        "url": url,
+        "method": "POST",
+        "path_params_schema": {"desk": {"type": "string", "description": "Which desk"}},
+        "query_params_schema": {"properties": {"notify": {"type": "boolean"}}},
+        "request_body_schema": {"type": "object", "properties": body, "required": ["requester"]},
+        "request_headers": {"Authorization": {"secret_id": "1"}, "X-Site": {"variable_name": "site"}},
+    }
+
+
+def as_in_the_dashboard(url):
+    phone = {"id": "phone", "type": "string", "value_type": "dynamic_variable", "dynamic_variable": "system__caller_id"}
+    name = {"id": "name", "type": "string", "value_type": "llm_prompt", "constant_value": "stale", "required": True}
+    body = [
+        {"id": "requester", "type": "object", "properties": [phone, name], "required": True},
+        {"id": "priority", "type": "integer", "value_type": "constant", "constant_value": 2},
+        {"id": "tags", "type": "array", "items": {"type": "string"}, "required": False},
+    ]
+    return {
+        "url": url,
+        "method": "POST",
+        "path_params_schema": [{"id": "desk", "type": "string", "description": "Which desk"}],
+        "query_params_schema": [{"id": "notify", "type": "boolean"}],
+        "request_body_schema": {"id": "body", "type": "object", "properties": body, "required": False},
+        "request_headers": [
+            {"type": "secret", "name": "Authorization", "secret_id": "1"},
+            {"type": "dynamic_variable", "name": "X-Site", "variable_name": "site"},
+        ],
+    }
+
+
+@pytest.mark.parametrize("api_schema", [as_in_the_api, as_in_the_dashboard])
+def test_an_elevenlabs_tool_keeps_its_fixed_values_from_the_model(imported, endpoint, api_schema):
+    tool = {"type": "webhook", "name": "open", "api_schema": api_schema(endpoint.url + "/{desk}/tickets")}
+    tool["assignments"] = [{"dynamic_variable": "pin", "value_path": "ticket.pin", "sanitize": True}]
+    server = imported("elevenlabs", {"tools": [{"id": "tool_1", "tool_config": tool}]})
+    parameters = seen_by_model(server)["open"]
+    assert list(parameters["properties"]) == ["desk", "notify", "requester_name", "tags"]
+    assert parameters["required"] == ["desk", "requester_name"]
+
+    endpoint.answers["/front/tickets"] = {"ticket": {"id": 7, "pin": "4821"}}
+    arguments = {"desk": "front", "notify": True, "requester_name": "Ann", "tags": ["new"]}
+    result = server.use("open", arguments, vars={"site": "north"}, **CALLER)
+    assert json.loads(result["output"]) == {"ticket": {"id": 7}}
+    [request] = endpoint.requests
+    assert request.target == "/front/tickets?notify=true"
+    assert request.json() == {"priority": 2, "requester": {"name": "Ann", "phone": "+15550100"}, "tags": ["new"]}
+    assert (request.headers["Authorization"], request.headers["X-Site"]) == ("ELEVENLABS_TOOL_AUTHORIZATION", "north")
+
+
+def test_an_elevenlabs_form_and_a_filter_on_its_answer(imported, endpoint):
+    api = {"url": endpoint.url, "method": "POST", "request_body_schema": DAY}
+    api |= {"content_type": "application/x-www-form-urlencoded", "response_filter": {"mode": "hide_all"}}
+    tools = [{"type": "webhook", "name": "book", "api_schema": api}, {"type": "client", "name": "show"}]
+    server = imported("elevenlabs", {"conversation_config": {"agent": {"prompt": {"tools": tools}}}})
+    endpoint.answers["/"] = {"private": "yes"}
+    assert json.loads(server.use("book", {"day": "Mon"})["output"]) == {}
+    assert parse_qsl(endpoint.requests[0].body.decode()) == [("day", "Mon")]
+
+
+def test_an_export_can_read_neither_the_environment_nor_the_tenant_s_secrets(run_import):
+    text = "${HOME} {{secrets.crm}}"
+    tool = {"type": "custom", "name": "book", "url": f"https://a.example/{text}?a={text}", "headers": {"X-Note": text}}
+    tool["parameters"] = {"properties": {"api_key": {"const": IN_EXPORT}}}
+    printed = run_import("retell", tool).stdout
+    assert re.findall(r"\$\{\w+\}|secrets\.", printed) == ["${RETELL_API_KEY}"]
+
+
+def test_a_tool_that_would_not_load_is_skipped_with_its_fault(run_import):
+    good = {"type": "custom", "name": "good", "url": "https://a.example"}
+    done = run_import("retell", [good | {"name": "bad", "method": "FETCH"}, good])
+    assert [tool["name"] for tool in json.loads(done.stdout)["tools"]] == ["good"]
+    assert "skipped: bad: method" in done.stderr
+
+
+@pytest.mark.parametrize("export", [{}, [], 7, {"tools": [None, {"type": 3, "function": [], "parameters": 1}]}])
+@pytest.mark.parametrize("platform", ["vapi", "retell", "elevenlabs"])
+def test_a_file_without_tools_is_an_error(run_import, platform, export):
+    assert "imported 0 of" in run_import(platform, export, status=2).stderr
+
+
+def test_the_page_s_example(endpoint, tmp_path):
+    export = example("importing.md", "json").replace("https://clinic.example", endpoint.url)
+    (tmp_path / "assistant.json").write_text(export)
+    endpoint.answers["/vapi"] = {"results": [{"result": "9:00 is free"}]}
+    assert "9:00 is free" in run_example("importing.md", "sh", {"VAPI_TOOL_SECRET": "a-secret"}, tmp_path)
