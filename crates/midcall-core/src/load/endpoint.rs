@@ -69,7 +69,7 @@ impl Loader<'_> {
             tls: spec.tls.clone().and_then(|tls| self.tls(tls, &places.of("tls"))),
             credentials: Vec::new(),
             secret_variables: Vec::new(),
-            remote_name: None,
+            remote_name: spec.remote_name.clone(),
         };
         for (name, value) in spec.headers.clone().map(spec::Headers::into_pairs).unwrap_or_default() {
             let (place, secret) = (places.of("headers").at(&name), mask::is_secret_name(&name));
