@@ -1,14 +1,23 @@
-"""A fast tool's p99 beside a crowd of waiting calls and beside a bad neighbour; memory; and the time to start."""
+"""A fast tool's p99 beside a crowd of waiting calls and beside each bad neighbour; memory; and the time to start.
+
+MIDCALL_BENCH_POSTGRES, the URL of an empty database, adds a burst of writes on PostgreSQL.
+"""
 
 import asyncio
+import collections
+import itertools
 import json
+import os
 import resource
 import socket
 import statistics
 import subprocess
 import tempfile
+import threading
 import time
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 import harness
@@ -17,6 +26,7 @@ from harness import Client, Json, Process, tool
 CALLS, WAITING, SAMPLES = 10_000, 5_000, 2_000
 # Under the 500 a second that a tenant is allowed.
 PAUSE = 0.002
+BURST, LARGE_AT_ONCE, STREAMS = 400, 500, 2_000
 
 
 def invocation(name: str) -> Json:
@@ -54,33 +64,148 @@ async def tenant(port: int, tools: list[Json]) -> str:
     return str(key)
 
 
-async def compare(server: Process, tools: list[Json]) -> None:
-    port = server.port
-    ours, theirs = await tenant(port, tools), await tenant(port, tools)
-    idle = await p99(port, ours)
+async def exchange(client: Client, method: str, path: str, body: bytes = b"") -> tuple[int, bytes]:
+    """The status and the body, whatever they are."""
+    head = f"{method} {path} HTTP/1.1\r\nHost: bench\r\nAuthorization: Bearer {client.key}"
+    client.writer.write(f"{head}\r\nContent-Length: {len(body)}\r\n\r\n".encode() + body)
+    answer = (await client.reader.readuntil(b"\r\n\r\n")).lower()
+    length = int(answer.split(b"content-length:")[1].split()[0]) if b"content-length:" in answer else 0
+    return int(answer.split()[1]), await client.reader.readexactly(length)
 
-    async def report(label: str) -> None:
-        tail = await p99(port, ours)
-        print(f"| {label} | {tail:,.0f} | {tail / idle:.2f} | {server.mebibytes():.0f} |", flush=True)
 
-    print("| beside | p99 µs | against idle | MiB |\n| --- | --: | --: | --: |")
-    print(f"| nothing | {idle:,.0f} | 1.00 | {server.mebibytes():.0f} |")
-    call = await (await Client.open(port, theirs)).post("/v1/calls", {})
-    flood = harness.wrk(
-        port, f"/v1/calls/{call['id']}/invoke", json.dumps(invocation("search")), 60, key=theirs, connections=256
-    )
-    with subprocess.Popen(flood, stdout=subprocess.DEVNULL) as flooding:
-        await asyncio.sleep(1)
-        await report("a tenant that floods from 256 connections")
-        flooding.terminate()
-    for label, key, calls, waiting in (
-        ("a tenant with 500 invocations hanging", theirs, 500, 500),
-        (f"{CALLS:,} live calls, {WAITING:,} of them waiting", harness.KEY, CALLS, WAITING),
-    ):
-        clients = await leave_waiting(port, key, calls, waiting)
-        await report(label)
+@dataclass
+class Neighbour:
+    """A tenant of its own, with one call. Its methods each keep up one kind of noise."""
+
+    port: int
+    key: str
+    call: str
+
+    @classmethod
+    async def move_in(cls, port: int, tools: list[Json]) -> "Neighbour":
+        key = await tenant(port, tools)
+        call = await (await Client.open(port, key)).post("/v1/calls", {})
+        return cls(port, key, f"/v1/calls/{call['id']}")
+
+    @asynccontextmanager
+    async def loading(self, path: str, body: Json, connections: int) -> AsyncIterator[None]:
+        """From another process, so that the timing client is not held up. `{n}` differs in each request."""
+        command = harness.wrk(self.port, path, json.dumps(body), 600, key=self.key, connections=connections)
+        with subprocess.Popen(command, stdout=subprocess.DEVNULL) as load:
+            try:
+                await asyncio.sleep(1)
+                yield
+            finally:
+                load.terminate()
+
+    def invoking(self, name: str, connections: int) -> AbstractAsyncContextManager[None]:
+        return self.loading(f"{self.call}/invoke", {"name": name, "arguments": {"date": "{n}"}}, connections)
+
+    @asynccontextmanager
+    async def repeating(self, method: str, path: str, bodies: list[bytes]) -> AsyncIterator[None]:
+        client = await Client.open(self.port, self.key)
+
+        async def repeat() -> None:
+            for body in itertools.cycle(bodies):
+                status, answer = await exchange(client, method, path, body)
+                if status >= 300 and status != 429:
+                    raise RuntimeError(f"{path}: {answer[:200]!r}")
+
+        repeating = asyncio.create_task(repeat())
+        yield
+        if repeating.done():
+            repeating.result()
+        repeating.cancel()
+        client.writer.close()
+
+    @asynccontextmanager
+    async def streaming(self) -> AsyncIterator[None]:
+        clients = [await Client.open(self.port, self.key) for _ in range(STREAMS)]
+        await asyncio.gather(*(exchange(client, "GET", f"{self.call}/events") for client in clients))
+        yield
         for client in clients:
             client.writer.close()
+
+
+@asynccontextmanager
+async def hanging(port: int, key: str, calls: int, waiting: int) -> AsyncIterator[None]:
+    clients = await leave_waiting(port, key, calls, waiting)
+    yield
+    for client in clients:
+        client.writer.close()
+
+
+class Table:
+    """A quiet tenant's p99, with a row for each kind of noise."""
+
+    def __init__(self, server: Process, key: str, idle: float) -> None:
+        self.server, self.key, self.idle = server, key, idle
+
+    @classmethod
+    async def begin(cls, server: Process, tools: list[Json]) -> "Table":
+        key = await tenant(server.port, tools)
+        table = cls(server, key, await p99(server.port, key))
+        print("\n| beside | p99 µs | against idle | MiB |\n| --- | --: | --: | --: |")
+        table.print_row("nothing", table.idle)
+        return table
+
+    def print_row(self, label: str, tail: float) -> None:
+        print(f"| {label} | {tail:,.0f} | {tail / self.idle:.2f} | {self.server.mebibytes():.0f} |", flush=True)
+
+    async def beside(self, label: str, noise: AbstractAsyncContextManager[None]) -> None:
+        async with noise:
+            self.print_row(label, await p99(self.server.port, self.key))
+        # What the noise had begun runs to its end.
+        await asyncio.sleep(2)
+
+
+def large_schema(variant: int) -> Json:
+    """Of about 700 KB."""
+    described = {"type": "string", "description": f"Variant {variant}. " * 20}
+    groups = {f"g{group}": {"properties": {f"p{n}": described for n in range(300)}} for group in range(10)}
+    return {"type": "object", "properties": groups}
+
+
+async def compare(server: Process, url: str, silent_url: str) -> None:
+    port, tools = server.port, [tool(f"{url}/small"), tool(silent_url, name="slow")]
+    table = await Table.begin(server, tools)
+
+    async def neighbour(path: str = "small", **fields: Json) -> Neighbour:
+        return await Neighbour.move_in(port, [tool(f"{url}/{path}", **fields)])
+
+    await table.beside("a tenant that floods from 256 connections", (await neighbour()).invoking("search", 256))
+    await table.beside("eight 2 MB answers at once", (await neighbour("large")).invoking("search", 8))
+    guarded = await neighbour("dense", sensitive=[f"field{n}" for n in range(100)])
+    await table.beside("two 8 MB answers at once, with 100 `sensitive` names", guarded.invoking("search", 2))
+    definitions = [json.dumps(tool(url, parameters=large_schema(variant))).encode() for variant in range(2)]
+    defining = (await neighbour()).repeating("PUT", "/v1/tools/search", definitions)
+    await table.beside("a 700 KB schema, defined again and again", defining)
+    exporter = await neighbour(parameters=large_schema(0))
+    exporting = exporter.repeating("GET", f"{exporter.call}/tools?format=gemini", [b""])
+    await table.beside("that schema, exported again and again", exporting)
+    await table.beside(f"a call that asks for {STREAMS:,} event streams", (await neighbour()).streaming())
+    await table.beside("a tenant with 500 invocations hanging", hanging(port, await tenant(port, tools), 500, 500))
+    await table.beside(f"{CALLS:,} live calls, {WAITING:,} of them waiting", hanging(port, harness.KEY, CALLS, WAITING))
+
+
+async def burst_of_writes(server: Process, url: str) -> None:
+    table = await Table.begin(server, [tool(f"{url}/small")])
+    writer = await Neighbour.move_in(server.port, [tool(f"{url}/small", effect="write")])
+    await table.beside(f"{BURST} writes at once in one call, on PostgreSQL", writer.invoking("search", BURST))
+
+
+async def large_answers_at_once(server: Process) -> None:
+    clients = [await Client.open(server.port) for _ in range(LARGE_AT_ONCE)]
+    calls = [await client.post("/v1/calls", {}) for client in clients]
+    body = json.dumps(invocation("search")).encode()
+    invoking = (
+        exchange(client, "POST", f"/v1/calls/{call['id']}/invoke", body)
+        for client, call in zip(clients, calls, strict=True)
+    )
+    errors = [json.loads(answer)["error"] for _, answer in await asyncio.gather(*invoking)]
+    endings = collections.Counter(error["code"] if error else "ok" for error in errors)
+    peak_kib = int(Path(f"/proc/{server.pid}/status").read_text().split("VmHWM:")[1].split()[0])
+    print(f"\n{LARGE_AT_ONCE} answers of 8 MB at once: {dict(endings)}, with a peak of {peak_kib / 1024:.0f} MiB")
 
 
 def median_ms(work: Callable[[], float]) -> float:
@@ -106,23 +231,38 @@ def commands(folder: Path, url: str) -> None:
     print(f"`midcall call`: {ours:.1f} ms, {ours / curl:.2f} times curl's")
 
 
+@contextmanager
+def silent_endpoint() -> Iterator[str]:
+    """The URL of a server that takes connections and never answers."""
+    held = []
+
+    def hold() -> None:
+        with suppress(OSError):
+            while True:
+                held.append(listener.accept())
+
+    with socket.create_server(("127.0.0.1", 0), backlog=4096) as listener:
+        threading.Thread(target=hold, daemon=True).start()
+        yield f"http://127.0.0.1:{listener.getsockname()[1]}/"
+
+
 def main() -> None:
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
-    with tempfile.TemporaryDirectory() as scratch, harness.endpoint(Path(scratch)) as (plain, _):
-        folder, held = Path(scratch), []
-        commands(folder, f"{plain}/small")
-        silent = socket.create_server(("127.0.0.1", 0), backlog=4096)
-        slow = tool(f"http://127.0.0.1:{silent.getsockname()[1]}/", name="slow")
-        tools = [tool(f"{plain}/small"), slow]
-
-        async def measure(server: Process) -> None:
-            async with await asyncio.start_server(lambda _, writer: held.append(writer), sock=silent, backlog=4096):
-                await compare(server, tools)
-
-        with harness.midcall(folder, tools, str(folder / "midcall.db")) as server:
-            print()
-            asyncio.run(measure(server))
+    with tempfile.TemporaryDirectory() as scratch, harness.endpoint(Path(scratch)) as (url, _):
+        folder = Path(scratch)
+        (folder / "dense").write_text("[" + ",".join(['{"a":1}'] * 1_000_000) + "]")
+        commands(folder, f"{url}/small")
+        with harness.midcall(folder, tool(f"{url}/dense"), str(folder / "large.db")) as server:
+            asyncio.run(large_answers_at_once(server))
+        if postgres := os.environ.get("MIDCALL_BENCH_POSTGRES"):
+            with harness.midcall(folder, tool(f"{url}/small"), postgres) as server:
+                asyncio.run(burst_of_writes(server, url))
+        with (
+            silent_endpoint() as silent_url,
+            harness.midcall(folder, tool(silent_url, name="slow"), str(folder / "midcall.db")) as server,
+        ):
+            asyncio.run(compare(server, url, silent_url))
 
 
 if __name__ == "__main__":

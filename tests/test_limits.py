@@ -7,9 +7,12 @@ import socket
 import subprocess
 import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
+import httpx
 import pytest
 from rig import BINARY, PATIENCE, refusal
 
@@ -18,7 +21,8 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the caps are se
 MIB = 1 << 20
 # The allocator reserves far more than it uses, so the hard cap is loose and the peak is checked as well.
 CAPS = {resource.RLIMIT_AS: 4096 * MIB, resource.RLIMIT_CPU: 30}
-PEAK = 768 * MIB
+# The most that one tenant's compiled tools may take.
+PEAK = 256 * MIB
 OPEN = {"type": "object"}
 
 
@@ -27,14 +31,17 @@ def cap(pid):
         resource.prlimit(pid, kind, (most, most))
 
 
+def peak(server):
+    return int(Path(f"/proc/{server.process.pid}/status").read_text().split("VmHWM:")[1].split()[0]) * 1024
+
+
 @pytest.fixture
 def node(serve):
     server = serve()
     cap(server.process.pid)
     yield server
     assert server.http.get("/healthz").is_success
-    peak_kib = Path(f"/proc/{server.process.pid}/status").read_text().split("VmHWM:")[1].split()[0]
-    assert int(peak_kib) * 1024 < PEAK
+    assert peak(server) < PEAK
 
 
 @pytest.fixture
@@ -60,6 +67,35 @@ def flood():
 
     with socket.create_server(("127.0.0.1", 0)) as listener:
         yield start
+
+
+@pytest.fixture
+def serving():
+    """`serving(body)` is the URL of a server that answers GETs with those bytes. At `/unsized` it gives no length."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(200)
+            if self.path != "/unsized":
+                self.send_header("Content-Length", str(len(server.body)))
+            self.end_headers()
+            with suppress(OSError):
+                self.wfile.write(server.body)
+
+        def log_message(self, *_):
+            pass
+
+    class Server(ThreadingHTTPServer):
+        request_queue_size = 1024
+
+    def start(body):
+        server.body = body
+        return f"http://127.0.0.1:{server.server_port}"
+
+    with Server(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+        yield start
+        server.shutdown()
 
 
 def post(node, path, text):
@@ -114,6 +150,37 @@ def test_a_response_without_end(node, define, flood, headers, chunk):
     assert (result["status"], result["truncated"]) == ("ok", True)
     assert len(result["output"]) <= 15_000
     assert "more characters" in json.loads(result["output"])["data"]
+
+
+@pytest.mark.parametrize(
+    ("body", "fields"),
+    [
+        (b"[" + b"0," * 4_000_000 + b"7]", {"response": {"select": ["$[-1]"]}}),
+        (b"[" + b'{"a":0},' * 1_000_000 + b"7]", {"response": {"select": ["$[?@ == 7]"]}, "sensitive": ["a"]}),
+        (b"<r>" + b"<a/>" * 500_000 + b"<b>7</b></r>", {"response": {"hide": ["r.a"]}}),
+        (b"<html>" + b"<div>" * 400_000 + b"7", {}),
+    ],
+    ids=["numbers", "sensitive objects", "XML", "HTML"],
+)
+def test_an_answer_of_very_many_values(node, define, serving, body, fields):
+    define(url=serving(body), method="GET", **fields)
+    assert node.use("t")["output"] in ("[7]", '{"r":{"b":"7"}}', '{"data":"7"}')
+    assert peak(node) < 128 * MIB
+
+
+@pytest.mark.parametrize("path", ["/", "/unsized"])
+def test_five_hundred_large_answers_at_once(serve, serving, path):
+    node = serve()
+    url = serving(json.dumps(["x" * 1000] * 8000).encode()) + path
+    node.define({"name": "t", "url": url, "method": "GET", "execution": {"timeout_ms": 4000}})
+    invoke = f"/v1/calls/{node.start_call()}/invoke"
+    limits = httpx.Limits(max_connections=None, max_keepalive_connections=0)
+    client = httpx.Client(base_url=node.http.base_url, headers=node.http.headers, limits=limits, timeout=PATIENCE)
+    with client, ThreadPoolExecutor(500) as pool:
+        results = list(pool.map(lambda _: client.post(invoke, json={"name": "t"}).json(), range(500)))
+    endings = {result["error"]["code"] if result["error"] else "ok" for result in results}
+    assert {"ok"} <= endings <= {"ok", "rate_limited"}
+    assert peak(node) < 400 * MIB
 
 
 @pytest.mark.parametrize("parameters", [OPEN, {"properties": {"n": {"type": "integer", "multipleOf": 7}}}])

@@ -22,6 +22,15 @@ pub struct Hop {
 }
 
 impl Hop {
+    /// Whether its address differs from the `first` hop's by more than a last slash.
+    pub fn has_left(&self, first: &Self) -> bool {
+        let parts = |target| {
+            let (path, query) = str::split_once(target, '?').unwrap_or((target, ""));
+            (path.trim_end_matches('/'), query)
+        };
+        self.origin != first.origin || parts(&self.target) != parts(&first.target)
+    }
+
     /// The request that an answer of `status` with this `location` leads to, if it is to be followed.
     pub fn follow(&self, status: u16, location: &str, anywhere: bool, is_action: bool) -> Option<Self> {
         let url = Url::parse(&format!("{}{}", self.origin, self.target)).ok()?.join(location).ok()?;

@@ -4,17 +4,21 @@ use std::time::Duration;
 
 use crate::spec::{Effect, Retry};
 
+/// For one invocation, not counting the one that follows a new token.
 pub const MAX_ATTEMPTS: u8 = 3;
+/// The shortest wait between attempts.
 pub const PAUSE: Duration = Duration::from_millis(500);
 
 /// How an attempt failed.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Mishap {
+pub enum FailureKind {
     /// Nothing was sent, and another try would fare no better: a blocked address, a cancel, the deadline.
     Stopped,
     /// Nothing was sent.
     Unreached,
+    /// It was sent, and the connection broke.
     Lost,
+    /// It was sent, and the deadline came.
     TimedOut,
     Answered {
         status: u16,
@@ -24,6 +28,7 @@ pub enum Mishap {
     AfterRedirect,
 }
 
+/// What follows from a failed attempt.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Verdict {
     /// The wait before another attempt, if one is allowed.
@@ -33,29 +38,37 @@ pub struct Verdict {
     pub held_back: bool,
 }
 
-pub fn judge(effect: Effect, retry: Retry, mishap: Mishap) -> Verdict {
-    let repeatable = matches!(effect, Effect::Read | Effect::Idempotent);
-    let (worth_retrying, may_have_acted) = match mishap {
-        Mishap::Stopped => (false, false),
-        Mishap::TimedOut => (false, true),
-        Mishap::Unreached
-        | Mishap::Answered { status: 408 | 425 | 429, .. }
-        | Mishap::Answered { status: 503, retry_after: Some(_) } => (true, false),
-        Mishap::Answered { status: 302 | 303, .. } => (false, true),
-        Mishap::Answered { status: 300..=399, .. } => (false, false),
-        Mishap::Answered { status: 400..=499, .. } => (retry == Retry::Safe, false),
-        Mishap::Lost | Mishap::AfterRedirect | Mishap::Answered { .. } => (repeatable, true),
+/// A `once` is tried again only if the endpoint cannot have acted and may act now, whatever its `retry` says.
+pub fn judge(effect: Effect, retry: Retry, failure: FailureKind) -> Verdict {
+    use FailureKind::{AfterRedirect, Answered, Lost, Stopped, TimedOut, Unreached};
+
+    let was_turned_away = matches!(
+        failure,
+        Unreached | Answered { status: 408 | 425 | 429, .. } | Answered { status: 503, retry_after: Some(_) }
+    );
+    let may_have_acted = match failure {
+        _ if was_turned_away => false,
+        Stopped | Unreached => false,
+        TimedOut | Lost | AfterRedirect | Answered { status: 302 | 303, .. } => true,
+        Answered { status, .. } => !(300..500).contains(&status),
     };
-    let always_would = !matches!(mishap, Mishap::Stopped | Mishap::TimedOut);
-    let again = match retry {
+    let is_repeatable = matches!(effect, Effect::Read | Effect::Idempotent);
+    let is_fault_of_server = match failure {
+        Answered { status, .. } => !(300..500).contains(&status),
+        other => matches!(other, Lost | AfterRedirect),
+    };
+    let is_transient = was_turned_away || (is_repeatable && is_fault_of_server);
+    let allows = |retry| match retry {
         Retry::Never => false,
-        Retry::Always => always_would,
-        Retry::Safe | Retry::Transient => worth_retrying,
+        _ if effect == Effect::Once => was_turned_away,
+        Retry::Transient => is_transient,
+        Retry::Safe => is_transient || matches!(failure, Answered { status: 400..500, .. }),
+        Retry::Always => !matches!(failure, Stopped | TimedOut),
     };
-    let asked = if let Mishap::Answered { retry_after, .. } = mishap { retry_after } else { None };
+    let asked_wait = if let Answered { retry_after, .. } = failure { retry_after } else { None };
     Verdict {
-        retry_in: again.then(|| asked.unwrap_or_default().max(PAUSE)),
+        retry_in: allows(retry).then(|| asked_wait.unwrap_or_default().max(PAUSE)),
         in_doubt: may_have_acted && effect.is_action(),
-        held_back: retry == Retry::Safe && always_would && !again,
+        held_back: retry == Retry::Safe && allows(Retry::Always) && !allows(Retry::Safe),
     }
 }

@@ -7,16 +7,20 @@ use std::time::Duration;
 use async_compression::tokio::bufread::{BrotliDecoder, GzipDecoder, ZlibDecoder};
 use bytes::Bytes;
 use futures_util::TryStreamExt;
-use http::header::{CONTENT_ENCODING, CONTENT_TYPE};
+use http::header::CONTENT_ENCODING;
 use http::{HeaderMap, HeaderName};
 use http_body_util::BodyExt;
 use hyper::body::{Body, Incoming};
-use midcall_core::response::{MAX_BODY_BYTES, Response};
+use midcall_core::response::Response;
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt};
 use tokio_util::io::StreamReader;
 
 use crate::connection::Connection;
+use crate::room::{BodyBuffer, Room, SMALL_BODY};
 
+const DECODED_AT_ONCE: usize = 32 << 10;
+
+/// A response whose body has not been read.
 pub struct Answer {
     pub status: u16,
     headers: HeaderMap,
@@ -38,20 +42,24 @@ impl Answer {
         self.headers.get(name)?.to_str().ok()
     }
 
-    /// Reads up to [`MAX_BODY_BYTES`] of the decoded body. A connection read to its end goes back to its pool.
-    pub async fn read(mut self) -> Result<Response, BodyError> {
+    /// As [`read_into`](Self::read_into), outside any budget.
+    pub async fn read(self) -> Result<Response, BodyError> {
+        self.read_into(&mut BodyBuffer::new(&Room::default())).await
+    }
+
+    /// Reads as much of the decoded body as the buffer takes. A connection read to its end goes back to its pool.
+    pub async fn read_into(mut self, buffer: &mut BodyBuffer<'_>) -> Result<Response, BodyError> {
         let coding = self.header(CONTENT_ENCODING).map(|coding| coding.trim().to_ascii_lowercase());
-        let mut body = match coding {
-            Some(coding) => Box::pin(decompress(&mut self.body, &coding)).await?,
-            None => collect(&mut self.body).await.map_err(io::Error::other)?,
+        let body = match coding {
+            Some(coding) => Box::pin(decompress(&mut self.body, &coding, buffer)).await?,
+            None => collect(&mut self.body, buffer).await.map_err(io::Error::other)?,
         };
-        let overflowed = body.len() > MAX_BODY_BYTES;
-        body.truncate(MAX_BODY_BYTES);
+        let overflowed = buffer.overflowed();
         if !overflowed {
             let kept_for = self.header(const { HeaderName::from_static("keep-alive") }).and_then(keep_alive_timeout);
             self.connection.lease.pool.give_back(self.connection.sender, kept_for);
         }
-        Ok(Response { status: self.status, content_type: self.headers.remove(CONTENT_TYPE), body, overflowed })
+        Ok(Response { status: self.status, headers: self.headers, body, overflowed, redirected: false })
     }
 }
 
@@ -59,26 +67,29 @@ fn keep_alive_timeout(header: &str) -> Option<Duration> {
     header.split(',').find_map(|field| field.trim().strip_prefix("timeout=")?.parse().ok()).map(Duration::from_secs)
 }
 
-async fn collect(body: &mut Incoming) -> hyper::Result<Bytes> {
-    let mut all = Vec::new();
-    while all.len() <= MAX_BODY_BYTES
+async fn collect(body: &mut Incoming, buffer: &mut BodyBuffer<'_>) -> hyper::Result<Bytes> {
+    if let Some(length) = body.size_hint().exact() {
+        buffer.expect(length).await;
+    }
+    while !buffer.overflowed()
         && let Some(frame) = body.frame().await
     {
         let Ok(data) = frame?.into_data() else { continue };
-        if all.is_empty() && body.is_end_stream() {
+        let is_whole = buffer.is_empty() && body.is_end_stream();
+        if is_whole && data.len() <= SMALL_BODY {
             return Ok(data);
         }
-        all.extend_from_slice(&data);
+        buffer.push(&data).await;
     }
-    Ok(all.into())
+    Ok(buffer.finish())
 }
 
-async fn decompress(body: &mut Incoming, coding: &str) -> io::Result<Bytes> {
+async fn decompress(body: &mut Incoming, coding: &str, buffer: &mut BodyBuffer<'_>) -> io::Result<Bytes> {
     let mut raw = StreamReader::new(body.into_data_stream().map_err(io::Error::other));
     if raw.fill_buf().await?.is_empty() {
         return Ok(Bytes::new());
     }
-    let decoded: Pin<Box<dyn AsyncRead + Send>> = match coding {
+    let mut decoded: Pin<Box<dyn AsyncRead + Send>> = match coding {
         "gzip" | "x-gzip" => {
             let mut decoder = GzipDecoder::new(raw);
             decoder.multiple_members(true);
@@ -88,7 +99,10 @@ async fn decompress(body: &mut Incoming, coding: &str) -> io::Result<Bytes> {
         "br" => Box::pin(BrotliDecoder::new(raw)),
         _ => Box::pin(raw),
     };
-    let mut all = Vec::new();
-    decoded.take(MAX_BODY_BYTES as u64 + 1).read_to_end(&mut all).await?;
-    Ok(all.into())
+    let mut piece = Vec::with_capacity(DECODED_AT_ONCE);
+    while !buffer.overflowed() && decoded.read_buf(&mut piece).await? > 0 {
+        buffer.push(&piece).await;
+        piece.clear();
+    }
+    Ok(buffer.finish())
 }

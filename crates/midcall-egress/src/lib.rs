@@ -10,6 +10,7 @@ mod dial;
 mod network;
 mod pool;
 mod proxy;
+mod room;
 mod tls;
 
 pub use answer::{Answer, BodyError};
@@ -18,6 +19,7 @@ pub use connection::{Connection, Outgoing, SendError};
 pub use dial::{ConnectError, Setup};
 pub use network::{Network, Stream, System};
 pub use proxy::Proxy;
+pub use room::{BodyBuffer, Room};
 pub use tls::{TlsError, check_tls};
 
 /// An error with its causes, which is where hyper and rustls put the useful part.

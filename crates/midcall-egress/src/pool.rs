@@ -15,7 +15,7 @@ use tokio::sync::Notify;
 use tokio::time::{Instant, timeout};
 
 use crate::client::{Destination, Egress};
-use crate::connection::{Connection, Lease, Sender};
+use crate::connection::{Connection, Lease, Sender, Streams};
 use crate::dial::{self, ConnectError, Setup, Timing};
 use crate::tls::{self, TlsError};
 
@@ -26,8 +26,6 @@ const LONGEST_IDLE: Duration = Duration::from_secs(55);
 /// A server's restart looks like a short idle limit, so what was learnt is forgotten in time.
 const LESSON_LASTS: Duration = Duration::from_secs(600);
 const MOST_IDLE: usize = 256;
-/// RFC 9113 asks servers to allow at least this many.
-const STREAMS_A_CONNECTION: usize = 100;
 /// Plain HTTP gets one, since a small server that takes one connection at a time would hang on a second.
 const MOST_WARM_HTTPS: usize = 4;
 const LONGEST_BACK_OFF: Duration = Duration::from_secs(30);
@@ -65,13 +63,7 @@ impl State {
 
     fn take(&mut self, now: Instant) -> Option<Sender> {
         let limit = self.idle_limit(now);
-        let usable = |(sender, since): &(Sender, Instant)| match sender {
-            _ if now - *since >= limit => false,
-            Sender::Single(sender) => sender.is_ready(),
-            Sender::Shared(sender, streams) => {
-                !sender.is_closed() && Arc::strong_count(streams) <= STREAMS_A_CONNECTION
-            }
-        };
+        let usable = |(sender, since): &(Sender, Instant)| now - *since < limit && sender.is_free();
         let index = self.idle.iter().rposition(usable)?;
         self.busy += 1;
         if let (Sender::Shared(sender, streams), since) = &mut self.idle[index] {
@@ -130,7 +122,7 @@ impl Pool {
     }
 
     /// A shared connection that left a request `unanswered` may be closing, or dead without a word, so it gets no more.
-    pub fn release(&self, unanswered: Option<Weak<()>>) {
+    pub fn release(&self, unanswered: Option<Weak<Streams>>) {
         let mut state = self.state.lock();
         state.busy -= 1;
         if let Some(suspect) = unanswered {

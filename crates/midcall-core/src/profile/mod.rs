@@ -9,11 +9,11 @@ pub mod vapi;
 use std::time::Duration;
 
 use http::{HeaderMap, HeaderName};
-use serde_json::Value;
 
 use crate::call::CallRecord;
+use crate::response::{Unframe, Unwrap};
 use crate::signature::{Keys, Message};
-use crate::spec::Retry;
+use crate::spec::{self, Retry};
 use crate::template::Arguments;
 
 pub static PROFILES: [&Profile; 5] =
@@ -32,11 +32,9 @@ pub struct Profile {
     /// Whether the endpoint understands nothing but a POST of that body.
     pub needs_wrapper: bool,
     pub sign: fn(&mut HeaderMap, &Keys, Message, &CallRecord),
+    pub unframe: Option<Unframe>,
     pub unwrap: Option<Unwrap>,
 }
-
-/// Takes the tool's own answer, or its own failure, out of a 2xx body. None leaves the body as it is.
-pub type Unwrap = fn(body: &Value, tool_call_id: &str) -> Option<Result<Value, Value>>;
 
 /// What a wrapper may hold.
 pub struct Envelope<'a> {
@@ -46,6 +44,11 @@ pub struct Envelope<'a> {
     pub call: &'a CallRecord,
     pub turn: u32,
     pub tool_call_id: &'a str,
+}
+
+/// How a tool's answers are taken out of their envelope, if they come in one.
+pub fn unwrap_for(_spec: &spec::Tool, profile: &Profile) -> Option<Unwrap> {
+    profile.unwrap
 }
 
 pub fn names() -> Vec<&'static str> {

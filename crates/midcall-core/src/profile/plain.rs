@@ -14,5 +14,6 @@ pub const PROFILE: Profile = Profile {
     wrap: None,
     needs_wrapper: false,
     sign: |_, _, _, _| {},
+    unframe: None,
     unwrap: None,
 };

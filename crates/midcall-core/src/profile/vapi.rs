@@ -1,11 +1,13 @@
 //! Vapi: a `tool-calls` message, answered by `results`.
 
 use http::HeaderName;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::{Envelope, Profile, plain};
 use crate::call::{Channel, Direction};
-use crate::{json, path, signature};
+use crate::json::{self, Node};
+use crate::response::{Content, Unwrapped};
+use crate::signature;
 
 /// Carries the secret itself, which is why the tenant-wide one is never used here.
 pub const SECRET: HeaderName = HeaderName::from_static("x-vapi-secret");
@@ -56,11 +58,40 @@ fn wrap(&Envelope { name, arguments, call, tool_call_id, .. }: &Envelope) -> Str
     json::canonical(json!({"message": message}))
 }
 
-fn unwrap(body: &Value, tool_call_id: &str) -> Option<Result<Value, Value>> {
-    let results = body["results"].as_array().map_or(&[][..], Vec::as_slice);
-    let ours = results.iter().find(|result| result["toolCallId"] == tool_call_id).or(results.first());
-    match ours.unwrap_or(body) {
-        answer if !path::is_empty(&answer["error"]) => Some(Err(answer["error"].clone())),
-        _ => ours.map(|answer| Ok(answer["result"].clone())),
+fn unwrap<'a>(body: Node<'a>, tool_call_id: &str) -> Unwrapped<'a> {
+    let entries = || body.get("results").into_iter().flat_map(Node::items);
+    // One tool call was sent, so the first entry is its answer even if the handler got the id wrong.
+    let ours = entries().find(|entry| says(*entry, "toolCallId", tool_call_id));
+    let Some(entry) = ours.or_else(|| entries().next()) else {
+        return error_in(body).map_or(Unwrapped::Unrecognized, Unwrapped::Failure);
+    };
+    let result = entry.get("result");
+    if let Some(error) = error_in(entry) {
+        Unwrapped::Failure(error)
+    } else if let Some(words) = spoken(entry, "request-failed") {
+        Unwrapped::Failure(words)
+    } else if let Some(result) = result.filter(|result| !result.is_empty()) {
+        Unwrapped::Success(result.into())
+    } else if let Some(words) = spoken(entry, "request-complete") {
+        Unwrapped::Success(words)
+    } else if result.is_some() || ours.is_some() {
+        Unwrapped::Success(result.map_or(Content::Empty, Content::from))
+    } else {
+        Unwrapped::Unrecognized
     }
+}
+
+fn says(object: Node, key: &str, text: &str) -> bool {
+    object.get(key).and_then(Node::as_str).is_some_and(|value| value == text)
+}
+
+fn error_in(object: Node) -> Option<Content> {
+    object.get("error").filter(|error| !error.is_empty() && error.literal() != "false").map(Content::from)
+}
+
+/// The words of an entry's `message` of this type. Older versions of Vapi's types have a list of messages.
+fn spoken<'a>(entry: Node<'a>, kind: &str) -> Option<Content<'a>> {
+    let messages = entry.get("message")?;
+    let message = messages.items().chain([messages]).find(|message| says(*message, "type", kind))?;
+    Some(message.get("content").map_or(Content::Empty, Content::from))
 }

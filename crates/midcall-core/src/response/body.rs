@@ -4,73 +4,122 @@ use std::borrow::Cow;
 
 use encoding_rs::{Encoding, UTF_8};
 use mime::Mime;
-use serde::de::IgnoredAny;
-use serde_json::Value;
 
-use crate::json;
+use super::{Response, html, xml};
+use crate::json::{self, Document};
+
+const NEVER_TEXT: [&str; 5] = ["image/", "audio/", "video/", "font/", "application/pdf"];
 
 pub enum Body<'a> {
     Empty,
-    /// Valid, and not too deep. `compact` text can go to the model as it is.
-    Json {
-        text: Cow<'a, str>,
-        compact: bool,
-    },
-    Text(Cow<'a, str>),
+    /// JSON, or XML that was turned into it.
+    Structured(Document<'a>),
+    /// The words of an HTML page.
+    Page(String),
+    Text(&'a str),
     Binary {
-        kind: String,
+        media_type: String,
         size: usize,
     },
 }
 
-impl<'a> Body<'a> {
-    /// Bytes that were `cut_off` may end within a character.
-    pub fn decode(bytes: &'a [u8], content_type: Option<&str>, cut_off: bool) -> Self {
-        let media = || content_type.and_then(|text| text.parse::<Mime>().ok());
-        let charset = content_type.filter(|text| text.contains(';')).and_then(|_| media());
-        let encoding =
-            charset.and_then(|media| Encoding::for_label(media.get_param(mime::CHARSET)?.as_str().as_bytes()));
-        let (text, _, malformed) = encoding.unwrap_or(UTF_8).decode(bytes);
-        let malformed = malformed && (!cut_off || text.trim_end_matches('\u{FFFD}').contains('\u{FFFD}'));
-        if text.trim().is_empty() {
-            return Self::Empty;
+impl Body<'_> {
+    /// Whether it is JSON or XML that could not be parsed, and so may hold what paths would have found.
+    pub fn is_broken_structure(&self) -> bool {
+        matches!(self, Self::Text(text) if text.trim_start().starts_with(['{', '[', '<']))
+    }
+
+    /// For a person or a model to read.
+    pub fn as_text(&self) -> Cow<'_, str> {
+        match self {
+            Self::Empty => Cow::Borrowed(""),
+            Self::Structured(document) => Cow::Borrowed(document.text()),
+            Self::Page(words) => Cow::Borrowed(words),
+            Self::Text(text) => Cow::Borrowed(text),
+            Self::Binary { media_type, size } => Cow::Owned(format!("[{size} bytes of {media_type}]")),
         }
-        let outline = json::outline(text.as_bytes());
-        if outline.depth <= json::MAX_DEPTH && serde_json::from_str::<IgnoredAny>(&text).is_ok() {
-            return Self::Json { text, compact: outline.compact };
-        }
-        let kind =
-            media().map_or_else(|| mime::APPLICATION_OCTET_STREAM.to_string(), |media| media.essence_str().to_owned());
-        let textual = kind.starts_with("text/") || kind.ends_with("json") || kind.ends_with("xml");
-        let never_text =
-            ["image/", "audio/", "video/", "font/", "application/pdf"].iter().any(|start| kind.starts_with(start));
-        if text.contains('\0') && malformed || !textual && (never_text || malformed || text.contains('\0')) {
-            return Self::Binary { kind: json::prefix(&kind, 100).to_owned(), size: bytes.len() };
-        }
-        Self::Text(text)
     }
 }
 
-/// Parses the text of a [`Body::Json`]. Half a surrogate pair, which JavaScript leaves when it cuts an emoji, is
-/// valid JSON that no Rust string can hold, so it becomes U+FFFD.
-pub fn parse(text: &str) -> Option<Value> {
-    serde_json::from_str(text).or_else(|_| serde_json::from_str(&without_lone_surrogates(text))).ok()
+/// A response's bytes as text.
+pub struct Decoded<'a> {
+    response: &'a Response,
+    text: Cow<'a, str>,
+    is_malformed: bool,
 }
 
-fn without_lone_surrogates(text: &str) -> String {
-    let unit = |text: &str| u16::from_str_radix(text.strip_prefix("\\u")?.get(..4)?, 16).ok();
-    let (mut mended, mut rest) = (String::new(), text);
-    while let Some(at) = rest.find('\\') {
-        mended.push_str(&rest[..at]);
-        rest = &rest[at..];
-        let (length, lone) = match (unit(rest), rest.get(6..).and_then(unit)) {
-            (Some(0xD800..=0xDBFF), Some(0xDC00..=0xDFFF)) => (12, false),
-            (Some(0xD800..=0xDFFF), _) => (6, true),
-            _ => (2, false),
-        };
-        let (escape, after) = rest.split_at_checked(length).unwrap_or((rest, ""));
-        mended.push_str(if lone { "\u{FFFD}" } else { escape });
-        rest = after;
+impl<'a> Decoded<'a> {
+    /// By its byte order mark, its `charset` or its XML declaration, and otherwise as UTF-8.
+    pub fn new(response: &'a Response) -> Self {
+        let encoding = charset(response).or_else(|| xml::declared_encoding(&response.body)).unwrap_or(UTF_8);
+        let (text, _, has_errors) = encoding.decode(&response.body);
+        // Bytes that were cut off may end within a character.
+        let is_only_cut_off = || response.overflowed && !text.trim_end_matches('\u{FFFD}').contains('\u{FFFD}');
+        let is_malformed = has_errors && !is_only_cut_off();
+        Self { response, text, is_malformed }
     }
-    mended + rest
+
+    /// JSON is known by its text alone, since endpoints label it as anything.
+    pub fn body(&self) -> Body<'_> {
+        let text = self.text.trim();
+        if text.is_empty() {
+            return Body::Empty;
+        }
+        if let Some(document) = Document::parse(text) {
+            return Body::Structured(document);
+        }
+        let media_type = media_type(self.response).unwrap_or(mime::APPLICATION_OCTET_STREAM);
+        let media_type = media_type.essence_str();
+        if self.is_binary(media_type) {
+            return Body::Binary {
+                media_type: json::prefix(media_type, 100).to_owned(),
+                size: self.response.body.len(),
+            };
+        }
+        if is_page(text, media_type) {
+            return Body::Page(html::words(text));
+        }
+        match text.starts_with('<').then(|| xml::to_json(text)).flatten() {
+            Some(json) => {
+                let mut document = Document::written(json);
+                document.from_xml = true;
+                Body::Structured(document)
+            }
+            None => Body::Text(&self.text),
+        }
+    }
+
+    fn is_binary(&self, media_type: &str) -> bool {
+        let has_nul = self.text.contains('\0');
+        let is_labelled_as_text =
+            media_type.starts_with("text/") || media_type.ends_with("json") || media_type.ends_with("xml");
+        if is_labelled_as_text {
+            return has_nul && self.is_malformed;
+        }
+        has_nul || self.is_malformed || NEVER_TEXT.iter().any(|start| media_type.starts_with(start))
+    }
+}
+
+fn media_type(response: &Response) -> Option<Mime> {
+    response.content_type()?.parse().ok()
+}
+
+fn charset(response: &Response) -> Option<&'static Encoding> {
+    let (_, parameters) = response.content_type()?.split_once(';')?;
+    if parameters.trim().eq_ignore_ascii_case("charset=utf-8") {
+        return Some(UTF_8);
+    }
+    Encoding::for_label(media_type(response)?.get_param(mime::CHARSET)?.as_str().as_bytes())
+}
+
+/// PHP labels everything as HTML unless it is told not to, so the label alone is not enough.
+fn is_page(text: &str, media_type: &str) -> bool {
+    let start = json::prefix(text, 1024).to_ascii_lowercase();
+    let is_labelled = matches!(media_type, "text/html" | "application/xhtml+xml");
+    if start.starts_with("<?xml") {
+        return is_labelled && start.contains("<html");
+    }
+    let says_so = start.starts_with("<!doctype html") || start.starts_with("<html");
+    let has_markup = text.starts_with('<') || (text.contains("</") && !text.starts_with(['{', '[']));
+    says_so || (is_labelled && has_markup)
 }

@@ -1,137 +1,206 @@
 //! Fits JSON into the model's budget, and keeps it JSON.
 //!
-//! One cap applies to every string and array, and a search finds the largest that fits, so the longest lose their ends
-//! first and short fields survive wherever they stand. Only if the smallest cap is too much do objects lose keys.
+//! One cap applies to every string and array, and a search finds one that nearly fills the budget. So the longest lose
+//! their ends first, and short fields survive wherever they stand. Only if the smallest cap is too much do objects lose
+//! keys.
 
-use serde::Serialize;
+use std::borrow::Cow;
+
+use foldhash::HashMap;
 use serde_json::Value;
 
-use crate::json;
+use crate::json::{self, Document, Field, Kind, Node};
 
+/// The most characters that the model gets.
 pub const MAX_OUTPUT: usize = 15_000;
 /// Below this, ids and names would be damaged.
-pub(super) const SMALLEST_CAP: usize = 64;
+const SMALLEST_CAP: usize = 64;
 /// A mark takes about this many characters, so a smaller cut gains nothing.
 const MARK: usize = 32;
+/// The search ends once no more than this many characters of the budget are left.
+const CLOSE_ENOUGH: usize = 400;
+const NO_CAP: usize = usize::MAX;
 
 /// The text, and whether anything was cut.
 pub fn fit(value: &Value) -> (String, bool) {
-    let write = |cap, object_cap| Writer::write(value, cap, object_cap);
-    if let Some(whole) = write(usize::MAX, usize::MAX) {
-        return (whole, false);
+    fit_text(json::text(value))
+}
+
+/// As [`fit`], for compact JSON that midcall wrote.
+pub(super) fn fit_text(text: String) -> (String, bool) {
+    if is_within_budget(&text) { (text, false) } else { cut(Document::written(text).root()) }
+}
+
+/// As [`fit`], for a whole document.
+pub(super) fn fit_document(document: &Document) -> (String, bool) {
+    let is_quick_to_copy = document.text().len() <= 2 * MAX_OUTPUT;
+    match is_quick_to_copy.then(|| document.root().to_text()) {
+        Some(text) if is_within_budget(&text) => (text, false),
+        _ => cut(document.root()),
     }
-    let cut = largest(SMALLEST_CAP, |cap| write(cap, usize::MAX))
-        .or_else(|| largest(0, |object_cap| write(SMALLEST_CAP, object_cap)));
+}
+
+fn is_within_budget(text: &str) -> bool {
+    json::prefix(text, MAX_OUTPUT).len() == text.len()
+}
+
+fn cut(root: Node) -> (String, bool) {
+    let mut measures = Measures::default();
+    let mut write = |cap, object_cap| Writer::write(root, cap, object_cap, &mut measures);
+    if let Some(whole) = write(NO_CAP, NO_CAP) {
+        return (whole.text, false);
+    }
+    let cut = fullest(SMALLEST_CAP, |cap| write(cap, NO_CAP))
+        .or_else(|| fullest(0, |object_cap| write(SMALLEST_CAP, object_cap)));
     (cut.unwrap_or_else(|| json::text("…")), true)
 }
 
-fn largest(smallest: usize, write: impl Fn(usize) -> Option<String>) -> Option<String> {
-    let (mut best, mut fits, mut too_much) = (write(smallest)?, smallest, MAX_OUTPUT);
-    while too_much - fits > 1 {
-        let middle = fits.midpoint(too_much);
-        match write(middle) {
-            Some(text) => (best, fits) = (text, middle),
-            None => too_much = middle,
+/// Searches the caps from `smallest` up. None if even that one does not fit.
+fn fullest(smallest: usize, mut write: impl FnMut(usize) -> Option<Written>) -> Option<String> {
+    let mut best = write(smallest)?;
+    let (mut fits, mut too_much) = (smallest, MAX_OUTPUT);
+    // Most answers have one long list, which can have all of the room that is left but that of its last item.
+    let mut cap = smallest + best.room().saturating_sub(CLOSE_ENOUGH * 3 / 4);
+    while too_much - fits > 1 && best.room() > CLOSE_ENOUGH {
+        match write(cap) {
+            Some(written) => (best, fits) = (written, cap),
+            None => too_much = cap,
         }
+        cap = fits.midpoint(too_much);
     }
-    Some(best)
+    Some(best.text)
+}
+
+#[derive(Default)]
+struct Written {
+    text: String,
+    characters: usize,
+}
+
+impl Written {
+    fn room(&self) -> usize {
+        MAX_OUTPUT - self.characters
+    }
+}
+
+/// What is costly to learn of long values, kept from one try to the next by their positions.
+#[derive(Default)]
+struct Measures {
+    members: HashMap<usize, usize>,
+    texts: HashMap<usize, LongText>,
+}
+
+struct LongText {
+    /// As much as any cap could keep.
+    start: String,
+    characters: usize,
+}
+
+impl Measures {
+    fn members(&mut self, container: Node) -> usize {
+        *self.members.entry(container.positions().start).or_insert_with(|| container.children().count())
+    }
+
+    fn text(&mut self, scalar: Node) -> &LongText {
+        self.texts.entry(scalar.positions().start).or_insert_with(|| {
+            let text = scalar.as_text().unwrap_or(Cow::Borrowed(""));
+            LongText { start: json::prefix(&text, MAX_OUTPUT).to_owned(), characters: text.chars().count() }
+        })
+    }
 }
 
 /// Gives up as soon as it passes the budget, so a try costs the same for any size of value.
-struct Writer {
-    text: Vec<u8>,
-    characters: usize,
+struct Writer<'m> {
+    written: Written,
     /// Characters in values that are already cut. They count little against the array around them, which
     /// would otherwise lose its short items for one long neighbour.
     excused: usize,
     cap: usize,
     object_cap: usize,
+    measures: &'m mut Measures,
 }
 
-impl Writer {
-    fn write(value: &Value, cap: usize, object_cap: usize) -> Option<String> {
-        let mut writer = Self { text: Vec::new(), characters: 0, excused: 0, cap, object_cap };
-        writer.value(value).and_then(|()| String::from_utf8(writer.text).ok())
+impl<'m> Writer<'m> {
+    fn write(root: Node, cap: usize, object_cap: usize, measures: &'m mut Measures) -> Option<Written> {
+        let mut writer = Self { written: Written::default(), excused: 0, cap, object_cap, measures };
+        writer.value(root).map(|()| writer.written)
     }
 
     fn push(&mut self, text: &str) -> Option<()> {
-        self.text.extend_from_slice(text.as_bytes());
-        self.count(self.text.len() - text.len())
-    }
-
-    fn push_json(&mut self, value: &(impl Serialize + ?Sized)) -> Option<()> {
-        let start = self.text.len();
-        serde_json::to_writer(&mut self.text, value).ok()?;
-        self.count(start)
-    }
-
-    fn count(&mut self, start: usize) -> Option<()> {
-        let begins_a_character = |byte: &&u8| !(0x80..0xC0).contains(*byte);
-        self.characters += self.text[start..].iter().filter(begins_a_character).count();
-        (self.characters <= MAX_OUTPUT).then_some(())
+        self.written.characters += if text.is_ascii() { text.len() } else { text.chars().count() };
+        (self.written.characters <= MAX_OUTPUT).then(|| self.written.text.push_str(text))
     }
 
     fn weight(&self) -> usize {
-        self.characters - self.excused
+        self.written.characters - self.excused
     }
 
     fn excuse_since(&mut self, start: usize) {
         self.excused += (self.weight() - start) / 8 * 7;
     }
 
-    fn value(&mut self, value: &Value) -> Option<()> {
-        match value {
-            Value::String(text) => self.string(text),
-            Value::Number(number) if number.as_str().len() > self.cap.saturating_add(MARK) => {
-                self.string(number.as_str())
+    fn value(&mut self, node: Node) -> Option<()> {
+        match node.kind() {
+            Kind::Array => {
+                self.push("[")?;
+                self.members(node, node.items(), self.cap, Self::value)?;
+                self.push("]")
             }
-            Value::Array(items) => self
-                .sequence(["[", "]"], items.iter(), self.cap, Self::value, |gone| format!("\"…[{gone} more items]\"")),
-            Value::Object(fields) => {
-                let field = |writer: &mut Self, (key, field): (&String, &Value)| {
-                    writer.push_json(json::prefix(key, MAX_OUTPUT))?;
-                    writer.push(":")?;
-                    writer.value(field)
-                };
-                self.sequence(["{", "}"], fields.iter(), self.object_cap, field, |gone| {
-                    format!("\"…\":\"[{gone} more keys]\"")
-                })
+            Kind::Object => {
+                self.push("{")?;
+                self.members(node, node.fields(), self.object_cap, Self::field)?;
+                self.push("}")
             }
-            other => self.push_json(other),
+            _ => self.scalar(node, self.cap),
         }
     }
 
-    fn string(&mut self, text: &str) -> Option<()> {
-        let kept = json::prefix(text, self.cap.min(MAX_OUTPUT));
-        let gone = text[kept.len()..].chars().count();
-        if gone <= MARK {
-            return self.push_json(text);
+    fn field(&mut self, field: Field) -> Option<()> {
+        self.scalar(field.key, NO_CAP)?;
+        self.push(":")?;
+        self.value(field.value)
+    }
+
+    fn scalar(&mut self, node: Node, cap: usize) -> Option<()> {
+        let cap = cap.min(MAX_OUTPUT);
+        if node.literal().len() <= cap + MARK {
+            return self.push(&node.compact_literal());
         }
+        let LongText { start, characters } = self.measures.text(node);
+        let gone = characters.saturating_sub(cap);
+        if gone <= MARK {
+            return self.push(&node.compact_literal());
+        }
+        let shortened = json::text(&format!("{}…[{gone} more characters]", json::prefix(start, cap)));
         let start = self.weight();
-        self.push_json(&format!("{kept}…[{gone} more characters]"))?;
+        self.push(&shortened)?;
         self.excuse_since(start);
         Some(())
     }
 
-    fn sequence<T>(
+    fn members<T>(
         &mut self,
-        [open, close]: [&str; 2],
-        mut members: impl ExactSizeIterator<Item = T>,
+        container: Node,
+        members: impl Iterator<Item = T>,
         cap: usize,
         write: impl Fn(&mut Self, T) -> Option<()>,
-        mark: impl Fn(usize) -> String,
     ) -> Option<()> {
-        self.push(open)?;
-        let (start, mut separator) = (self.weight(), "");
-        while let Some(member) = members.next() {
-            self.push(std::mem::replace(&mut separator, ","))?;
+        let start = self.weight();
+        for (kept, member) in members.enumerate() {
+            if kept > 0 {
+                self.push(",")?;
+            }
             if self.weight() - start >= cap {
-                self.push(&mark(members.len() + 1))?;
+                let gone = self.measures.members(container) - kept;
+                self.push(&match container.kind() {
+                    Kind::Array => format!("\"…[{gone} more items]\""),
+                    _ => format!("\"…\":\"[{gone} more keys]\""),
+                })?;
                 self.excuse_since(start);
                 break;
             }
             write(self, member)?;
         }
-        self.push(close)
+        Some(())
     }
 }

@@ -1,38 +1,63 @@
-//! From an endpoint's answer to the model's output and the call's variables.
+//! From an endpoint's answer to the model's output, the call's variables and the log's entry.
+//!
+//! No tree is built of an answer. It is checked and indexed in one pass, as a [`Document`]; paths mark parts of it; and
+//! what each reader may see is written straight from its text.
 
 mod body;
 pub mod cut;
 mod ending;
-mod skim;
+mod failure_sign;
+mod html;
+mod reader;
+mod sensitive;
+mod times;
+mod unwrap;
+mod verdict;
+mod view;
+mod xml;
 
-use std::borrow::Cow;
+use std::sync::atomic::AtomicBool;
 
 use bytes::Bytes;
+use http::HeaderMap;
+use http::header::CONTENT_TYPE;
 use serde_json::{Value, json};
 
-use self::body::Body;
-use self::cut::MAX_OUTPUT;
 pub use self::ending::{Attempt, Ending};
-use crate::call::{Found, MAX_VARS_BYTES};
-use crate::json;
+pub use self::failure_sign::{FailureSign, FailureTest};
+use self::reader::Reader;
+pub use self::unwrap::{Content, Unframe, Unwrap, Unwrapped};
+use crate::call::Found;
+use crate::json::Document;
 use crate::mask::Masker;
-use crate::outcome::{Code, Failure, Outcome};
-use crate::path::{self, Path};
-use crate::profile::Unwrap;
+use crate::path::{self, Marks, Path};
+use crate::time::Locale;
 
+/// The most that is read of an answer.
 pub const MAX_BODY_BYTES: usize = 8 << 20;
 /// The largest answer that is kept whole, for guards to read.
 pub const MAX_KEPT_BODY: usize = 256 << 10;
-const MAX_ERROR_BODY: usize = 2000;
 
 /// An answer with its compression undone.
 #[derive(Clone, Debug, Default)]
 pub struct Response {
     pub status: u16,
-    pub content_type: Option<http::HeaderValue>,
+    pub headers: HeaderMap,
     pub body: Bytes,
     /// Reading stopped at [`MAX_BODY_BYTES`].
     pub overflowed: bool,
+    /// It came at the end of a redirect that changed more than a last slash.
+    pub redirected: bool,
+}
+
+impl Response {
+    pub fn is_success(&self) -> bool {
+        (200..300).contains(&self.status)
+    }
+
+    pub fn content_type(&self) -> Option<&str> {
+        self.headers.get(CONTENT_TYPE)?.to_str().ok()
+    }
 }
 
 /// How a tool reads its responses.
@@ -41,33 +66,37 @@ pub struct Reading {
     pub variables: Vec<(String, Path)>,
     pub select: Vec<Path>,
     pub hide: Vec<Path>,
-    pub fail_when: Vec<(Path, Option<Value>)>,
+    pub fail_when: Vec<FailureSign>,
     pub sensitive: Vec<Path>,
+    /// The names of the headers that the model gets beside the body.
+    pub headers: Vec<String>,
+    pub unframe: Option<Unframe>,
     pub unwrap: Option<Unwrap>,
 }
 
+/// What reading an answer needs to know of the invocation.
+#[derive(Clone, Copy, Default)]
 pub struct Context<'a> {
-    pub maskers: &'a [&'a Masker],
+    /// What nobody may see.
+    pub secrets: &'a [&'a Masker],
+    /// What the model may see and the log may not.
+    pub sensitive: Option<&'a Masker>,
     pub tool_call_id: &'a str,
-    /// Whether a failure leaves an action in doubt.
+    pub is_action: bool,
+    /// Whether the action may have taken effect even if this answer is a refusal.
     pub in_doubt: bool,
-    /// Whether this reading is for the log, which gets no sensitive value.
-    pub conceal: bool,
-}
-
-pub struct Read {
-    pub outcome: Outcome,
-    pub found: Vec<Found>,
-    /// The values at the sensitive paths.
-    pub sensitive: Vec<Value>,
-    /// The body, masked and shortened. None where it is the output.
-    pub shown: Option<String>,
+    /// In whose zone the model is shown times. None leaves them as they are.
+    pub locale: Option<&'a Locale>,
+    /// Whether to fill in [`Ending::body`].
+    pub keep_body: bool,
+    /// Set when nobody waits for the result any more. Reading then stops early, and its result must be dropped.
+    pub abandoned: Option<&'a AtomicBool>,
 }
 
 impl Reading {
     pub fn paths(&self) -> impl Iterator<Item = &Path> {
         let of_variables = self.variables.iter().map(|(_, path)| path);
-        let of_failures = self.fail_when.iter().map(|(path, _)| path);
+        let of_failures = self.fail_when.iter().map(|sign| &sign.path);
         of_variables.chain(of_failures).chain(&self.select).chain(&self.hide).chain(&self.sensitive)
     }
 
@@ -76,144 +105,52 @@ impl Reading {
         self.variables.iter().map(|(name, _)| Found { name: name.clone(), value: None, sensitive: false }).collect()
     }
 
-    pub fn read(&self, response: &Response, context: &Context) -> Read {
-        let succeeded = (200..300).contains(&response.status);
-        let content_type = response.content_type.as_ref().and_then(|kind| kind.to_str().ok());
-        let mut read = match Body::decode(&response.body, content_type, response.overflowed) {
-            Body::Json { text, compact } => {
-                let untouched = self.leaves_untouched(&text, context);
-                if untouched && compact && succeeded && json::prefix(&text, MAX_OUTPUT).len() == text.len() {
-                    Read {
-                        outcome: Outcome::ok(text.into_owned()),
-                        found: Vec::new(),
-                        sensitive: Vec::new(),
-                        shown: None,
-                    }
-                } else if let Some(value) = if untouched { skim::skim(&text) } else { body::parse(&text) } {
-                    self.read_json(value, response.status, context)
-                } else {
-                    self.read_text(&text, response.status, context)
-                }
-            }
-            Body::Text(text) => self.read_text(&text, response.status, context),
-            Body::Empty => self.without_values(&json!({"ok": true}), String::new(), response.status, context),
-            Body::Binary { kind, size } => {
-                let kind = masked(&kind, context);
-                let note = format!("[{size} bytes of {kind}]");
-                self.without_values(
-                    &json!({"binary": true, "content_type": kind, "bytes": size}),
-                    note,
-                    response.status,
-                    context,
-                )
-            }
-        };
-        read.outcome.http_status = Some(response.status);
-        read.outcome.truncated |= succeeded && response.overflowed;
-        read
+    /// Whether only the body tells a success from a failure, so that a 2xx without it proves nothing.
+    pub fn judges_by_body(&self) -> bool {
+        self.unwrap.is_some() || !self.fail_when.is_empty()
     }
 
-    /// The whole of a JSON answer, with secrets masked, if it is small enough to keep.
-    pub fn whole_body(&self, response: &Response, context: &Context) -> Option<String> {
-        let content_type = response.content_type.as_ref().and_then(|kind| kind.to_str().ok());
-        let Body::Json { text, .. } = Body::decode(&response.body, content_type, response.overflowed) else {
-            return None;
-        };
-        let mut body = body::parse(&text)?;
-        context.maskers.iter().for_each(|masker| masker.value(&mut body));
-        if let Some(Ok(answer)) = self.unwrap.and_then(|unwrap| unwrap(&body, context.tool_call_id)) {
-            body = answer.as_str().and_then(json::parse).unwrap_or(answer);
+    /// Roughly how long [`read`](Self::read) will take, counted in bytes of plain JSON that take as long.
+    pub fn effort(&self, response: &Response, context: &Context) -> usize {
+        /// Markup is converted, and text is folded, a character at a time.
+        const BY_CHARACTER: usize = 8;
+        let is_json = matches!(response.body.trim_ascii_start().first(), Some(b'{' | b'['));
+        let is_masked = context.sensitive.is_some() || !self.sensitive.is_empty();
+        let passes = if is_json && !is_masked { 1 } else { BY_CHARACTER };
+        response.body.len() * (passes + self.paths().filter(|path| path.searches()).count())
+    }
+
+    /// Reads an endpoint's answer. The ending's attempts are left for the caller to fill in.
+    pub fn read(&self, response: &Response, context: &Context) -> Ending {
+        let unframed = self.unframe.and_then(|unframe| unframe(response.content_type(), &response.body));
+        let unframed = unframed.map(|body| Response { body, ..response.clone() });
+        let response = unframed.as_ref().unwrap_or(response);
+        let mut ending = Reader { reading: self, response, context }.read();
+        for outcome in std::iter::once(&mut ending.outcome).chain(&mut ending.shown) {
+            outcome.http_status = Some(response.status);
+            outcome.truncated |= response.overflowed && outcome.error.is_none();
         }
-        Some(json::text(&body)).filter(|text| text.len() <= MAX_KEPT_BODY)
+        ending
     }
 
-    /// Most answers hold no secret and have no paths into them, and so need no tree beyond what a cut does.
-    fn leaves_untouched(&self, text: &str, context: &Context) -> bool {
-        self.paths().next().is_none()
-            && self.unwrap.is_none()
-            && !context.maskers.iter().any(|masker| masker.finds(text))
+    /// Reads a value that is known to be this tool's successful answer, so no envelope or `fail_when` applies.
+    /// A string is read as JSON if it is JSON.
+    pub fn read_value(&self, value: &Value, context: &Context) -> Ending {
+        let document = Document::of(value);
+        Reader { reading: self, response: &Response::default(), context }.known_success(document.root().into())
     }
 
-    fn read_text(&self, text: &str, status: u16, context: &Context) -> Read {
-        // Paths cannot be found in JSON that is cut off or too deep, and they guard what must not be shown.
-        let guarded =
-            !self.hide.is_empty() || !self.select.is_empty() || (context.conceal && !self.sensitive.is_empty());
-        let text = if guarded && text.trim_start().starts_with(['{', '[']) {
-            Cow::Borrowed("[JSON that is cut off, malformed or too deep, and so could not be filtered]")
-        } else {
-            masked(text, context)
-        };
-        self.without_values(&json!({"data": text}), json::prefix(&text, MAX_OUTPUT).into(), status, context)
+    /// `found`, which was taken from this tool's whole answer `body`, without what this tool hides.
+    pub fn hide_within(&self, body: &Value, found: &Value) -> Value {
+        path::remove_within(body, found, &self.hide).unwrap_or_else(|| json!({"ok": true}))
     }
 
-    fn without_values(&self, output: &Value, shown: String, status: u16, context: &Context) -> Read {
-        let outcome =
-            if (200..300).contains(&status) { Outcome::ok_with(output) } else { refusal(status, &shown, context) };
-        Read { outcome, found: self.nothing_found(), sensitive: Vec::new(), shown: Some(shown) }
-    }
-
-    fn read_json(&self, mut body: Value, status: u16, context: &Context) -> Read {
-        context.maskers.iter().for_each(|masker| masker.value(&mut body));
-        let mut failed = !(200..300).contains(&status);
-        if let Some(answer) = self.unwrap.filter(|_| !failed).and_then(|unwrap| unwrap(&body, context.tool_call_id)) {
-            failed = answer.is_err();
-            body = match answer.unwrap_or_else(|error| error) {
-                Value::String(text) => json::parse(&text).unwrap_or_else(|| json!({"data": text})),
-                Value::Null => json!({"ok": true}),
-                other => other,
-            };
+    /// The strings and numbers at the sensitive paths of, for example, the arguments. JSON inside a string counts too.
+    pub fn sensitive_values(&self, value: &Value) -> Vec<Value> {
+        if self.sensitive.is_empty() {
+            return Vec::new();
         }
-        failed |= (self.fail_when.iter())
-            .any(|(path, equals)| path.all(&body).into_iter().any(|value| signals_failure(value, equals.as_ref())));
-        let sensitive: Vec<Value> = path::outermost(&body, &self.sensitive).into_iter().cloned().collect();
-        let concealed = (!sensitive.is_empty()).then(|| path::conceal(&body, &self.sensitive));
-        let found = if failed { self.nothing_found() } else { self.find(&body, concealed.as_ref()) };
-        let body = concealed.filter(|_| context.conceal).unwrap_or(body);
-        let mut output = Cow::Borrowed(&body);
-        if !self.hide.is_empty() || (!failed && !self.select.is_empty()) {
-            output = Cow::Owned(path::filter(&body, if failed { &[] } else { &self.select }, &self.hide));
-        }
-        let outcome = if failed { refusal(status, &cut::fit(&output).0, context) } else { Outcome::ok_with(&output) };
-        let shown = (failed || matches!(output, Cow::Owned(_))).then(|| cut::fit(&body).0);
-        Read { outcome, found, sensitive, shown }
+        let document = Document::of(value);
+        sensitive::values(&document, &Marks::of(&self.sensitive, document.root()), &self.sensitive)
     }
-
-    fn find(&self, body: &Value, concealed: Option<&Value>) -> Vec<Found> {
-        let mut room = MAX_VARS_BYTES;
-        let mut fits = |value: &Value| room.checked_sub(json::as_text(value).len()).map(|left| room = left).is_some();
-        let found = |(name, path): &(String, Path)| {
-            let value = path.all(body).first().copied().filter(|value| json::is_scalar(value) && fits(value));
-            let sensitive = concealed.is_some_and(|concealed| path.all(concealed).first().copied() != value);
-            Found { name: name.clone(), value: value.cloned(), sensitive }
-        };
-        self.variables.iter().map(found).collect()
-    }
-}
-
-fn signals_failure(value: &Value, equals: Option<&Value>) -> bool {
-    match equals {
-        Some(equals) if equals.is_number() && value.is_number() => json::by_meaning(value) == json::by_meaning(equals),
-        Some(equals) => value == equals,
-        None => !path::is_empty(value) && *value != false && value.as_f64() != Some(0.0),
-    }
-}
-
-fn masked<'t>(text: &'t str, context: &Context) -> Cow<'t, str> {
-    context.maskers.iter().fold(Cow::Borrowed(text), |text, masker| {
-        if masker.finds(&text) { masker.text(&text).into_owned().into() } else { text }
-    })
-}
-
-fn refusal(status: u16, body: &str, context: &Context) -> Outcome {
-    let body = json::prefix(body.trim(), MAX_ERROR_BODY);
-    let failure = match status {
-        // A redirect's body repeats the address.
-        300..400 => {
-            Failure::new(Code::Redirected, format!("The endpoint answered {status}, a redirect that was not followed."))
-        }
-        200..300 => Failure::new(Code::HttpError, format!("The endpoint reported a failure: {body}")),
-        _ if body.is_empty() => Failure::new(Code::HttpError, format!("The endpoint answered {status}.")),
-        _ => Failure::new(Code::HttpError, format!("The endpoint answered {status}: {body}")),
-    };
-    Outcome::failed(failure, context.in_doubt)
 }

@@ -19,13 +19,19 @@ fields! {
         pub hide: Option<Vec<String>>,
         /// Signs that a 2xx answer is a failure.
         pub fail_when: Option<Vec<FailWhen>>,
+        /// Headers that the model gets too. The output is then `{"headers":{…},"body":…}`.
+        pub headers: Option<Vec<String>>,
     }
 
     pub struct FailWhen {
         pub path: String,
-        /// Absent: any value but null, false, 0 or an empty one.
+        /// The value that marks a failure. By default, any value but null, false, 0 or an empty one.
         #[serde(default, deserialize_with = "even_null")]
         pub equals: Option<Value>,
+        /// True: the answer is a failure if the path yields nothing, or only null.
+        pub absent: Option<bool>,
+        /// What the model is told, in place of the answer.
+        pub message: Option<String>,
     }
 }
 

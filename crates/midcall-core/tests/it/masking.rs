@@ -1,9 +1,11 @@
 use midcall_core::mask::{Masker, is_secret_name};
 use midcall_core::request::query::encode;
+use midcall_core::response::Context;
 use proptest::prelude::*;
 use serde_json::json;
 
-use crate::rig::{self, answer, file, read, read_as};
+use crate::output::{answer, read, read_as, read_with};
+use crate::rig::{self, file};
 
 #[test]
 fn a_name_is_secret_by_whole_words() {
@@ -67,7 +69,7 @@ fn masking_comes_before_variables_and_cuts() {
         (masked.outcome.output.as_str(), &masked.found[0].value),
         (r#"{"n":"***","***":"a***"}"#, &Some(json!("***")))
     );
-    let refusal = read_as(fields, &answer(401, "x".repeat(1996) + "12345678"), false);
+    let refusal = read_as(fields, &answer(401, "x".repeat(1996) + "12345678"));
     assert!(refusal.outcome.output.contains("x***") && !refusal.outcome.output.contains("x1"));
 }
 
@@ -87,11 +89,70 @@ fn sensitive_values_reach_the_model_but_not_the_log() {
     assert_eq!(for_model.outcome.output, body);
     assert_eq!(for_model.found.iter().map(|found| found.sensitive).collect::<Vec<_>>(), [true, false]);
     assert_eq!(Masker::for_sensitive(&for_model.sensitive).text("078, 4242, visa"), "***, ***, visa");
-    assert_eq!(
-        read_as(fields.clone(), &answer(200, body), true).outcome.output,
-        r#"{"p":[{"ssn":"***"}],"card":{"number":"***","kind":"visa"}}"#
-    );
-    assert!(!read_as(fields, &answer(200, &body[..30]), true).outcome.output.contains("078"));
+    assert_eq!(for_model.shown.unwrap().output, r#"{"p":[{"ssn":"***"}],"card":{"number":"***","kind":"visa"}}"#);
+    for status in [200, 500] {
+        let cut_off = read_as(fields.clone(), &answer(status, &body[..30]));
+        assert!(!format!("{:?}", (cut_off.shown.unwrap(), cut_off.response)).contains("078"));
+    }
+}
+
+#[test]
+fn a_sensitive_value_is_masked_whatever_its_spacing_dashes_or_case() {
+    let masker =
+        Masker::for_sensitive([&json!({"card": "4000 0566 5566 5556", "name": "Éloïse O'Hara", "plate": "ab-12"})]);
+    for echo in [
+        "4000056655665556",
+        "4000-0566-5566-5556",
+        "4 0 0 0\u{a0}0566\u{2011}5566\n5556",
+        "4000+0566%205566%2D5556",
+        r"4000\n0566\\u00205566 5556",
+        "ÉLOÏSE  o'hara",
+        "%C3%89lo%C3%AFse+O%27Hara",
+        "AB 12",
+    ] {
+        assert_eq!(masker.text(&format!("é < {echo} >")), "é < *** >", "{echo}");
+    }
+    assert_eq!(masker.text("50%4000056655665556, ref4000056655665556x"), "50%***, ref***x");
+}
+
+#[test]
+fn a_short_value_is_masked_only_as_a_whole_value_or_word() {
+    let masker = Masker::for_sensitive([&json!(["500", "Ann", "田中太郎"])]);
+    let mut value =
+        json!([500, 12500, 500.25, 1.500e3, "cvc=500.", "5 0 0", "a500", "ANN's annual plan", "田中太郎様"]);
+    masker.value(&mut value);
+    assert_eq!(value, json!(["***", 12500, 500.25, 1.500e3, "cvc=***.", "***", "a500", "***'s annual plan", "***様"]));
+}
+
+#[test]
+fn json_inside_a_string_hides_nothing_from_the_masks() {
+    let wrapped = |value: serde_json::Value| json!({"body": value.to_string()});
+    let body = wrapped(wrapped(json!({"ssn": "078-05-1120", "town": "Leeds"})));
+    let shown = read(json!({"sensitive": ["ssn"]}), &body).shown.unwrap().output;
+    assert!(!shown.contains("1120") && shown.contains("Leeds"), "{shown}");
+    assert_eq!(rig::tool(json!({"sensitive": ["ssn"]})).reading.sensitive_values(&body), ["078-05-1120"]);
+    assert_eq!(Masker::for_sensitive([&json!(r#"{"cvc":737}"#)]).text("cvc 737"), "cvc ***");
+}
+
+#[test]
+fn the_calls_sensitive_values_are_masked_for_the_log_in_every_kind_of_answer() {
+    let masker = Masker::for_sensitive([&json!("4000 0566")]);
+    let fields = json!({"response_vars": [{"name": "v", "json_path": "$..*"}]});
+    for body in [r#"{"a":"40000566"}"#, "<a>4000-0566</a>", "<html>4000&nbsp;0566", "card 4000 0566"] {
+        for status in [200, 402] {
+            let context = Context { sensitive: Some(&masker), ..Context::default() };
+            let ending = read_with(fields.clone(), &answer(status, body), context);
+            assert!(ending.outcome.output.contains("0566"));
+            assert!(!format!("{:?}", (ending.shown.unwrap(), ending.response)).contains("0566"), "{body}");
+            assert_eq!(ending.found[0].sensitive, status == 200);
+        }
+    }
+}
+
+#[test]
+fn many_values_are_masked_as_few_are() {
+    let values = json!((100..200).map(|number| format!("{number}-x")).collect::<Vec<_>>());
+    assert_eq!(Masker::for_sensitive([&values]).text("150 X, 1150x, 199x"), "***, 1150x, ***");
 }
 
 proptest! {

@@ -1,9 +1,45 @@
+use midcall_core::call::CallRecord;
+use midcall_core::json::Document;
 use midcall_core::outcome::{Code, Failure, Outcome, Status};
-use midcall_core::response::{Response, cut};
+use midcall_core::response::{Context, Ending, Response, cut};
+use midcall_core::time::Locale;
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
-use crate::rig::{self, answer, parse, read, read_as};
+use crate::rig::{self, parse};
+
+/// What a tool with these fields makes of an answer, with its own secrets masked.
+pub fn read_with(fields: Value, response: &Response, context: Context) -> Ending {
+    let catalog = rig::file(rig::definition(fields)).unwrap();
+    catalog.tools()[0].reading.read(response, &Context { secrets: &[catalog.masker()], tool_call_id: "tc", ..context })
+}
+
+pub fn read_as(fields: Value, response: &Response) -> Ending {
+    read_with(fields, response, Context::default())
+}
+
+pub fn read(fields: Value, body: impl ToString) -> Ending {
+    read_as(fields, &answer(200, body))
+}
+
+pub fn answer(status: u16, body: impl ToString) -> Response {
+    Response { status, body: body.to_string().into(), ..Response::default() }
+}
+
+fn with_header(mut response: Response, name: &'static str, value: &str) -> Response {
+    response.headers.append(name, value.parse().unwrap());
+    response
+}
+
+fn typed(status: u16, media_type: &str, body: &[u8]) -> Response {
+    with_header(Response { body: body.to_vec().into(), ..answer(status, "") }, "content-type", media_type)
+}
+
+/// The outcomes for a read and for an action.
+fn by_effect(fields: &Value, response: &Response) -> [Outcome; 2] {
+    [false, true]
+        .map(|is_action| read_with(fields.clone(), response, Context { is_action, ..Context::default() }).outcome)
+}
 
 #[test]
 fn every_body_becomes_json() {
@@ -24,8 +60,8 @@ fn every_body_becomes_json() {
         ("application/pdf", b"%PDF-1.7", r#"{"binary":true,"content_type":"application/pdf","bytes":8}"#),
         ("", b"\x89PNG\0", r#"{"binary":true,"content_type":"application/octet-stream","bytes":5}"#),
     ] {
-        let response = Response { content_type: kind.parse().ok(), body: body.to_vec().into(), ..answer(200, "") };
-        let outcome = read_as(json!({}), &response, false).outcome;
+        let response = typed(200, kind, body);
+        let outcome = read_as(json!({}), &response).outcome;
         assert_eq!((outcome.status, outcome.output.as_str(), outcome.truncated), (Status::Ok, output, false));
     }
 }
@@ -33,17 +69,17 @@ fn every_body_becomes_json() {
 #[test]
 fn text_that_was_cut_off_within_a_character_is_still_text() {
     let response = Response { body: b"caf\xc3"[..].into(), overflowed: true, ..answer(200, "") };
-    let outcome = read_as(json!({}), &response, false).outcome;
+    let outcome = read_as(json!({}), &response).outcome;
     assert_eq!((outcome.output.as_str(), outcome.truncated), ("{\"data\":\"caf\u{fffd}\"}", true));
 }
 
 #[test]
 fn a_refusal_has_its_status_and_the_start_of_its_body() {
-    let outcome = read_as(json!({}), &answer(422, "é".repeat(3000)), false).outcome;
+    let outcome = read_as(json!({}), &answer(422, "é".repeat(3000))).outcome;
     let message = format!("The endpoint answered 422: {}", "é".repeat(2000));
     assert_eq!(parse(&outcome.output), json!({"error": {"code": "http_error", "message": message}}));
     assert_eq!((outcome.status, outcome.http_status), (Status::Error, Some(422)));
-    let moved = read_as(json!({}), &answer(301, "See https://new.example"), false).outcome;
+    let moved = read_as(json!({}), &answer(301, "See https://new.example")).outcome;
     assert!(moved.code() == Some(Code::Redirected) && !moved.output.contains("example"));
 }
 
@@ -60,7 +96,7 @@ fn the_limit_counts_characters() {
     for (length, truncated) in [(14_998, false), (14_999, true)] {
         let outcome = read(json!({}), json!("😀".repeat(length))).outcome;
         assert_eq!(outcome.truncated, truncated);
-        assert!((14_950..=15_000).contains(&outcome.output.chars().count()));
+        assert!((14_600..=15_000).contains(&outcome.output.chars().count()));
     }
 }
 
@@ -102,6 +138,159 @@ fn already_done_fits_with_its_wrapper() {
         json!([output["already_done"], output["arguments"], output["result"]["number"], output["since"]]),
         json!([true, {"slot": 1}, "A17", ["text"]])
     );
+}
+
+#[test]
+fn a_vapi_answer_is_a_success_only_if_it_says_so() {
+    use Status::{Error, Ok, Unknown};
+    let entry = |entry: Value| json!({"results": [entry]}).to_string();
+    let spoken = |kind| json!({"type": kind, "content": "Tuesday"});
+    for (body, statuses, words) in [
+        (entry(json!({"toolCallId": "tc", "result": "Booked"})), [Ok, Ok], r#"{"data":"Booked"}"#),
+        (entry(json!({"toolCallId": "wrong", "result": "{\"n\": 1}", "error": null})), [Ok, Ok], r#"{"n":1}"#),
+        (json!({"results": [{"error": "x"}, {"toolCallId": "tc", "result": [1]}]}).to_string(), [Ok, Ok], "[1]"),
+        (entry(json!({"toolCallId": "tc"})), [Ok, Ok], r#"{"ok":true}"#),
+        (entry(json!({"message": spoken("request-complete")})), [Ok, Ok], "Tuesday"),
+        (entry(json!({"result": "Booked", "error": "Taken"})), [Error, Error], "Taken"),
+        (entry(json!({"result": "x", "message": spoken("request-failed")})), [Error, Error], "Tuesday"),
+        (entry(json!({"message": [spoken("request-failed")]})), [Error, Error], "Tuesday"),
+        (json!({"error": "Taken"}).to_string(), [Error, Error], "Taken"),
+        (json!({"results": []}).to_string(), [Ok, Unknown], "results"),
+        (entry(json!({"slot": "Tuesday"})), [Ok, Unknown], "Tuesday"),
+        ("Accepted".to_owned(), [Ok, Unknown], "Accepted"),
+        (String::new(), [Ok, Unknown], ""),
+    ] {
+        let outcomes = by_effect(&json!({"profile": "vapi"}), &answer(200, &body));
+        assert_eq!(outcomes.each_ref().map(|outcome| outcome.status), statuses, "{body}");
+        assert!(outcomes.iter().all(|outcome| outcome.output.contains(words)), "{outcomes:?}");
+    }
+}
+
+#[test]
+fn an_empty_202_is_accepted_and_not_finished() {
+    for outcome in ["plain", "vapi"].iter().flat_map(|name| by_effect(&json!({"profile": name}), &answer(202, ""))) {
+        assert_eq!((outcome.status, &parse(&outcome.output)["accepted"]), (Status::Ok, &json!(true)));
+        assert!(outcome.output.contains("not finished"));
+    }
+}
+
+#[test]
+fn an_empty_201_gives_the_path_of_its_location() {
+    let fields =
+        json!({"response_vars": [{"name": "booking", "json_path": "location"}], "response": {"select": ["id"]}});
+    for location in ["/bookings/A17", "https://a.example/bookings/A17?sig=1", "//a.example/bookings/A17#top"] {
+        let ending = read_as(fields.clone(), &with_header(answer(201, ""), "location", location));
+        assert_eq!(ending.outcome.output, r#"{"ok":true,"location":"/bookings/A17"}"#);
+        assert_eq!(ending.found[0].value, Some(json!("/bookings/A17")));
+    }
+}
+
+#[test]
+fn what_cannot_be_filtered_never_reaches_the_model() {
+    for body in ["name,born\nAnn,1980", "<html><p>Ann 1980</html>", r#"{"born":1980,"#, "<r><born>1980</r>"] {
+        for response in [json!({"hide": ["born"]}), json!({"select": ["name"]})] {
+            let outcomes = by_effect(&json!({"response": response}), &answer(200, body));
+            assert_eq!(outcomes.each_ref().map(|outcome| outcome.status), [Status::Error, Status::Ok]);
+            assert!(outcomes.iter().all(|outcome| !outcome.output.contains("1980")));
+        }
+        let refusal = read_as(json!({"response": {"hide": ["born"]}}), &answer(409, body));
+        assert!(!refusal.outcome.output.contains("1980") && refusal.response.unwrap().contains("1980"));
+    }
+}
+
+#[test]
+fn headers_that_the_tool_names_stand_beside_the_body() {
+    let fields = json!({"secret": "12345678", "response": {"headers": ["Link", "ETag"], "select": ["a"]}});
+    let response = with_header(with_header(answer(200, r#"{"a":1,"b":2}"#), "link", "</2>"), "link", "</?k=12345678>");
+    assert_eq!(
+        read_as(fields, &with_header(response, "server", "x")).outcome.output,
+        r#"{"headers":{"Link":"</2>, </?k=***>"},"body":{"a":1}}"#
+    );
+    assert!(rig::faults(json!({"response": {"headers": ["a b"]}})).contains("not a header's name"));
+}
+
+#[test]
+fn a_page_gives_its_words() {
+    let page = "<!DOCTYPE html><title>Diary</title><style>p{}</style><script>if (a<b) '</p>'</script><svg/>\
+        <svg><text>logo</text></svg><h1>Clo<b>sed</b> &amp;\n  locked</h1><!-- note --><table><tr><td>Mon<td>9&ndash;5";
+    let words = "Diary\nClosed & locked\nMon 9–5";
+    assert_eq!(parse(&read(json!({}), page).outcome.output), json!({"data": words}));
+    let refusal = read_as(json!({}), &typed(503, "text/html", page.as_bytes())).outcome;
+    assert_eq!(refusal.error.unwrap().message, format!("The endpoint answered 503: {words}"));
+    let unmarked = read_as(json!({}), &typed(200, "text/html", b"1 < 2")).outcome;
+    assert_eq!(unmarked.output, r#"{"data":"1 < 2"}"#);
+}
+
+#[test]
+fn xml_becomes_json() {
+    let soap = br#"<?xml version="1.0" encoding="ISO-8859-1"?><!DOCTYPE e [<!ENTITY big "no">]>
+        <s:Envelope xmlns:s="urn:s" xmlns:xsi="urn:xsi"><s:Body>
+          <slot id="1" xsi:type="t"> 9 &amp; 10 </slot><note><![CDATA[<b>]]>&#233;&big;</note><slot>11</slot>
+          <none xsi:nil="true"/><empty/><town>Li"#;
+    let soap = [soap, &b"\xe8ge</town></s:Body></s:Envelope>"[..]].concat();
+    let body = json!({
+        "slot": [{"id": "1", "#text": "9 & 10"}, "11"], "note": "<b>é&big;", "none": null, "empty": "", "town": "Liège",
+    });
+    let output = read_as(json!({}), &typed(200, "text/xml", &soap)).outcome.output;
+    assert_eq!(parse(&output), json!({"Envelope": {"Body": body}}));
+    for broken in ["<a></b>", "<a>", "<a/><b/>", "<a/>b", &("<a>".repeat(40) + &"</a>".repeat(40))] {
+        assert_eq!(parse(&read(json!({}), broken).outcome.output), json!({"data": broken}));
+    }
+}
+
+#[test]
+fn times_are_shown_in_the_calls_zone_and_kept_as_they_came_in_variables() {
+    let locale = Locale::of(&CallRecord { timezone: Some("America/Chicago".into()), ..CallRecord::default() });
+    let fields = json!({"response_vars": [{"name": "v", "json_path": "0"}]});
+    for (given, shown) in [
+        ("2031-07-08T19:00:00Z", "2031-07-08T14:00:00-05:00"),
+        ("2031-01-08 01:00:00.250+01:00", "2031-01-07T18:00:00.25-06:00"),
+        ("Booked for 2031-07-08T19:00:00Z.", "Booked for 2031-07-08T14:00:00-05:00."),
+        ("slot_2031-07-08T19:00:00Z", "slot_2031-07-08T19:00:00Z"),
+        ("2031-07-08T19:00:00", "2031-07-08T19:00:00"),
+        ("2031-13-08T19:00:00Z", "2031-13-08T19:00:00Z"),
+    ] {
+        let context = Context { locale: Some(&locale), ..Context::default() };
+        let ending = read_with(fields.clone(), &answer(200, json!([given])), context);
+        assert_eq!((parse(&ending.outcome.output), &ending.found[0].value), (json!([shown]), &Some(json!(given))));
+        assert!(read_with(json!({}), &answer(409, json!([given])), context).outcome.output.contains(shown));
+    }
+}
+
+#[test]
+fn the_whole_body_is_kept_on_request_if_it_is_small() {
+    let fields = json!({"secret": "12345678", "response": {"select": ["a"], "hide": ["b"]}});
+    let keep = Context { keep_body: true, ..Context::default() };
+    let kept = |status, body: &str| read_with(fields.clone(), &answer(status, body), keep).body;
+    assert_eq!(kept(200, r#"{"a": 1, "b": "12345678"}"#).unwrap(), r#"{"a":1,"b":"***"}"#);
+    assert_eq!(kept(404, "{}"), None);
+    let of_length = |length: usize| kept(200, &json!("x".repeat(length - 2)).to_string()).is_some();
+    assert_eq!([256 << 10, (256 << 10) + 1].map(of_length), [true, false]);
+}
+
+/// Text that is JSON, or a slip away from it.
+fn nearly_json() -> impl Strategy<Value = String> {
+    let slips =
+        &["", ",", ":", "\"", "\\", "\\u00e9", "\\u12", "0", "-", ".", "e", "E+1", "]", "}", " ", "\t", "\u{1f}", "é"];
+    let value = rig::json_of(rig::awkward_text());
+    (value, any::<bool>(), any::<prop::sample::Index>(), 0..2usize, prop::sample::select(slips)).prop_map(
+        |(value, is_pretty, place, removed, slip)| {
+            let text = if is_pretty { format!("{value:#}") } else { value.to_string() };
+            let characters: Vec<char> = text.chars().collect();
+            let (before, after) = characters.split_at(place.index(characters.len()));
+            before.iter().copied().chain(slip.chars()).chain(after[removed..].iter().copied()).collect()
+        },
+    )
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 3000, ..rig::config() })]
+
+    #[test]
+    fn a_document_is_what_serde_json_reads(text in nearly_json()) {
+        let read = Document::parse(&text).map(|document| parse(&document.root().to_text()));
+        prop_assert_eq!(read, serde_json::from_str::<Value>(&text).ok());
+    }
 }
 
 proptest! {

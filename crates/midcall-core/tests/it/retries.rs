@@ -5,55 +5,60 @@ use std::time::{Duration, Instant};
 
 use midcall_core::address::Origin;
 use midcall_core::breaker::{Breaker, REST, TRIP_AFTER};
-use midcall_core::outcome::{Code, Outcome};
+use midcall_core::id::Id;
 use midcall_core::rate::Allowance;
 use midcall_core::redirect::Hop;
-use midcall_core::retry::{Mishap, judge};
+use midcall_core::retry::{FailureKind, judge};
 use midcall_core::spec::{Effect, Retry};
 
 const MILLISECOND: Duration = Duration::from_millis(1);
 
-fn answered(statuses: &[u16]) -> Vec<Mishap> {
-    statuses.iter().map(|&status| Mishap::Answered { status, retry_after: None }).collect()
+fn answered(statuses: &[u16]) -> Vec<FailureKind> {
+    statuses.iter().map(|&status| FailureKind::Answered { status, retry_after: None }).collect()
 }
 
-fn asked_to_wait(status: u16, milliseconds: u32) -> Mishap {
-    Mishap::Answered { status, retry_after: Some(MILLISECOND * milliseconds) }
+fn asked_to_wait(status: u16, milliseconds: u32) -> FailureKind {
+    FailureKind::Answered { status, retry_after: Some(MILLISECOND * milliseconds) }
 }
 
 #[test]
 fn every_cell_of_the_retry_table() {
     // For read, idempotent, and write or once. `r`: retried. `s`: retried under `safe` alone. `d`: in doubt.
+    // A `once` is retried only on `r`, whatever its `retry`.
     let rows = [
-        ([answered(&[408, 425, 429]), vec![Mishap::Unreached, asked_to_wait(503, 0)]].concat(), ["r", "r", "r"]),
+        ([answered(&[408, 425, 429]), vec![FailureKind::Unreached, asked_to_wait(503, 0)]].concat(), ["r", "r", "r"]),
         (
-            [answered(&[500, 502, 503, 504]), vec![Mishap::Lost, Mishap::AfterRedirect, asked_to_wait(500, 0)]]
-                .concat(),
+            [
+                answered(&[500, 502, 503, 504]),
+                vec![FailureKind::Lost, FailureKind::AfterRedirect, asked_to_wait(500, 0)],
+            ]
+            .concat(),
             ["r", "rd", "d"],
         ),
-        ([answered(&[302, 303]), vec![Mishap::TimedOut]].concat(), ["", "d", "d"]),
+        ([answered(&[302, 303]), vec![FailureKind::TimedOut]].concat(), ["", "d", "d"]),
         (answered(&[400, 401, 404, 409, 422, 499]), ["s", "s", "s"]),
-        ([answered(&[300, 301, 304, 307, 308]), vec![Mishap::Stopped]].concat(), ["", "", ""]),
+        ([answered(&[300, 301, 304, 307, 308]), vec![FailureKind::Stopped]].concat(), ["", "", ""]),
     ];
-    for (mishaps, [read, idempotent, write]) in rows {
+    for (failures, [read, idempotent, write]) in rows {
         let cells =
             [(Effect::Read, read), (Effect::Idempotent, idempotent), (Effect::Write, write), (Effect::Once, write)];
-        for (mishap, (effect, cell)) in mishaps.iter().flat_map(|mishap| cells.map(|cell| (*mishap, cell))) {
-            let always = !matches!(mishap, Mishap::TimedOut | Mishap::Stopped);
-            let safe = cell.contains(['r', 's']);
+        for (failure, (effect, cell)) in failures.iter().flat_map(|failure| cells.map(|cell| (*failure, cell))) {
+            let is_once = effect == Effect::Once;
+            let safe = cell.contains('r') || (cell.contains('s') && !is_once);
+            let always = if is_once { safe } else { !matches!(failure, FailureKind::TimedOut | FailureKind::Stopped) };
             for (retry, again) in [
                 (Retry::Safe, safe),
                 (Retry::Transient, cell.contains('r')),
                 (Retry::Always, always),
                 (Retry::Never, false),
             ] {
-                let verdict = judge(effect, retry, mishap);
+                let verdict = judge(effect, retry, failure);
                 let expected =
                     (again.then_some(MILLISECOND * 500), cell.contains('d'), retry == Retry::Safe && always && !safe);
                 assert_eq!(
                     (verdict.retry_in, verdict.in_doubt, verdict.held_back),
                     expected,
-                    "{mishap:?} {effect:?} {retry:?}"
+                    "{failure:?} {effect:?} {retry:?}"
                 );
             }
         }
@@ -112,41 +117,27 @@ fn some_instant() -> Instant {
     Instant::now()
 }
 
-fn refusal(status: u16) -> Outcome {
-    Outcome { http_status: Some(status), ..Outcome::error(Code::HttpError) }
-}
-
 #[test]
-fn the_breaker_trips_probes_and_closes() {
+fn the_breaker_trips_and_then_lets_probes_through() {
     let (mut breaker, start) = (Breaker::default(), some_instant());
-    for _ in 0..TRIP_AFTER {
+    for call in 0..TRIP_AFTER {
         assert!(breaker.admits(start));
-        breaker.record(&refusal(503), start);
+        breaker.record_failure(Id(call.into()), start);
     }
     assert_eq!(
         [REST - MILLISECOND, REST, REST, REST * 2].map(|later| breaker.admits(start + later)),
         [false, true, false, true]
     );
-    breaker.record(&refusal(404), start + REST * 2);
-    assert!(breaker.admits(start + REST * 2) && breaker.is_healthy());
+    assert_eq!([599, 600].map(|seconds| breaker.is_stale(start + Duration::from_secs(seconds))), [false, true]);
 }
 
 #[test]
-fn only_the_servers_own_failures_count() {
-    for (code, counts) in [
-        (Code::ConnectFailed, true),
-        (Code::ConnectionLost, true),
-        (Code::Timeout, true),
-        (Code::InvalidArguments, false),
-        (Code::Cancelled, false),
-        (Code::BlockedAddress, false),
-        (Code::CircuitOpen, false),
-    ] {
-        let (mut breaker, now) = (Breaker::default(), some_instant());
-        (1..TRIP_AFTER).for_each(|_| breaker.record(&refusal(500), now));
-        breaker.record(&Outcome::error(code), now);
-        assert_eq!((breaker.admits(now), breaker.is_healthy()), (!counts, false), "{code}");
-    }
+fn the_breaker_needs_failures_in_three_calls() {
+    let (mut breaker, now) = (Breaker::default(), some_instant());
+    (0..100).for_each(|number| breaker.record_failure(Id(number % 2), now));
+    assert!(breaker.admits(now));
+    breaker.record_failure(Id(2), now);
+    assert!(!breaker.admits(now));
 }
 
 #[test]

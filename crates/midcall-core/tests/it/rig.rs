@@ -11,11 +11,12 @@ use midcall_core::id::Id;
 use midcall_core::load::{self, Fallbacks};
 use midcall_core::outcome::Failure;
 use midcall_core::request::{Input, Request};
-use midcall_core::response::{Context, Read, Response};
 use midcall_core::tool::Tool;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 use serde_json::{Value, json};
+
+pub use crate::output::read;
 
 pub const URL: &str = "https://api.example/t";
 pub const UUID: &str = "00000000-0000-0000-0000-000000000007";
@@ -87,21 +88,6 @@ pub fn request(tool: &Tool, given: Value, vars: Value) -> Result<Request, Failur
 
 pub fn header<'a>(request: &'a Request, name: &str) -> Option<&'a str> {
     request.headers.iter().find(|(key, _)| key == name).map(|(_, value)| str::from_utf8(value.as_bytes()).unwrap())
-}
-
-/// What the tool makes of an answer, with its own secrets masked.
-pub fn read_as(fields: Value, response: &Response, conceal: bool) -> Read {
-    let catalog = file(definition(fields)).unwrap();
-    let context = Context { maskers: &[catalog.masker()], tool_call_id: "tc", in_doubt: false, conceal };
-    catalog.tools()[0].reading.read(response, &context)
-}
-
-pub fn answer(status: u16, body: impl ToString) -> Response {
-    Response { status, body: body.to_string().into(), ..Response::default() }
-}
-
-pub fn read(fields: Value, body: impl ToString) -> Read {
-    read_as(fields, &answer(200, body), false)
 }
 
 pub fn parse(text: &str) -> Value {

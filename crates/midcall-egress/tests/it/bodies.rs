@@ -1,12 +1,16 @@
+use std::time::Duration;
+
 use async_compression::tokio::bufread::{BrotliEncoder, GzipEncoder, ZlibEncoder};
+use futures_util::future::join_all;
 use midcall_core::response::{MAX_BODY_BYTES, Response};
-use midcall_egress::{BodyError, Options};
+use midcall_egress::{Answer, BodyBuffer, BodyError, Options, Outgoing, Room};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
+use tokio::time::timeout;
 
-use crate::rig::{BODY, client, listen, read_through, send};
+use crate::rig::{BODY, client, listen, post, read_through, send};
 
-/// Reads an answer that has these header lines, and `body` as many `times` as the client takes.
-async fn read(headers: &str, body: Vec<u8>, times: usize) -> Result<Response, BodyError> {
+/// An answer that has these header lines, and `body` as many `times` as the client takes.
+async fn answer(headers: &str, body: Vec<u8>, times: usize) -> Answer {
     let head = format!("HTTP/1.1 200 OK\r\n{headers}\r\n\r\n");
     let to = listen("http", move |mut stream, _| {
         let (head, body) = (head.clone(), body.clone());
@@ -20,7 +24,16 @@ async fn read(headers: &str, body: Vec<u8>, times: usize) -> Result<Response, Bo
         }
     })
     .await;
-    send(&client(Options::default()), &to).await.unwrap().read().await
+    send(&client(Options::default()), &to).await.unwrap()
+}
+
+async fn read(headers: &str, body: Vec<u8>, times: usize) -> Result<Response, BodyError> {
+    answer(headers, body, times).await.read().await
+}
+
+/// An answer of that many kibibytes, which says its length.
+async fn sized(kibibytes: usize) -> Answer {
+    answer(&format!("Content-Length: {}", kibibytes << 10), vec![b'a'; 1 << 10], kibibytes).await
 }
 
 async fn all(mut encoder: impl AsyncRead + Unpin) -> Vec<u8> {
@@ -73,4 +86,52 @@ async fn reading_stops_at_8_mib_of_decoded_body() {
             assert_eq!((response.body.len(), response.overflowed), (MAX_BODY_BYTES, overflowed));
         }
     }
+}
+
+#[tokio::test]
+async fn headers_as_old_servers_write_them_are_read() {
+    for headers in ["X-Note: one\r\n two\r\nContent-Length: 2", "Content-Length : 2"] {
+        assert_eq!(read(headers, b"ok".into(), 1).await.unwrap().body, "ok", "{headers}");
+    }
+}
+
+#[tokio::test]
+async fn an_empty_post_says_its_length() {
+    let to = listen("http", |mut stream, _| async move {
+        let head = read_through(&mut stream, "\r\n\r\n").await.unwrap();
+        let status = if head.contains("\r\nContent-Length: 0\r\n") { 204 } else { 411 };
+        stream.write_all(format!("HTTP/1.1 {status} X\r\n\r\n").as_bytes()).await.unwrap();
+    })
+    .await;
+    let answer = client(Options::default()).fetch(&to, Outgoing { body: "".into(), ..post() }).await.unwrap();
+    assert_eq!(answer.status, 204);
+}
+
+#[tokio::test]
+async fn a_large_body_waits_for_its_tenants_room_and_nobody_else_waits() {
+    let node = Room::new(2 * MAX_BODY_BYTES);
+    let (noisy, quiet) = (node.share(), node.share());
+    let held = sized(8 << 10).await.read_into(&mut BodyBuffer::new(&noisy)).await.unwrap();
+
+    let mut buffer = BodyBuffer::new(&noisy);
+    let mut waiting = Box::pin(sized(100).await.read_into(&mut buffer));
+    assert!(timeout(Duration::from_millis(50), &mut waiting).await.is_err());
+    for (room, kibibytes) in [(&noisy, 64), (&quiet, 8 << 10)] {
+        let read = sized(kibibytes).await.read_into(&mut BodyBuffer::new(room)).await.unwrap();
+        assert_eq!(read.body.len(), kibibytes << 10);
+    }
+
+    drop(held);
+    assert_eq!(waiting.await.unwrap().body.len(), 100 << 10);
+    assert!(buffer.has_waited());
+}
+
+#[tokio::test]
+async fn bodies_of_unknown_length_never_wait_for_each_other_for_good() {
+    let room = Room::new(3 * MAX_BODY_BYTES).share();
+    let read = async |_| {
+        let answer = answer("Server: plain", vec![b'a'; 1 << 20], 7).await;
+        answer.read_into(&mut BodyBuffer::new(&room)).await.unwrap().body.len()
+    };
+    assert_eq!(timeout(Duration::from_secs(60), join_all((0..8).map(read))).await.unwrap(), [7 << 20; 8]);
 }

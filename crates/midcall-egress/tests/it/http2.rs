@@ -2,9 +2,11 @@
 
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use futures_util::future::join_all;
-use midcall_egress::{Client, Destination, SendError};
+use midcall_egress::{Client, Destination, SendError, Setup};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio_util::sync::CancellationToken;
 
 use crate::rig::{Authority, echo, https, label, listen, read_through, send};
 
@@ -82,4 +84,46 @@ async fn a_connection_that_has_gone_silent_is_not_used_again() {
     let connection = client.connect(&to, &mut Default::default()).await.unwrap();
     assert!(tokio::time::timeout(Duration::from_millis(50), connection.send(crate::rig::post())).await.is_err());
     assert_eq!(label(&client, &to).await, "1");
+}
+
+#[tokio::test]
+async fn an_interrupted_request_leaves_the_connection_in_use() {
+    let authority = Authority::new();
+    let (client, to) = (authority.client(), https(authority.acceptor("h2", None)).await);
+    label(&client, &to).await;
+    let (mut connection, stop) =
+        (client.connect(&to, &mut Default::default()).await.unwrap(), CancellationToken::new());
+    connection.may_be_interrupted_by(&stop);
+    let mut sending = Box::pin(connection.send(crate::rig::post()));
+    assert!((&mut sending).now_or_never().is_none());
+    stop.cancel();
+    drop(sending);
+    assert_eq!(label(&client, &to).await, "0:Full");
+}
+
+#[tokio::test]
+async fn a_request_past_the_servers_limit_of_streams_takes_another_connection() {
+    let authority = Authority::new();
+    let acceptor = authority.acceptor("h2", None);
+    let to = listen("https", move |stream, _| {
+        let accepting = acceptor.accept(stream);
+        async move {
+            let stream = accepting.await.unwrap();
+            let mut server =
+                h2::server::Builder::new().max_concurrent_streams(2).handshake::<_, &[u8]>(stream).await.unwrap();
+            while let Some(Ok((_, mut respond))) = server.accept().await {
+                respond.send_response(http::Response::new(()), true).unwrap();
+            }
+        }
+    })
+    .await;
+    let client = authority.client();
+    label(&client, &to).await;
+    let (mut held, mut reused) = (Vec::new(), Vec::new());
+    for _ in 0..3 {
+        let mut setup = Setup::default();
+        held.push(client.connect(&to, &mut setup).await.unwrap());
+        reused.push(setup.reused);
+    }
+    assert_eq!(reused, [true, true, false]);
 }

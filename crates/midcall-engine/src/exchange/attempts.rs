@@ -11,13 +11,13 @@ use midcall_core::outcome::Code;
 use midcall_core::redirect::{Hop, MAX_HOPS};
 use midcall_core::request::Endpoint;
 use midcall_core::response::{Attempt, Response};
-use midcall_core::retry::{self, MAX_ATTEMPTS, Mishap};
+use midcall_core::retry::{self, FailureKind, MAX_ATTEMPTS};
 use midcall_core::signature::{self, Message};
-use midcall_core::tool::Tool;
-use midcall_egress::{Answer, ConnectError, Destination, Outgoing, SendError, Setup};
+use midcall_egress::{Answer, BodyBuffer, ConnectError, Connection, Destination, Outgoing, SendError, Setup};
 use midcall_store::now;
 use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 
+use super::breakers::Health;
 use super::{Exchange, LATE_WINDOW};
 use crate::oauth::{Source, Token};
 
@@ -25,55 +25,88 @@ use crate::oauth::{Source, Token};
 const REFUSAL_BODY: Duration = Duration::from_secs(2);
 /// Connections that turn out to be closed cost no attempt and no wait, up to this many in a row.
 const STALE_CONNECTIONS: usize = 3;
+/// An origin that has not accepted a connection in this long counts as unreachable when the deadline comes.
+const FAIR_TIME_TO_CONNECT: Duration = Duration::from_secs(1);
 
+/// The attempts of one exchange.
 pub struct Attempts<'a> {
     exchange: &'a Exchange<'a>,
     endpoint: &'a Endpoint,
     tokens: Option<Source<'a>>,
+    pub progress: Progress,
+    /// Of the attempt that is under way.
+    timings: Timings,
 }
 
+/// What the attempts so far have come to.
 #[derive(Clone, Default)]
 pub struct Progress {
     pub attempts: Vec<Attempt>,
+    /// Whether any request left this node.
     pub sent: bool,
     pub in_doubt: bool,
-    /// Whether it was in doubt before the latest attempt, whose late answer can lift only its own doubt.
-    pub doubted_before: bool,
+    /// Whether `retry: always` would have made another attempt.
     pub held_back: bool,
     /// The token that was sent, which the endpoint might echo.
     pub token: Option<Arc<Token>>,
+    /// What the latest attempt that showed anything showed.
+    pub health: Health,
+    /// Whether it was in doubt before the latest attempt, whose late answer can lift only its own doubt.
+    doubted_before: bool,
+    /// Whether the latest request went to another address than the tool's.
+    redirected: bool,
 }
 
+/// A request that is out, and whose answer has not begun.
 pub type Sending = BoxFuture<'static, Result<Answer, SendError>>;
 
+/// How an attempt ended.
 pub enum Reply {
     Answered(Response),
-    /// A 2xx to an action, whose body was lost.
-    Accepted(u16),
+    /// An action got this 2xx status, and then its body was lost or late.
+    BodyLost(u16),
+    /// This 2xx status came, but the node had no room or time for the body.
+    Unread(u16),
     Failed(Code),
     /// An action was sent and the deadline came. Its answer may still.
     Overdue(Sending),
 }
 
-impl Reply {
-    /// For an answer whose status says enough without its body: a refusal, or any answer to an action.
-    pub fn of(status: u16, body: Option<Response>) -> Self {
-        match body {
-            Some(response) => Self::Answered(response),
-            None if (200..300).contains(&status) => Self::Accepted(status),
-            None => Self::Answered(Response { status, ..Response::default() }),
-        }
-    }
-}
-
-struct Setback {
+struct AttemptError {
+    /// What the exchange ends with if there is no other attempt.
     reply: Reply,
-    mishap: Mishap,
+    kind: FailureKind,
+    /// For the log.
     cause: Option<String>,
 }
 
-fn setback(code: Code, mishap: Mishap, cause: impl ToString) -> Setback {
-    Setback { reply: Reply::Failed(code), mishap, cause: Some(cause.to_string()) }
+impl AttemptError {
+    fn new(code: Code, kind: FailureKind, cause: impl ToString) -> Self {
+        Self { reply: Reply::Failed(code), kind, cause: Some(cause.to_string()) }
+    }
+
+    fn cancelled() -> Self {
+        Self::new(Code::Cancelled, FailureKind::Stopped, "cancelled")
+    }
+
+    fn timed_out() -> Self {
+        Self::new(Code::Timeout, FailureKind::TimedOut, "no answer came before the deadline")
+    }
+
+    fn too_late_to_send() -> Self {
+        Self::new(Code::Timeout, FailureKind::Stopped, "the deadline came before the request could be sent")
+    }
+
+    /// Whatever went wrong in fetching the answer of an action that has been done says nothing about the action.
+    fn after_acting(self) -> Self {
+        match self {
+            Self { reply: Reply::Overdue(_), .. } => Self::timed_out(),
+            Self { kind: FailureKind::Stopped | FailureKind::TimedOut, .. } => {
+                Self { kind: FailureKind::TimedOut, ..self }
+            }
+            _ => Self { kind: FailureKind::AfterRedirect, ..self },
+        }
+    }
 }
 
 #[derive(Default)]
@@ -84,233 +117,285 @@ struct Timings {
     status: Option<u16>,
 }
 
-pub fn micros(span: Duration) -> u32 {
-    span.as_micros().try_into().unwrap_or(u32::MAX)
-}
-
-pub fn retry_after(answer: &Answer) -> Option<Duration> {
-    let asked = answer.header(RETRY_AFTER)?.trim();
-    let until = || Some(httpdate::parse_http_date(asked).ok()?.duration_since(SystemTime::now()).unwrap_or_default());
-    let is_number = !asked.is_empty() && asked.bytes().all(|byte| byte.is_ascii_digit());
-    is_number.then(|| Duration::from_secs(asked.parse().unwrap_or(u32::MAX).into())).or_else(until)
-}
-
 impl<'a> Attempts<'a> {
-    pub fn new(exchange: &'a Exchange<'a>, endpoint: &'a Endpoint) -> Self {
+    pub fn new(exchange: &'a Exchange<'a>, endpoint: &'a Endpoint, progress: Progress) -> Self {
         let Exchange { outbound, client, .. } = exchange;
         let tokens = endpoint.oauth.as_ref().map(|oauth| Source { outbound, client, oauth, tls: &endpoint.tls });
-        Self { exchange, endpoint, tokens }
+        Self { exchange, endpoint, tokens, progress, timings: Timings::default() }
     }
 
-    /// None if no answer came in the late window.
-    pub async fn late_reply(&self, sending: Sending, progress: &mut Progress) -> Option<Reply> {
-        let Exchange { tool, deadline, .. } = self.exchange;
-        let until = *deadline + LATE_WINDOW;
-        let answer = timeout_at(until, sending).await.ok()?.ok()?;
-        let (status, retry_after) = (answer.status, retry_after(&answer));
-        let verdict = retry::judge(tool.effect(), tool.rules.retry, Mishap::Answered { status, retry_after });
-        let succeeded = (200..300).contains(&status);
-        progress.in_doubt = progress.doubted_before || (!succeeded && verdict.in_doubt);
-        if let Some(last) = progress.attempts.last_mut() {
-            last.wait = last.wait.saturating_add(micros(deadline.elapsed()));
-            last.http_status = Some(status);
-            last.error = Some("the answer came after the deadline".into());
-        }
-        Some(Reply::of(status, timeout_at(until, answer.read()).await.ok().and_then(Result::ok)))
-    }
-
-    pub async fn run(&self, progress: &mut Progress) -> Reply {
-        let (mut allowed, mut renewed) = (usize::from(MAX_ATTEMPTS), false);
+    /// Tries until one attempt succeeds, the rules allow no other, or the deadline has no room for one.
+    pub async fn run(&mut self) -> Reply {
+        let Exchange { tool, deadline, stop, started, .. } = self.exchange;
+        let mut has_renewed_token = false;
         loop {
-            let (start, mut timings) = (self.exchange.started.elapsed(), Timings::default());
-            let mut attempted = self.attempt(progress, &mut timings).await;
-            let Timings { setup: Setup { dns, connect, tls, reused }, wait, body, status } = timings;
-            let cause = attempted.as_mut().err().and_then(|setback| setback.cause.take());
-            let [start, dns, connect, tls, wait, body] = [start, dns, connect, tls, wait, body].map(micros);
-            let (http_status, error) = (status, cause);
-            progress.attempts.push(Attempt { start, dns, connect, tls, wait, body, reused, http_status, error });
-            let Setback { reply, mishap, .. } = match attempted {
+            let start = started.elapsed();
+            let mut attempted = self.attempt().await;
+            self.log_attempt(start, attempted.as_mut().err().and_then(|error| error.cause.take()));
+            let AttemptError { reply, kind, .. } = match attempted {
                 Ok(reply) => return reply,
-                Err(setback) => setback,
+                Err(error) => error,
             };
-            if let (Mishap::Answered { status: 401, .. }, Some(tokens), Some(token), false) =
-                (mishap, &self.tokens, &progress.token, renewed)
-            {
-                tokens.refused(token);
-                (allowed, renewed) = (allowed + 1, true);
+            if !has_renewed_token && self.drop_refused_token(kind) {
+                has_renewed_token = true;
                 continue;
             }
-            let verdict = retry::judge(self.exchange.tool.effect(), self.exchange.tool.rules.retry, mishap);
-            (progress.doubted_before, progress.in_doubt) = (progress.in_doubt, progress.in_doubt || verdict.in_doubt);
-            progress.held_back |= verdict.held_back && progress.attempts.len() < allowed;
-            let has_room = |wait: &Duration| {
-                progress.attempts.len() < allowed
-                    && Instant::now() + *wait < self.exchange.deadline
-                    && !self.exchange.stop.is_cancelled()
+            let verdict = retry::judge(tool.effect(), tool.rules.retry, kind);
+            let allowed = usize::from(MAX_ATTEMPTS) + usize::from(has_renewed_token);
+            let has_attempts_left = self.progress.attempts.len() < allowed;
+            self.progress.doubted_before = self.progress.in_doubt;
+            self.progress.in_doubt |= verdict.in_doubt;
+            self.progress.held_back |= verdict.held_back && has_attempts_left;
+            let may_go_on = has_attempts_left && !stop.is_cancelled();
+            let Some(wait) = verdict.retry_in.filter(|wait| may_go_on && Instant::now() + *wait < *deadline) else {
+                return reply;
             };
-            let Some(wait) = verdict.retry_in.filter(has_room) else { return reply };
-            if self.exchange.stop.run_until_cancelled(sleep(wait)).await.is_none() {
+            // Its body would hold room throughout the wait.
+            drop(reply);
+            if stop.run_until_cancelled(sleep(wait)).await.is_none() {
                 return Reply::Failed(Code::Cancelled);
             }
         }
     }
 
-    async fn attempt(&self, progress: &mut Progress, timings: &mut Timings) -> Result<Reply, Setback> {
-        if let Some(tokens) = &self.tokens {
-            let token = self.before_sending(Box::pin(tokens.token())).await?;
-            progress.token = Some(token.map_err(|cause| setback(Code::AuthFailed, Mishap::Stopped, cause))?);
+    /// None if no answer came in the late window.
+    pub async fn late_reply(&mut self, sending: Sending) -> Option<Reply> {
+        let Exchange { tool, deadline, .. } = self.exchange;
+        let until = *deadline + LATE_WINDOW;
+        let answer = timeout_at(until, sending).await.ok()?.ok()?;
+        self.progress.health = health_of(answer.status);
+        if let Some(last) = self.progress.attempts.last_mut() {
+            last.wait = last.wait.saturating_add(micros(deadline.elapsed()));
+            last.http_status = Some(answer.status);
+            last.error = Some("the answer came after the deadline".into());
         }
-        let (origin, method) = (self.endpoint.url.origin.clone(), self.endpoint.method.clone());
-        let mut hop =
-            Hop { origin, method, target: self.exchange.request.target.clone(), trusted: true, after_acting: false };
-        let mut hops_left = MAX_HOPS;
+        let (reply, leaves_doubt) = match self.read(answer, until).await {
+            Ok(reply) => (reply, false),
+            Err(error) => (error.reply, retry::judge(tool.effect(), tool.rules.retry, error.kind).in_doubt),
+        };
+        self.progress.in_doubt = self.progress.doubted_before || leaves_doubt;
+        Some(reply)
+    }
+
+    fn is_action(&self) -> bool {
+        self.exchange.tool.effect().is_action()
+    }
+
+    fn log_attempt(&mut self, start: Duration, error: Option<String>) {
+        let Timings { setup, wait, body, status } = std::mem::take(&mut self.timings);
+        self.progress.attempts.push(Attempt {
+            start: micros(start),
+            dns: micros(setup.dns),
+            connect: micros(setup.connect),
+            tls: micros(setup.tls),
+            wait: micros(wait),
+            body: micros(body),
+            reused: setup.reused,
+            http_status: status,
+            error,
+        });
+    }
+
+    /// Whether the failure was a 401 to a token and another can be had, which is worth an attempt of its own.
+    fn drop_refused_token(&self, kind: FailureKind) -> bool {
+        let (Some(tokens), Some(token)) = (&self.tokens, &self.progress.token) else { return false };
+        matches!(kind, FailureKind::Answered { status: 401, .. }) && tokens.refused(token)
+    }
+
+    /// One request, and the redirects that follow from it.
+    async fn attempt(&mut self) -> Result<Reply, AttemptError> {
+        if let Some(tokens) = &self.tokens {
+            let token = self.exchange.before_sending(Box::pin(tokens.token())).await?;
+            let token = token.map_err(|cause| AttemptError::new(Code::AuthFailed, FailureKind::Stopped, cause))?;
+            self.progress.token = Some(token);
+        }
+        let first = Hop {
+            origin: self.endpoint.url.origin.clone(),
+            method: self.endpoint.method.clone(),
+            target: self.exchange.request.target.clone(),
+            trusted: true,
+            after_acting: false,
+        };
+        let (mut redirect, mut hops_left): (Option<Hop>, _) = (None, MAX_HOPS);
         loop {
-            let finished = match self.send(&hop, progress, timings).await {
-                Ok(answer) => match self.next_hop(&hop, &answer).filter(|_| hops_left > 0) {
+            let hop = redirect.as_ref().unwrap_or(&first);
+            self.progress.redirected = redirect.is_some() && hop.has_left(&first);
+            let finished = match self.send(hop).await {
+                Ok(answer) => match self.next_hop(hop, &answer).filter(|_| hops_left > 0) {
                     Some(next) => {
-                        (hop, hops_left) = (next, hops_left - 1);
+                        (redirect, hops_left) = (Some(next), hops_left - 1);
                         continue;
                     }
-                    None => self.read(answer, timings).await,
+                    None => self.read(answer, self.exchange.deadline).await,
                 },
-                Err(setback) => Err(setback),
+                Err(error) => Err(error),
             };
-            return finished.map_err(|setback| {
-                if hop.after_acting { after_redirect(setback, self.exchange.tool) } else { setback }
-            });
+            let has_acted = hop.after_acting && self.is_action();
+            return finished.map_err(|error| if has_acted { error.after_acting() } else { error });
         }
     }
 
     fn next_hop(&self, hop: &Hop, answer: &Answer) -> Option<Hop> {
         let location = (300..400).contains(&answer.status).then(|| answer.header(LOCATION))??;
-        hop.follow(
-            answer.status,
-            location,
-            self.exchange.tool.follows_redirects,
-            self.exchange.tool.effect().is_action(),
-        )
+        hop.follow(answer.status, location, self.exchange.tool.follows_redirects, self.is_action())
     }
 
-    /// A cancel or the deadline ends a step in which nothing is sent.
-    async fn before_sending<T>(&self, step: impl Future<Output = T>) -> Result<T, Setback> {
-        let late = || setback(Code::Timeout, Mishap::Stopped, "the deadline came before the request could be sent");
-        if Instant::now() >= self.exchange.deadline {
-            return Err(late());
-        }
-        let ended = self
-            .exchange
-            .stop
-            .run_until_cancelled(timeout_at(self.exchange.deadline, step))
-            .await
-            .filter(|_| !self.exchange.stop.is_cancelled());
-        ended.ok_or_else(cancelled)?.ok().filter(|_| Instant::now() < self.exchange.deadline).ok_or_else(late)
-    }
-
-    /// Once an action is sent, only `until` ends the wait for it. None when that comes.
-    async fn after_sending<T>(&self, until: Instant, step: impl Future<Output = T>) -> Result<Option<T>, Setback> {
-        let is_read = !self.exchange.tool.effect().is_action();
-        tokio::select! {
-            biased;
-            ended = step => Ok(Some(ended)),
-            () = async { sleep_until(until).await } => Ok(None),
-            () = self.exchange.stop.cancelled(), if is_read => Err(cancelled()),
-        }
-    }
-
-    async fn send(&self, hop: &Hop, progress: &mut Progress, timings: &mut Timings) -> Result<Answer, Setback> {
-        let destination =
-            Destination { origin: hop.origin.clone(), tls: self.endpoint.tls.clone().filter(|_| hop.trusted) };
-        for _ in 0..=STALE_CONNECTIONS {
-            let connecting = self.exchange.client.connect(&destination, &mut timings.setup);
-            // Fetching the answer of an action that has been done is part of running it to its end.
-            let connected = if hop.after_acting {
-                self.after_sending(self.exchange.deadline, connecting).await?.ok_or_else(timed_out)?
-            } else {
-                self.before_sending(connecting).await?
-            };
-            let connection = connected.map_err(|error| match error {
-                ConnectError::Blocked(_) => setback(Code::BlockedAddress, Mishap::Stopped, error),
-                _ => setback(Code::ConnectFailed, Mishap::Unreached, error),
-            })?;
-            if !(self.exchange.may_send)() {
-                return Err(setback(Code::Interrupted, Mishap::Stopped, "this node has lost its lease"));
+    async fn connect(&mut self, hop: &Hop) -> Result<Connection, AttemptError> {
+        let (exchange, began) = (self.exchange, Instant::now());
+        let tls = self.endpoint.tls.clone().filter(|_| hop.trusted);
+        let destination = Destination { origin: hop.origin.clone(), tls };
+        let connecting = exchange.client.connect(&destination, &mut self.timings.setup);
+        // Fetching the answer of an action that has been done is part of running it to its end.
+        let waited = if hop.after_acting {
+            let connected = exchange.after_sending(exchange.deadline, connecting).await;
+            connected.and_then(|connected| connected.ok_or_else(AttemptError::timed_out))
+        } else {
+            exchange.before_sending(connecting).await
+        };
+        let error = match waited {
+            Ok(Ok(connection)) => return Ok(connection),
+            Ok(Err(error @ ConnectError::Blocked(_))) => {
+                return Err(AttemptError::new(Code::BlockedAddress, FailureKind::Stopped, error));
             }
-            let (mut sending, began): (Sending, _) =
-                (Box::pin(connection.send(self.outgoing(hop, progress))), Instant::now());
-            let sent_before = std::mem::replace(&mut progress.sent, true);
-            let answered = self.after_sending(self.exchange.deadline, &mut sending).await;
-            timings.wait += began.elapsed();
+            Ok(Err(error)) => AttemptError::new(Code::ConnectFailed, FailureKind::Unreached, error),
+            Err(error) if exchange.stop.is_cancelled() || began.elapsed() < FAIR_TIME_TO_CONNECT => return Err(error),
+            Err(timed_out) => timed_out,
+        };
+        let is_own_origin = hop.origin == self.endpoint.url.origin;
+        self.progress.health = if is_own_origin { Health::Unreachable } else { Health::Failing };
+        Err(error)
+    }
+
+    async fn send(&mut self, hop: &Hop) -> Result<Answer, AttemptError> {
+        let exchange = self.exchange;
+        for _ in 0..=STALE_CONNECTIONS {
+            let mut connection = self.connect(hop).await?;
+            if !(exchange.may_send)() {
+                return Err(AttemptError::new(Code::Interrupted, FailureKind::Stopped, "this node has lost its lease"));
+            }
+            if !self.is_action() {
+                connection.may_be_interrupted_by(exchange.stop);
+            }
+            let mut sending: Sending = Box::pin(connection.send(self.outgoing(hop)));
+            let (began, sent_before) = (Instant::now(), std::mem::replace(&mut self.progress.sent, true));
+            let answered = exchange.after_sending(exchange.deadline, &mut sending).await;
+            self.timings.wait += began.elapsed();
             match answered? {
                 Some(Ok(answer)) => {
-                    timings.status = Some(answer.status);
+                    self.timings.status = Some(answer.status);
+                    self.progress.health = health_of(answer.status);
                     return Ok(answer);
                 }
-                Some(Err(SendError::Unsent)) => progress.sent = sent_before,
+                Some(Err(SendError::Unsent)) => self.progress.sent = sent_before,
                 Some(Err(error @ SendError::Malformed)) => {
-                    return Err(setback(Code::InvalidArguments, Mishap::Stopped, error));
+                    self.progress.sent = sent_before;
+                    return Err(AttemptError::new(Code::InvalidArguments, FailureKind::Stopped, error));
                 }
                 Some(Err(error @ SendError::Lost(_))) => {
-                    return Err(setback(Code::ConnectionLost, Mishap::Lost, error));
+                    self.progress.health = Health::Failing;
+                    return Err(AttemptError::new(Code::ConnectionLost, FailureKind::Lost, error));
                 }
-                None if self.exchange.tool.effect().is_action() => {
-                    return Err(Setback { reply: Reply::Overdue(sending), ..timed_out() });
+                None => {
+                    self.blame_for_timeout();
+                    let reply = if self.is_action() { Reply::Overdue(sending) } else { Reply::Failed(Code::Timeout) };
+                    return Err(AttemptError { reply, ..AttemptError::timed_out() });
                 }
-                None => return Err(timed_out()),
             }
         }
-        Err(setback(Code::ConnectFailed, Mishap::Unreached, SendError::Unsent))
+        self.progress.health = Health::Failing;
+        Err(AttemptError::new(Code::ConnectFailed, FailureKind::Unreached, SendError::Unsent))
     }
 
-    fn outgoing(&self, hop: &Hop, progress: &Progress) -> Outgoing {
-        let body = if hop.method == Method::GET { Bytes::new() } else { self.exchange.request.body.clone() };
+    /// The endpoint is not to blame if most of its time had gone before it was asked.
+    fn blame_for_timeout(&mut self) {
+        if self.timings.wait + self.timings.body >= self.exchange.tool.timeout / 2 {
+            self.progress.health = Health::Failing;
+        }
+    }
+
+    fn outgoing(&self, hop: &Hop) -> Outgoing {
+        let Exchange { request, call, traceparent, .. } = self.exchange;
+        let body = if hop.method == Method::GET { Bytes::new() } else { request.body.clone() };
         let mut headers = HeaderMap::new();
         if hop.trusted {
             let message = Message { now: now(), method: hop.method.as_str(), target: &hop.target, body: &body };
-            headers = self.endpoint.sign(self.exchange.request, &self.exchange.call.record, message);
-            progress.token.iter().for_each(|token| drop(headers.insert(AUTHORIZATION, token.header.clone())));
-            signature::set(
-                &mut headers,
-                const { HeaderName::from_static("traceparent") },
-                self.exchange.traceparent.map(Into::into),
-            );
+            headers = self.endpoint.sign(request, &call.record, message);
+            if let Some(token) = &self.progress.token {
+                headers.insert(AUTHORIZATION, token.header.clone());
+            }
+            signature::set(&mut headers, const { HeaderName::from_static("traceparent") }, traceparent.map(Into::into));
         }
         Outgoing { method: hop.method.clone(), target: hop.target.clone(), headers, body }
     }
 
-    async fn read(&self, answer: Answer, timings: &mut Timings) -> Result<Reply, Setback> {
+    async fn read(&mut self, answer: Answer, deadline: Instant) -> Result<Reply, AttemptError> {
         let (status, began) = (answer.status, Instant::now());
-        let refusal =
-            (!(200..300).contains(&status)).then(|| Mishap::Answered { status, retry_after: retry_after(&answer) });
-        let until =
-            if refusal.is_some() { self.exchange.deadline.min(began + REFUSAL_BODY) } else { self.exchange.deadline };
-        let read = self.after_sending(until, answer.read()).await;
-        timings.body += began.elapsed();
-        match (read?, refusal) {
-            (read, Some(mishap)) => {
-                Err(Setback { reply: Reply::of(status, read.and_then(Result::ok)), mishap, cause: None })
+        let is_refusal = !(200..300).contains(&status);
+        let retry_after = is_refusal.then(|| retry_after(&answer)).flatten();
+        let until = if is_refusal { deadline.min(began + REFUSAL_BODY) } else { deadline };
+        let mut buffer = BodyBuffer::new(&self.exchange.outbound.room);
+        let read = self.exchange.after_sending(until, answer.read_into(&mut buffer)).await;
+        self.timings.body += began.elapsed();
+        match read? {
+            read if is_refusal => {
+                let response = read.and_then(Result::ok).unwrap_or_else(|| Response { status, ..Response::default() });
+                let kind = FailureKind::Answered { status, retry_after };
+                Err(AttemptError { reply: Reply::Answered(response), kind, cause: None })
             }
-            (Some(Ok(response)), None) => Ok(Reply::Answered(response)),
-            (_, None) if self.exchange.tool.effect().is_action() => Ok(Reply::of(status, None)),
-            (Some(Err(error)), None) => Err(setback(Code::ConnectionLost, Mishap::Lost, error)),
-            (None, None) => Err(timed_out()),
+            Some(Ok(response)) => Ok(Reply::Answered(Response { redirected: self.progress.redirected, ..response })),
+            None if buffer.has_waited() => Ok(Reply::Unread(status)),
+            _ if self.is_action() => Ok(Reply::BodyLost(status)),
+            Some(Err(error)) => {
+                self.progress.health = Health::Failing;
+                Err(AttemptError::new(Code::ConnectionLost, FailureKind::Lost, error))
+            }
+            None => {
+                self.blame_for_timeout();
+                Err(AttemptError::timed_out())
+            }
         }
     }
 }
 
-fn cancelled() -> Setback {
-    setback(Code::Cancelled, Mishap::Stopped, "cancelled")
-}
-
-fn timed_out() -> Setback {
-    setback(Code::Timeout, Mishap::TimedOut, "no answer came before the deadline")
-}
-
-/// Whatever went wrong in fetching the answer says nothing about the action.
-fn after_redirect(setback: Setback, tool: &Tool) -> Setback {
-    match setback {
-        _ if !tool.effect().is_action() => setback,
-        Setback { reply: Reply::Overdue(_), .. } => timed_out(),
-        Setback { mishap: Mishap::Stopped | Mishap::TimedOut, .. } => Setback { mishap: Mishap::TimedOut, ..setback },
-        _ => Setback { mishap: Mishap::AfterRedirect, ..setback },
+impl Exchange<'_> {
+    /// A cancel or the deadline ends a step in which nothing is sent.
+    async fn before_sending<T>(&self, step: impl Future<Output = T>) -> Result<T, AttemptError> {
+        if Instant::now() >= self.deadline {
+            return Err(AttemptError::too_late_to_send());
+        }
+        match self.stop.run_until_cancelled(timeout_at(self.deadline, step)).await {
+            _ if self.stop.is_cancelled() => Err(AttemptError::cancelled()),
+            Some(Ok(done)) if Instant::now() < self.deadline => Ok(done),
+            _ => Err(AttemptError::too_late_to_send()),
+        }
     }
+
+    /// Once an action is sent, only `until` ends the wait for it. None when that comes.
+    async fn after_sending<T>(&self, until: Instant, step: impl Future<Output = T>) -> Result<Option<T>, AttemptError> {
+        let is_read = !self.tool.effect().is_action();
+        tokio::select! {
+            biased;
+            ended = step => Ok(Some(ended)),
+            // In a block, so that no timer is made for a step that is done at once.
+            () = async { sleep_until(until).await } => Ok(None),
+            () = self.stop.cancelled(), if is_read => Err(AttemptError::cancelled()),
+        }
+    }
+}
+
+fn health_of(status: u16) -> Health {
+    if status >= 500 { Health::Failing } else { Health::Alive }
+}
+
+fn micros(span: Duration) -> u32 {
+    span.as_micros().try_into().unwrap_or(u32::MAX)
+}
+
+/// In seconds, or as a date.
+fn retry_after(answer: &Answer) -> Option<Duration> {
+    let asked = answer.header(RETRY_AFTER)?.trim();
+    if !asked.is_empty() && asked.bytes().all(|byte| byte.is_ascii_digit()) {
+        return Some(Duration::from_secs(asked.parse().unwrap_or(u32::MAX).into()));
+    }
+    Some(httpdate::parse_http_date(asked).ok()?.duration_since(SystemTime::now()).unwrap_or_default())
 }

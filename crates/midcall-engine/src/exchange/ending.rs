@@ -1,52 +1,156 @@
 //! From the last attempt's reply to what the model and the log are told.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use midcall_core::catalog::Catalog;
 use midcall_core::log::HELD_BACK;
 use midcall_core::mask::Masker;
-use midcall_core::outcome::{Code, Outcome, Status};
+use midcall_core::outcome::{Code, Failure, Outcome, Status};
 use midcall_core::response::{Context, Ending, Response};
+use midcall_core::time::Locale;
+use midcall_core::tool::Tool;
+use tokio::time::{Instant, sleep_until};
 
 use super::Exchange;
 use super::attempts::{Progress, Reply};
+use crate::oauth::Token;
+
+/// An answer that takes more effort than this many bytes of plain JSON, about a third of a millisecond, is heavy work.
+const LIGHT_EFFORT: usize = 256 << 10;
+const UNREAD: &str = "Too many large answers came at once for this one to be read before its deadline. Have the \
+    endpoint answer with less, or raise `execution.timeout_ms`.";
 
 impl Exchange<'_> {
-    pub(super) async fn ending(&self, reply: Reply, progress: Progress) -> Ending {
-        let without_body = |outcome| {
-            let found = if progress.sent { self.tool.reading.nothing_found() } else { Vec::new() };
-            Ending { found, ..Ending::unsent(outcome) }
-        };
+    /// An answer that cannot be read by `deadline` is left unread.
+    pub(super) async fn ending(&self, reply: Reply, progress: Progress, deadline: Instant) -> Ending {
         let mut ending = match reply {
-            Reply::Failed(code) => without_body(Outcome::failed(code.into(), progress.in_doubt)),
-            Reply::Overdue(_) => without_body(Outcome::failed(Code::Timeout.into(), true)),
-            Reply::Accepted(status) => without_body(Outcome { http_status: Some(status), ..Outcome::accepted() }),
-            Reply::Answered(response) => self.read(&response, &progress),
+            Reply::Answered(response) => self.read(response, &progress, deadline).await,
+            Reply::BodyLost(status) => self.action_without_body(status),
+            Reply::Unread(status) => self.unread(status),
+            Reply::Failed(code) => self.without_values(Outcome::failed(code.into(), progress.in_doubt)),
+            Reply::Overdue(_) => self.without_values(Outcome::failed(Code::Timeout.into(), true)),
         };
+        if !progress.sent {
+            ending.found.clear();
+        }
+        if !self.catalog.settings.log_content() {
+            ending.response = None;
+        }
         if progress.held_back && ending.outcome.status == Status::Unknown {
             ending.hint = Some(HELD_BACK.to_owned());
         }
-        ending.outcome.attempts = progress.attempts.len() as u8;
+        for outcome in std::iter::once(&mut ending.outcome).chain(&mut ending.shown) {
+            outcome.attempts = progress.attempts.len() as u8;
+        }
         Ending { attempts: progress.attempts, sent: progress.sent, ..ending }
     }
 
-    /// Reads for the model, and again for the log if sensitive values are in play.
-    fn read(&self, response: &Response, progress: &Progress) -> Ending {
-        let (reading, none) = (&self.tool.reading, Masker::default());
-        let secrets = [self.catalog.masker(), progress.token.as_ref().map_or(&none, |token| &token.masker)];
-        let tool_call_id = self.tool_call_id.unwrap_or(&self.request.idempotency_key);
-        let context = Context { maskers: &secrets, tool_call_id, in_doubt: progress.in_doubt, conceal: false };
-        let mut read = reading.read(response, &context);
-        let keeps_body = self.keep_body && read.outcome.status == Status::Ok;
-        let body = keeps_body.then(|| reading.whole_body(response, &context)).flatten();
-        let mut shown = None;
-        if self.sensitive.is_some() || !reading.sensitive.is_empty() {
-            let answered = Masker::for_sensitive(&read.sensitive);
-            let maskers = [secrets[0], secrets[1], self.sensitive.map_or(&none, |masker| masker), &answered];
-            let for_log = reading.read(response, &Context { maskers: &maskers, conceal: true, ..context });
-            for (found, shown) in read.found.iter_mut().zip(&for_log.found) {
-                found.sensitive |= found.value != shown.value;
-            }
-            (shown, read.shown) = (Some(for_log.outcome), for_log.shown);
+    async fn read(&self, response: Response, progress: &Progress, deadline: Instant) -> Ending {
+        let job = ReadingJob {
+            catalog: self.catalog.clone(),
+            tool: self.tool.clone(),
+            token: progress.token.clone(),
+            sensitive: self.sensitive.cloned(),
+            tool_call_id: self.tool.reading.unwrap.map_or_else(String::new, |_| self.wire_id().to_owned()),
+            in_doubt: progress.in_doubt,
+            locale: self.tool.times.map(|_| Locale::of(&self.call.record)),
+            keep_body: self.keep_body,
+        };
+        if job.effort(&response) <= LIGHT_EFFORT {
+            return job.run(&response, None);
         }
-        let response = read.shown.filter(|_| self.catalog.settings.log_content());
-        Ending { shown, response, found: read.found, body, sensitive: read.sensitive, ..Ending::unsent(read.outcome) }
+        Box::pin(self.read_heavy(job, response, deadline)).await
+    }
+
+    async fn read_heavy(&self, job: ReadingJob, response: Response, deadline: Instant) -> Ending {
+        let bodiless = Response { status: response.status, ..Response::default() };
+        let waiting = AbandonsOnDrop(Arc::default());
+        let (own_job, abandoned) = (job.clone(), waiting.0.clone());
+        tokio::select! {
+            biased;
+            ending = self.outbound.heavy(move || own_job.run(&response, Some(&abandoned))) => ending,
+            () = sleep_until(deadline) => {
+                if bodiless.is_success() { self.unread(bodiless.status) } else { job.run(&bodiless, None) }
+            }
+            () = self.stop.cancelled(), if !self.tool.effect().is_action() => {
+                self.without_values(Outcome::error(Code::Cancelled))
+            }
+        }
+    }
+
+    /// The id by which an envelope names this request.
+    fn wire_id(&self) -> &str {
+        self.tool_call_id.unwrap_or(&self.request.idempotency_key)
+    }
+
+    fn unread(&self, status: u16) -> Ending {
+        let ending = if self.tool.effect().is_action() {
+            self.action_without_body(status)
+        } else {
+            let message = "The answer was too large to be read just now. Try again shortly, or ask for less.";
+            let outcome = Outcome::error(Failure::new(Code::RateLimited, message));
+            self.without_values(Outcome { http_status: Some(status), ..outcome })
+        };
+        Ending { hint: Some(UNREAD.to_owned()), ..ending }
+    }
+
+    /// A 2xx shows that an action was done, unless this tool's failures come with a 2xx too.
+    fn action_without_body(&self, status: u16) -> Ending {
+        let outcome = if self.tool.reading.judges_by_body() {
+            Outcome::failed(Failure::new(Code::ConnectionLost, "The endpoint's answer could not be read."), true)
+        } else {
+            Outcome::accepted()
+        };
+        self.without_values(Outcome { http_status: Some(status), ..outcome })
+    }
+
+    fn without_values(&self, outcome: Outcome) -> Ending {
+        Ending { found: self.tool.reading.nothing_found(), ..Ending::unsent(outcome) }
+    }
+}
+
+/// All that reading an answer needs, in a form that can go to another thread.
+#[derive(Clone)]
+struct ReadingJob {
+    catalog: Arc<Catalog>,
+    tool: Arc<Tool>,
+    token: Option<Arc<Token>>,
+    sensitive: Option<Arc<Masker>>,
+    /// Empty unless the answer has an envelope.
+    tool_call_id: String,
+    in_doubt: bool,
+    /// Only for a tool with `times`.
+    locale: Option<Locale>,
+    keep_body: bool,
+}
+
+impl ReadingJob {
+    fn effort(&self, response: &Response) -> usize {
+        self.tool.reading.effort(response, &Context { sensitive: self.sensitive.as_deref(), ..Context::default() })
+    }
+
+    fn run(&self, response: &Response, abandoned: Option<&AtomicBool>) -> Ending {
+        let no_token = Masker::default();
+        let context = Context {
+            secrets: &[self.catalog.masker(), self.token.as_ref().map_or(&no_token, |token| &token.masker)],
+            sensitive: self.sensitive.as_deref(),
+            tool_call_id: &self.tool_call_id,
+            is_action: self.tool.effect().is_action(),
+            in_doubt: self.in_doubt,
+            locale: self.locale.as_ref(),
+            keep_body: self.keep_body,
+            abandoned,
+        };
+        self.tool.reading.read(response, &context)
+    }
+}
+
+/// Tells a job on another thread that nobody waits for it any more.
+struct AbandonsOnDrop(Arc<AtomicBool>);
+
+impl Drop for AbandonsOnDrop {
+    fn drop(&mut self) {
+        self.0.store(true, Ordering::Relaxed);
     }
 }

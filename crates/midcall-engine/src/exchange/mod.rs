@@ -4,6 +4,7 @@
 //! within one deadline, and reads the last answer into an [`Ending`].
 
 mod attempts;
+mod breakers;
 mod ending;
 mod outbound;
 #[cfg(test)]
@@ -16,14 +17,15 @@ use midcall_core::call::Call;
 use midcall_core::catalog::Catalog;
 use midcall_core::mask::Masker;
 use midcall_core::outcome::{Code, Outcome};
-use midcall_core::request::Request;
+use midcall_core::request::{Endpoint, Request};
 use midcall_core::response::Ending;
 use midcall_core::tool::Tool;
-use midcall_egress::Client;
+use midcall_egress::{Client, Destination};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use self::attempts::{Attempts, Progress, Reply, Sending};
+use self::breakers::Health;
 pub use self::outbound::{Budgets, Outbound};
 
 /// How long after its deadline an action's answer is still listened for.
@@ -65,30 +67,44 @@ impl Exchange<'_> {
         let Some(endpoint) = &self.tool.endpoint else {
             return (Ending::unsent(Outcome::error(Code::NoEndpoint)), None);
         };
-        if !self.outbound.breaker_admits(&endpoint.url.origin) {
+        if !self.outbound.breakers.admit(&self.tool.name, &destination(endpoint), Instant::now().into_std()) {
             return (Ending::unsent(Outcome::failed(Code::CircuitOpen.into(), self.in_doubt)), None);
         }
-        let mut progress = Progress { in_doubt: self.in_doubt, ..Progress::default() };
-        let (reply, overdue) = match Attempts::new(self, endpoint).run(&mut progress).await {
+        let mut attempts = Attempts::new(self, endpoint, Progress::default());
+        attempts.progress.in_doubt = self.in_doubt;
+        let (reply, overdue) = match attempts.run().await {
             Reply::Overdue(sending) => {
-                (Reply::Failed(Code::Timeout), Some(Overdue { sending, progress: progress.clone() }))
+                (Reply::Failed(Code::Timeout), Some(Overdue { sending, progress: attempts.progress.clone() }))
             }
             reply => (reply, None),
         };
-        let ending = self.ending(reply, progress).await;
-        self.outbound.tell_breaker(&endpoint.url.origin, &ending.outcome);
-        (ending, overdue)
+        self.tell_breakers(endpoint, attempts.progress.health);
+        (self.ending(reply, attempts.progress, self.deadline).await, overdue)
     }
 
     /// Listens for the [`LATE_WINDOW`]. If nothing comes, the ending is `unknown` and sets no variable.
     pub async fn late_answer(&self, overdue: Overdue) -> Ending {
-        let Overdue { sending, mut progress } = overdue;
         let Some(endpoint) = &self.tool.endpoint else { return Ending::unsent(Outcome::error(Code::NoEndpoint)) };
-        let Some(reply) = Attempts::new(self, endpoint).late_reply(sending, &mut progress).await else {
-            return Ending { found: Vec::new(), ..self.ending(Reply::Failed(Code::Timeout), progress).await };
+        let until = self.deadline + LATE_WINDOW;
+        let mut attempts = Attempts::new(self, endpoint, overdue.progress);
+        let Some(reply) = attempts.late_reply(overdue.sending).await else {
+            let ending = self.ending(Reply::Failed(Code::Timeout), attempts.progress, until).await;
+            return Ending { found: Vec::new(), ..ending };
         };
-        let ending = self.ending(reply, progress).await;
-        self.outbound.tell_breaker(&endpoint.url.origin, &ending.outcome);
-        ending
+        // Its timeout has been counted as a failure already.
+        if attempts.progress.health == Health::Alive {
+            self.tell_breakers(endpoint, Health::Alive);
+        }
+        self.ending(reply, attempts.progress, until).await
     }
+
+    fn tell_breakers(&self, endpoint: &Endpoint, health: Health) {
+        let now = Instant::now().into_std();
+        self.outbound.breakers.record(&self.tool.name, &destination(endpoint), self.call.key, health, now);
+    }
+}
+
+/// Where an endpoint's connections go.
+pub fn destination(endpoint: &Endpoint) -> Destination {
+    Destination { origin: endpoint.url.origin.clone(), tls: endpoint.tls.clone() }
 }

@@ -2,20 +2,18 @@
 
 use std::sync::Arc;
 
-use foldhash::HashMap;
-use midcall_core::address::Origin;
-use midcall_core::breaker::Breaker;
-use midcall_core::outcome::Outcome;
+use midcall_egress::Room;
 use midcall_store::Scope;
-use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 use tokio::time::Instant;
 use tokio_util::task::TaskTracker;
 
+use super::breakers::Breakers;
 use crate::oauth::Tokens;
 
 /// What all of a node's tenants draw on.
 pub struct Budgets {
+    room: Room,
     /// Turns at heavy work: one for each core, and at least two, so that no tenant has them all.
     turns: Arc<Semaphore>,
     turns_for_each_tenant: usize,
@@ -25,10 +23,14 @@ impl Budgets {
     /// The default for `answer_bytes`.
     pub const ANSWER_BYTES: usize = 256 << 20;
 
-    /// `answer_bytes` is the most that the answers being read may take at once.
-    pub fn new(_answer_bytes: usize) -> Arc<Self> {
+    /// `answer_bytes` is the most that the answers being read may take at once. One tenant can have half.
+    pub fn new(answer_bytes: usize) -> Arc<Self> {
         let turns = std::thread::available_parallelism().map_or(1, usize::from).max(2);
-        Arc::new(Self { turns: Arc::new(Semaphore::new(turns)), turns_for_each_tenant: turns / 2 })
+        Arc::new(Self {
+            room: Room::new(answer_bytes),
+            turns: Arc::new(Semaphore::new(turns)),
+            turns_for_each_tenant: turns / 2,
+        })
     }
 }
 
@@ -40,14 +42,15 @@ pub struct Outbound {
     pub(crate) work: TaskTracker,
     budgets: Arc<Budgets>,
     turns: Arc<Semaphore>,
-    /// Only of origins that are failing.
-    breakers: Mutex<HashMap<Arc<Origin>, Breaker>>,
+    pub(super) room: Room,
+    pub(super) breakers: Breakers,
 }
 
 impl Outbound {
     pub fn new(budgets: Arc<Budgets>, scope: Scope, work: TaskTracker) -> Arc<Self> {
         let turns = Arc::new(Semaphore::new(budgets.turns_for_each_tenant));
-        Arc::new(Self { tokens: Tokens::default(), scope, work, budgets, turns, breakers: Mutex::default() })
+        let room = budgets.room.share();
+        Arc::new(Self { tokens: Tokens::default(), scope, work, budgets, turns, room, breakers: Breakers::default() })
     }
 
     /// Runs work that takes more than a millisecond or so off the async threads, in turns among tenants.
@@ -70,22 +73,6 @@ impl Outbound {
 
     /// Lets go of what is no longer used.
     pub fn tidy(&self) {
-        self.breakers.lock().shrink_to_fit();
-    }
-
-    pub(super) fn breaker_admits(&self, origin: &Origin) -> bool {
-        self.breakers.lock().get_mut(origin).is_none_or(|breaker| breaker.admits(Instant::now().into_std()))
-    }
-
-    pub(super) fn tell_breaker(&self, origin: &Arc<Origin>, outcome: &Outcome) {
-        let mut breakers = self.breakers.lock();
-        if outcome.error.is_none() && breakers.is_empty() {
-            return;
-        }
-        let breaker = breakers.entry(origin.clone()).or_default();
-        breaker.record(outcome, Instant::now().into_std());
-        if breaker.is_healthy() {
-            breakers.remove(origin);
-        }
+        self.breakers.drop_stale(Instant::now().into_std());
     }
 }

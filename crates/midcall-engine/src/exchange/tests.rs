@@ -17,7 +17,7 @@ use midcall_core::template::Arguments;
 use midcall_egress::{Client, Egress, Network, Options, Stream};
 use midcall_store::{Access, Location, Store};
 use parking_lot::Mutex;
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::io::{AsyncReadExt, AsyncWriteExt, DuplexStream};
 use tokio::runtime::Runtime;
 use tokio::time::{Instant, sleep};
@@ -131,6 +131,10 @@ struct Case {
     outbound: Arc<Outbound>,
     /// When the node loses its lease.
     lease_ends_at: u64,
+    call: Id,
+    name: &'static str,
+    /// The tool's `response` field.
+    response: Value,
 }
 
 struct Seen {
@@ -177,6 +181,9 @@ fn case(effect: &'static str, answers: &[&[Step]]) -> Case {
         client,
         outbound,
         lease_ends_at: u64::MAX,
+        call: Id(1),
+        name: "t",
+        response: json!({}),
     }
 }
 
@@ -186,12 +193,33 @@ impl Case {
         self
     }
 
+    /// The code of each of `count` invocations, of which each `per_call` come from one call. No time passes between them.
+    async fn codes(&mut self, count: i64, per_call: i64) -> Vec<Option<Code>> {
+        let mut codes = Vec::new();
+        for number in 0..count {
+            self.call = Id(number / per_call);
+            codes.push(self.run_and_linger(0).await.code());
+        }
+        codes
+    }
+
     async fn run(&self) -> Seen {
-        let definition = json!({"name": "t", "url": "http://localhost/t", "effect": self.effect, "execution": {"retry": self.retry}});
+        // Long enough for a stray attempt to show.
+        self.run_and_linger(20_000).await
+    }
+
+    async fn run_and_linger(&self, linger: u64) -> Seen {
+        let definition = json!({
+            "name": self.name,
+            "url": "http://localhost/t",
+            "effect": self.effect,
+            "execution": {"retry": self.retry, "timeout_ms": self.timeout},
+            "response": self.response,
+        });
         let catalog = Arc::new(crate::load_tools(&definition.to_string()).unwrap());
-        let tool = catalog.tool("t").unwrap();
+        let tool = catalog.tool(self.name).unwrap();
         let endpoint = tool.endpoint.as_ref().unwrap();
-        let call = Call::start(Id(1), "tenant", NewCall::default(), crate::random_uuid()).unwrap();
+        let call = Call::start(self.call, "tenant", NewCall::default(), crate::random_uuid()).unwrap();
         let arguments = &Arguments::new();
         let input = Input { name: "t", call: &call, arguments, turn: 1, tool_call_id: None, idempotency_key: "key" };
         let (started, stop) = (Instant::now(), CancellationToken::new());
@@ -225,8 +253,7 @@ impl Case {
         let since_start = |at: Instant| (at - started).as_millis() as u64;
         let ended_at = since_start(Instant::now());
         let late = if let Some(overdue) = overdue { Some(exchange.late_answer(overdue).await) } else { None };
-        // Long enough for a stray attempt to show.
-        sleep(ms(20_000)).await;
+        sleep(ms(linger)).await;
         let sent_at = self.script.lock().requests[earlier..].iter().map(|(at, _)| since_start(*at)).collect();
         Seen { ending, late, sent_at, ended_at }
     }
@@ -391,4 +418,89 @@ async fn a_node_that_has_lost_its_lease_sends_nothing_more() {
 
     let seen = Case { lease_ends_at: 100, ..case("idempotent", &[&[Close], &[status(200)]]) }.run().await;
     assert_eq!((seen.timeline(), seen.code(), seen.in_doubt()), ((&[0][..], 500), Some(Code::Interrupted), true));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_lost_body_leaves_doubt_where_only_the_body_could_tell() {
+    let response = json!({"fail_when": [{"path": "error"}]});
+    let seen = Case { response, ..case("write", &[&[half_a_body(200), Close]]) }.run().await;
+    assert_eq!((seen.in_doubt(), seen.status()), (true, Some(200)));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_web_page_after_a_redirect_is_no_answer_unless_only_a_slash_was_added() {
+    let page = Write("HTTP/1.1 200 X\r\nContent-Length: 15\r\n\r\n<html>Hi</html>".into());
+    for (location, effect, status) in
+        [("/login", "write", Status::Unknown), ("/login", "read", Status::Error), ("/t/", "write", Status::Ok)]
+    {
+        let redirect = with_header(307, &format!("Location: {location}"));
+        let seen = case(effect, &[&[redirect], std::slice::from_ref(&page)]).run().await;
+        assert_eq!(seen.ending.outcome.status, status, "{location} {effect}");
+        assert_eq!(seen.code(), (status != Status::Ok).then_some(Code::Redirected));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_tools_breaker_opens_for_that_tool_alone_and_not_for_two_callers() {
+    let mut case = Case { retry: "never", ..case("read", &[&[status(500)]]) };
+    assert_eq!(case.codes(30, 15).await, [Some(Code::HttpError); 30]);
+    assert_eq!(case.codes(4, 1).await[2..], [Some(Code::HttpError), Some(Code::CircuitOpen)]);
+    case.name = "other";
+    assert_eq!(case.codes(1, 1).await, [Some(Code::HttpError)]);
+
+    (case.name, case.script.lock().answers) = ("t", [vec![status(404)]].into());
+    sleep(midcall_core::breaker::REST).await;
+    assert_eq!(case.codes(20, 1).await, [Some(Code::HttpError); 20]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn failures_to_connect_open_the_whole_origins_breaker() {
+    let refusing: fn(&mut Script) = |script| script.refusals = usize::MAX;
+    let silent: fn(&mut Script) = |script| script.dialling_takes = 60_000;
+    for (fault, code) in [(refusing, Code::ConnectFailed), (silent, Code::Timeout)] {
+        let mut case = Case { retry: "never", timeout: 2000, ..case("read", &[&[status(200)]]).with(fault) };
+        assert_eq!(case.codes(10, 1).await, [Some(code); 10]);
+        case.name = "other";
+        assert_eq!(case.codes(1, 1).await, [Some(Code::CircuitOpen)]);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn what_had_no_fair_chance_counts_for_no_breaker() {
+    let never_sent = case("read", &[&[status(200)]]).with(|script| script.dialling_takes = 900);
+    let sent_late = case("read", &[&[Silence]]).with(|script| script.dialling_takes = 400);
+    for case in [never_sent, sent_late] {
+        assert_eq!(Case { timeout: 500, ..case }.codes(20, 1).await, [Some(Code::Timeout); 20]);
+    }
+    let mut silent = Case { timeout: 500, ..case("read", &[&[Silence]]) };
+    assert_eq!(silent.codes(11, 1).await[10], Some(Code::CircuitOpen));
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_answer_that_finds_no_room_is_refused_to_a_read_and_leaves_an_action_ok() {
+    let large = [Write("HTTP/1.1 200 X\r\nContent-Length: 8388608\r\n\r\n[".into()), Silence];
+    let outbound = Outbound::new(Budgets::new(0), STORE.0.scope(Id(1)), TaskTracker::new());
+    let sharing = |effect, timeout| Case { outbound: outbound.clone(), timeout, ..case(effect, &[&large]) };
+    let (first, read, write) = (sharing("read", 5000), sharing("read", 1000), sharing("write", 1000));
+    let (_, (read, write)) = tokio::join!(first.run(), async {
+        sleep(ms(10)).await;
+        tokio::join!(read.run(), write.run())
+    });
+    assert_eq!((read.code(), read.ended_at), (Some(Code::RateLimited), 1000));
+    assert_eq!((write.ending.outcome.status, write.ended_at), (Status::Ok, 1000));
+    assert!([read, write].iter().all(|seen| seen.ending.hint.as_ref().unwrap().contains("large answers")));
+}
+
+#[tokio::test]
+async fn one_tenants_heavy_work_leaves_a_turn_for_another() {
+    let budgets = Budgets::new(0);
+    let [noisy, quiet] = [1, 2].map(|key| Outbound::new(budgets.clone(), STORE.0.scope(Id(key)), TaskTracker::new()));
+    let gate = Arc::new(std::sync::OnceLock::new());
+    let blocked = (0..1000).map(|_| gate.clone()).map(|gate| noisy.heavy(move || *gate.wait()));
+    let (_, in_time) = tokio::join!(biased; futures_util::future::join_all(blocked), async {
+        let in_time = tokio::time::timeout(ms(30_000), quiet.heavy(|| ())).await;
+        gate.set(()).unwrap();
+        in_time
+    });
+    assert!(in_time.is_ok());
 }

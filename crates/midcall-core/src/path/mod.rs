@@ -1,16 +1,23 @@
 //! Paths into JSON: `a.b.0.c`, or JSONPath.
 
-use std::collections::HashSet;
+mod marks;
+mod query;
+mod search;
+mod tree;
 
 use serde_json::Value;
 use serde_json_path::JsonPath;
 
-use crate::json;
-use crate::mask::MASK;
+pub use self::marks::Marks;
+use self::query::{Query, Segment, Selector};
+pub use self::tree::{conceal, outermost, remove_within};
+use crate::json::{self, Node};
 
+/// A path whose cost is bounded by a small multiple of the size of what it is applied to.
 #[derive(Clone, Debug)]
 pub struct Path {
-    query: JsonPath,
+    for_trees: JsonPath,
+    for_documents: Query,
     searches: bool,
 }
 
@@ -50,11 +57,25 @@ impl Path {
         {
             return Err(PathError::Costly);
         }
-        Ok(Self { query: JsonPath::parse(&query).map_err(|_| PathError::Syntax)?, searches })
+        let for_trees = JsonPath::parse(&query).map_err(|_| PathError::Syntax)?;
+        Ok(Self { for_trees, for_documents: query::parse(&query).ok_or(PathError::Syntax)?, searches })
     }
 
+    /// The values that it names in a tree, in order.
     pub fn all<'v>(&self, root: &'v Value) -> Vec<&'v Value> {
-        self.query.query(root).all()
+        self.for_trees.query(root).all()
+    }
+
+    /// Visits the values that it names in a document.
+    pub fn each<'d>(&self, root: Node<'d>, mut visit: impl FnMut(Node<'d>)) {
+        search::each(&self.for_documents, root, &mut visit);
+    }
+
+    /// The name, if the path is `$..name` and no more.
+    pub fn name_at_any_depth(&self) -> Option<&str> {
+        let [Segment { at_any_depth: true, selectors }] = &self.for_documents[..] else { return None };
+        let [Selector::Name(name)] = &selectors[..] else { return None };
+        Some(name)
     }
 
     /// Whether its cost grows with the size of what it is applied to.
@@ -101,64 +122,7 @@ fn dotted(text: &str) -> Option<String> {
     Some(query)
 }
 
-/// The nodes that some paths name, known by their addresses so that one walk can rebuild the tree around them.
-struct Named(HashSet<*const Value>);
-
-impl Named {
-    fn new(paths: &[Path], root: &Value) -> Self {
-        Self(paths.iter().flat_map(|path| path.all(root)).map(std::ptr::from_ref).collect())
-    }
-
-    fn has(&self, value: &Value) -> bool {
-        self.0.contains(&std::ptr::from_ref(value))
-    }
-}
-
-fn rebuild(value: &Value, child: &dyn Fn(&Value) -> Option<Value>) -> Value {
-    match value {
-        Value::Array(items) => items.iter().filter_map(child).collect(),
-        Value::Object(fields) => {
-            Value::Object(fields.iter().filter_map(|(key, field)| Some((key.clone(), child(field)?))).collect())
-        }
-        other => other.clone(),
-    }
-}
-
-/// Only the `select`ed nodes (all, if there are no such paths), where they stood, less the hidden ones.
-pub fn filter(root: &Value, select: &[Path], hide: &[Path]) -> Value {
-    fn keep(value: &Value, within: bool, selected: &Named, hidden: &Named) -> Option<Value> {
-        let within = within || selected.has(value);
-        if hidden.has(value) || (!within && !value.is_array() && !value.is_object()) {
-            return None;
-        }
-        Some(rebuild(value, &|child| keep(child, within, selected, hidden))).filter(|kept| within || !is_empty(kept))
-    }
-    let nothing = || if root.is_array() { Value::Array(Vec::new()) } else { Value::Object(Default::default()) };
-    keep(root, select.is_empty(), &Named::new(select, root), &Named::new(hide, root)).unwrap_or_else(nothing)
-}
-
-/// The named nodes that are within no other, so that none is given twice.
-pub fn outermost<'v>(root: &'v Value, paths: &[Path]) -> Vec<&'v Value> {
-    let (named, mut pending, mut found) = (Named::new(paths, root), vec![root], Vec::new());
-    while let Some(value) = pending.pop().filter(|_| !named.0.is_empty()) {
-        match value {
-            _ if named.has(value) => found.push(value),
-            Value::Array(items) => pending.extend(items),
-            Value::Object(fields) => pending.extend(fields.values()),
-            _ => {}
-        }
-    }
-    found
-}
-
-/// With a mask in place of each named node.
-pub fn conceal(root: &Value, paths: &[Path]) -> Value {
-    fn replace(value: &Value, named: &Named) -> Value {
-        if named.has(value) { MASK.into() } else { rebuild(value, &|child| Some(replace(child, named))) }
-    }
-    replace(root, &Named::new(paths, root))
-}
-
+/// Whether it is null, or a string, array or object with nothing in it.
 pub fn is_empty(value: &Value) -> bool {
     match value {
         Value::Null => true,

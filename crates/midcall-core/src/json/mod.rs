@@ -1,9 +1,14 @@
 //! What midcall needs of JSON beyond parsing it.
 
+mod document;
+mod scan;
+
 use std::borrow::Cow;
 
 use serde::Serialize;
 use serde_json::{Map, Number, Value};
+
+pub use self::document::{Document, Field, Kind, Node};
 
 pub const MAX_DEPTH: usize = 64;
 /// The depth of text that no limit admits.
@@ -52,9 +57,9 @@ pub fn outline(text: &[u8]) -> Outline {
                 while bytes.find(|byte| matches!(byte, b'"' | b'\\')) == Some(&b'\\') {
                     compact &= !matches!(bytes.next(), Some(b'u' | b'/'));
                 }
-                if matches!(string, [_, b'$' | b'\\', ..])
-                    && is_private_key(string.split_at(string.len() - bytes.len()))
-                {
+                let (string, after) = string.split_at(string.len() - bytes.len());
+                let may_be_private = matches!(string, [_, b'$' | b'\\', ..]);
+                if may_be_private && after.trim_ascii_start().starts_with(b":") && is_private_key(string) {
                     deepest = ENDLESS;
                 }
             }
@@ -71,9 +76,8 @@ pub fn outline(text: &[u8]) -> Outline {
 }
 
 /// serde_json reads the string under one of its private keys as more JSON, with a fresh limit on depth each time.
-fn is_private_key((string, after): (&[u8], &[u8])) -> bool {
-    after.trim_ascii_start().starts_with(b":")
-        && serde_json::from_slice::<String>(string).is_ok_and(|key| key.starts_with("$serde_json::private::"))
+fn is_private_key(literal: &[u8]) -> bool {
+    serde_json::from_slice::<String>(literal).is_ok_and(|key| key.starts_with("$serde_json::private::"))
 }
 
 /// Parses text that is at most [`MAX_DEPTH`] deep.

@@ -1,0 +1,237 @@
+//! Finding secrets and sensitive values in text, however it escaped them.
+//!
+//! A secret is found exactly. A sensitive value is something that a person said, so it is found whatever its spacing,
+//! dashes and letter case; and a short one only as a whole word, so that a security code of 500 leaves 12500 alone.
+
+mod escapes;
+mod finder;
+mod folding;
+
+use std::borrow::Cow;
+use std::ops::{ControlFlow, Range};
+
+use serde_json::Value;
+
+use self::finder::Finder;
+use self::folding::Folded;
+use crate::json;
+
+/// What stands in place of a hidden value.
+pub const MASK: &str = "***";
+/// Shorter secrets would match ordinary words.
+const SHORTEST_SECRET: usize = 8;
+/// A card's security code has three digits.
+pub const SHORTEST_SENSITIVE: usize = 3;
+/// A sensitive value of fewer characters is found only as a whole word.
+const SHORTEST_WITHIN_A_WORD: usize = 8;
+/// With more than this to look for, a masker hides everything.
+pub const MOST_SENSITIVE_BYTES: usize = 256 << 10;
+/// Text that matches cover this many times over, on average, is hidden whole.
+const MOST_OVERLAPS: usize = 32;
+const SECRET_WORDS: [&str; 9] =
+    ["auth", "authorization", "key", "apikey", "token", "secret", "password", "sig", "cookie"];
+
+/// Whether a header or query parameter of this name holds a secret.
+pub fn is_secret_name(name: &str) -> bool {
+    let mut spaced = String::new();
+    let mut after_lower = false;
+    for character in name.chars() {
+        if after_lower && character.is_uppercase() {
+            spaced.push(' ');
+        }
+        after_lower = character.is_lowercase();
+        spaced.push(character.to_ascii_lowercase());
+    }
+    spaced.split(|c: char| !c.is_ascii_alphabetic()).any(|word| SECRET_WORDS.contains(&word))
+}
+
+/// Replaces certain values by [`MASK`]. It is cheap to make, and the default one hides nothing.
+#[derive(Clone, Debug, Default)]
+pub struct Masker(Hides);
+
+#[derive(Clone, Debug, Default)]
+enum Hides {
+    #[default]
+    Nothing,
+    Secrets(Finder),
+    /// Its patterns are folded.
+    Sensitive(Finder),
+    /// There is too much to look for.
+    Everything,
+}
+
+impl Masker {
+    pub fn for_secrets<'a>(secrets: impl IntoIterator<Item = &'a str>) -> Self {
+        // A header sends a value trimmed.
+        let secrets = secrets.into_iter().map(str::trim).filter(|secret| secret.chars().count() >= SHORTEST_SECRET);
+        Self(Finder::new(secrets.flat_map(forms)).map_or(Hides::Nothing, Hides::Secrets))
+    }
+
+    /// Masks every string and number within `values`, and within any JSON that such a string holds.
+    pub fn for_sensitive<'a>(values: impl IntoIterator<Item = &'a Value>) -> Self {
+        let mut texts = Vec::new();
+        values.into_iter().for_each(|value| collect_texts(value, &mut texts));
+        if texts.iter().map(String::len).sum::<usize>() > MOST_SENSITIVE_BYTES {
+            return Self(Hides::Everything);
+        }
+        let long_enough =
+            texts.iter().map(|text| text.trim()).filter(|text| text.chars().count() >= SHORTEST_SENSITIVE);
+        let folded = long_enough.flat_map(forms).map(|form| folding::fold(&form));
+        Self(Finder::new(folded).map_or(Hides::Nothing, Hides::Sensitive))
+    }
+
+    pub fn hides_nothing(&self) -> bool {
+        matches!(self.0, Hides::Nothing)
+    }
+
+    /// Whether the text holds anything to mask. If JSON text holds nothing, then neither do its strings.
+    pub fn finds(&self, text: &str) -> bool {
+        let finds = |text: &[u8]| match &self.0 {
+            Hides::Secrets(finder) => finder.is_match(text),
+            Hides::Sensitive(finder) => {
+                finder.is_match(&folding::fold(text))
+                    && each_sensitive(finder, &Folded::new(text), |_| ControlFlow::Break(())).is_break()
+            }
+            Hides::Nothing => false,
+            Hides::Everything => true,
+        };
+        let text = text.as_bytes();
+        !self.hides_nothing() && (finds(text) || (escapes::has_any(text) && finds(&escapes::undo(text))))
+    }
+
+    /// The text with one mask for each run of hidden characters.
+    pub fn text<'t>(&self, text: &'t str) -> Cow<'t, str> {
+        if !self.finds(text) {
+            return Cow::Borrowed(text);
+        }
+        let Some(hidden) = self.hidden_bytes(text.as_bytes()) else { return Cow::Owned(MASK.into()) };
+        let (mut masked, mut follows_hidden) = (String::new(), false);
+        for (index, character) in text.char_indices() {
+            match (hidden[index], follows_hidden) {
+                (false, _) => masked.push(character),
+                (true, false) => masked.push_str(MASK),
+                (true, true) => {}
+            }
+            follows_hidden = hidden[index];
+        }
+        Cow::Owned(masked)
+    }
+
+    /// For the digits of a JSON number, in which a decimal point ends no word.
+    pub fn number<'t>(&self, digits: &'t str) -> Cow<'t, str> {
+        let masked = self.text(digits);
+        let is_short = |part: &str| part.len() < SHORTEST_WITHIN_A_WORD;
+        let hides_one_short_part = digits.split_once('.').is_some_and(|(whole, fraction)| {
+            let hides_only_whole = masked.ends_with(fraction) && masked.contains('.') && is_short(whole);
+            let hides_only_fraction = masked.starts_with(whole) && masked.contains('.') && is_short(fraction);
+            hides_only_whole || hides_only_fraction
+        });
+        if hides_one_short_part { Cow::Borrowed(digits) } else { masked }
+    }
+
+    /// Masks within strings, keys and numbers, so that the result is still JSON.
+    pub fn value(&self, value: &mut Value) {
+        match value {
+            _ if self.hides_nothing() => {}
+            Value::Array(items) => items.iter_mut().for_each(|item| self.value(item)),
+            Value::Object(fields) => {
+                if fields.keys().any(|key| self.finds(key)) {
+                    *fields = std::mem::take(fields)
+                        .into_iter()
+                        .map(|(key, field)| (self.text(&key).into(), field))
+                        .collect();
+                }
+                fields.values_mut().for_each(|field| self.value(field));
+            }
+            Value::String(text) => {
+                if let Cow::Owned(masked) = self.text(text) {
+                    *text = masked;
+                }
+            }
+            Value::Number(number) => {
+                if let Cow::Owned(masked) = self.number(number.as_str()) {
+                    *value = Value::String(masked);
+                }
+            }
+            Value::Null | Value::Bool(_) => {}
+        }
+    }
+
+    /// For each byte, whether it is within a match, as written or unescaped. None if all must be hidden.
+    fn hidden_bytes(&self, text: &[u8]) -> Option<Vec<bool>> {
+        let mut hidden = self.hidden_as_written(text)?;
+        if escapes::has_any(text) {
+            escapes::hide_sources(text, &self.hidden_as_written(&escapes::undo(text))?, &mut hidden);
+        }
+        Some(hidden)
+    }
+
+    fn hidden_as_written(&self, text: &[u8]) -> Option<Vec<bool>> {
+        match &self.0 {
+            Hides::Nothing => Some(vec![false; text.len()]),
+            Hides::Secrets(finder) => covered(text.len(), |cover| finder.each_match(text, cover)),
+            Hides::Sensitive(finder) => {
+                let folded = Folded::new(text);
+                let hidden_when_folded = covered(folded.bytes.len(), |cover| each_sensitive(finder, &folded, cover))?;
+                let mut hidden = vec![false; text.len()];
+                folding::hide_sources(text, &hidden_when_folded, &mut hidden);
+                Some(hidden)
+            }
+            Hides::Everything => None,
+        }
+    }
+}
+
+/// Visits the matches of sensitive values, but for short ones that are only part of a word.
+fn each_sensitive(
+    finder: &Finder,
+    folded: &Folded,
+    mut visit: impl FnMut(Range<usize>) -> ControlFlow<()>,
+) -> ControlFlow<()> {
+    finder.each_match(&folded.bytes, |span| {
+        let is_long = json::utf8(&folded.bytes[span.clone()]).chars().count() >= SHORTEST_WITHIN_A_WORD;
+        if is_long || folded.is_whole_words(&span) { visit(span) } else { ControlFlow::Continue(()) }
+    })
+}
+
+/// Which of `length` bytes are within the spans that `search` gives. None if they overlap too much to tell.
+fn covered(
+    length: usize,
+    search: impl FnOnce(&mut dyn FnMut(Range<usize>) -> ControlFlow<()>) -> ControlFlow<()>,
+) -> Option<Vec<bool>> {
+    let (mut is_covered, mut work) = (vec![false; length], 0);
+    let searched = search(&mut |span| {
+        work += span.len();
+        is_covered[span].fill(true);
+        if work > MOST_OVERLAPS * length { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+    });
+    searched.is_continue().then_some(is_covered)
+}
+
+fn collect_texts(value: &Value, texts: &mut Vec<String>) {
+    match value {
+        Value::Array(items) => items.iter().for_each(|item| collect_texts(item, texts)),
+        Value::Object(fields) => fields.values().for_each(|field| collect_texts(field, texts)),
+        Value::Number(number) => texts.push(number.to_string()),
+        Value::String(text) => {
+            let may_hold_json = text.starts_with(['{', '[']) && text.len() <= MOST_SENSITIVE_BYTES;
+            if let Some(inner) = may_hold_json.then(|| json::Document::parse(text)).flatten() {
+                let values = inner.root().with_descendants().flat_map(json::Node::children);
+                texts.extend(values.filter_map(json::Node::as_text).map(Cow::into_owned));
+            }
+            texts.push(text.clone());
+        }
+        Value::Null | Value::Bool(_) => {}
+    }
+}
+
+/// The text, and what undoing escapes makes of its echoes.
+fn forms(text: &str) -> Vec<Vec<u8>> {
+    let is_plain = !escapes::has_any(text.as_bytes()) && !text.contains(char::is_control);
+    if is_plain {
+        return vec![text.into()];
+    }
+    let quoted = json::bytes(text);
+    let unquoted = &quoted[1..quoted.len() - 1];
+    vec![text.into(), text.replace('+', " ").into(), escapes::undo(text.as_bytes()), escapes::undo(unquoted)]
+}

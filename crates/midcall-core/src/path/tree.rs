@@ -1,0 +1,91 @@
+//! Paths into small values that are trees already, such as arguments.
+
+use std::collections::HashSet;
+
+use serde_json::Value;
+
+use super::Path;
+use crate::json;
+use crate::mask::MASK;
+
+/// The nodes that some paths name, known by their addresses so that one walk can rebuild the tree around them.
+struct Named(HashSet<*const Value>);
+
+impl Named {
+    fn new(paths: &[Path], root: &Value) -> Self {
+        Self(paths.iter().flat_map(|path| path.all(root)).map(std::ptr::from_ref).collect())
+    }
+
+    fn has(&self, value: &Value) -> bool {
+        self.0.contains(&std::ptr::from_ref(value))
+    }
+}
+
+/// A copy in which each value is kept, dropped or masked. None if the outermost is dropped.
+fn rebuild(value: &Value, edit: &dyn Fn(&Value) -> Edit) -> Option<Value> {
+    match (edit(value), value) {
+        (Edit::Drop, _) => None,
+        (Edit::Mask, _) => Some(MASK.into()),
+        (Edit::Keep, Value::Array(items)) => Some(items.iter().filter_map(|item| rebuild(item, edit)).collect()),
+        (Edit::Keep, Value::Object(fields)) => {
+            Some(fields.iter().filter_map(|(key, field)| Some((key.clone(), rebuild(field, edit)?))).collect())
+        }
+        (Edit::Keep, scalar) => Some(scalar.clone()),
+    }
+}
+
+enum Edit {
+    Keep,
+    Drop,
+    Mask,
+}
+
+/// The values that `is_wanted` accepts and that are within no other such value.
+fn find_outermost(root: &Value, is_wanted: impl Fn(&Value) -> bool) -> Vec<&Value> {
+    let (mut pending, mut found) = (vec![root], Vec::new());
+    while let Some(value) = pending.pop() {
+        match value {
+            _ if is_wanted(value) => found.push(value),
+            Value::Array(items) => pending.extend(items),
+            Value::Object(fields) => pending.extend(fields.values()),
+            _ => {}
+        }
+    }
+    found
+}
+
+/// The named nodes that are within no other, so that none is given twice.
+pub fn outermost<'v>(root: &'v Value, paths: &[Path]) -> Vec<&'v Value> {
+    let named = Named::new(paths, root);
+    if named.0.is_empty() { Vec::new() } else { find_outermost(root, |value| named.has(value)) }
+}
+
+/// With a mask in place of each named node.
+pub fn conceal(root: &Value, paths: &[Path]) -> Value {
+    let named = Named::new(paths, root);
+    rebuild(root, &|value| if named.has(value) { Edit::Mask } else { Edit::Keep }).unwrap_or_default()
+}
+
+/// `part`, which was copied or put together from `whole`, without what the paths name in `whole`.
+/// None if nothing is left.
+pub fn remove_within(whole: &Value, part: &Value, paths: &[Path]) -> Option<Value> {
+    let (whole, sought) = (json::by_meaning(whole), json::by_meaning(part));
+    let hidden_scalars: HashSet<String> = outermost(&whole, paths)
+        .into_iter()
+        .flat_map(|hidden| find_outermost(hidden, json::is_scalar))
+        .map(|scalar| json::as_text(scalar).into_owned())
+        .collect();
+    if hidden_scalars.is_empty() {
+        return Some(part.clone());
+    }
+    let named = Named::new(paths, &whole);
+    let drop_if = |is_hidden| if is_hidden { Edit::Drop } else { Edit::Keep };
+    let in_the_open = find_outermost(&whole, |value| named.has(value) || *value == sought);
+    match in_the_open.into_iter().find(|value| !named.has(value)) {
+        Some(original) => rebuild(original, &|value| drop_if(named.has(value))),
+        // Where it came from cannot be told, so it loses every value that is hidden anywhere.
+        None => rebuild(&sought, &|value| {
+            drop_if(json::is_scalar(value) && hidden_scalars.contains(&*json::as_text(value)))
+        }),
+    }
+}

@@ -1,0 +1,89 @@
+//! The words of an HTML page.
+
+use html5gum::emitters::callback::{CallbackEmitter, CallbackEvent};
+use html5gum::{Span, Tokenizer};
+
+use crate::json;
+
+/// Elements whose contents a reader does not see.
+const UNSEEN: [&str; 6] = ["script", "style", "template", "svg", "noscript", "iframe"];
+/// Elements that may stand within a word.
+const INLINE: [&str; 12] = ["a", "b", "code", "em", "font", "i", "mark", "small", "span", "strong", "sub", "u"];
+const CELLS: [&str; 2] = ["td", "th"];
+
+/// Without markup, styles or scripts. Each block has a line of its own.
+pub fn words(page: &str) -> String {
+    let mut words = Words::default();
+    let mut emitter = CallbackEmitter::new(|event: CallbackEvent<'_>, _: Span<()>| {
+        words.take(&event);
+        None::<()>
+    });
+    emitter.naively_switch_states(true);
+    Tokenizer::new_with_emitter(page, emitter).for_each(drop);
+    words.text
+}
+
+#[derive(Default)]
+struct Words {
+    text: String,
+    /// What comes before the next word.
+    gap: Gap,
+    /// The unseen element that is open.
+    within: Option<&'static str>,
+    /// The start tag being read is that element's own.
+    is_opening_it: bool,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+enum Gap {
+    #[default]
+    None,
+    Space,
+    Line,
+}
+
+impl Words {
+    fn take(&mut self, event: &CallbackEvent) {
+        match (event, self.within) {
+            (CallbackEvent::OpenStartTag { name }, None) => {
+                self.within = named(&UNSEEN, name);
+                self.is_opening_it = true;
+                self.part_at(name);
+            }
+            (CallbackEvent::CloseStartTag { self_closing }, _) => {
+                if *self_closing && self.is_opening_it && self.within == Some("svg") {
+                    self.within = None;
+                }
+                self.is_opening_it = false;
+            }
+            (CallbackEvent::EndTag { name }, None) => self.part_at(name),
+            (CallbackEvent::EndTag { name }, Some(unseen)) if *name == unseen.as_bytes() => self.within = None,
+            (CallbackEvent::String { value }, None) => json::utf8(value).chars().for_each(|next| self.push(next)),
+            _ => {}
+        }
+    }
+
+    fn part_at(&mut self, tag: &[u8]) {
+        if named(&INLINE, tag).is_none() {
+            self.gap = self.gap.max(if named(&CELLS, tag).is_some() { Gap::Space } else { Gap::Line });
+        }
+    }
+
+    fn push(&mut self, character: char) {
+        if character.is_whitespace() {
+            self.gap = self.gap.max(Gap::Space);
+            return;
+        }
+        match std::mem::take(&mut self.gap) {
+            _ if self.text.is_empty() => {}
+            Gap::None => {}
+            Gap::Space => self.text.push(' '),
+            Gap::Line => self.text.push('\n'),
+        }
+        self.text.push(character);
+    }
+}
+
+fn named(names: &[&'static str], tag: &[u8]) -> Option<&'static str> {
+    names.iter().copied().find(|name| name.as_bytes() == tag)
+}

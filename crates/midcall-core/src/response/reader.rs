@@ -1,0 +1,269 @@
+//! What the model, the log and the call's variables each get of an answer, once it is [judged](super::verdict).
+//!
+//! Secrets are masked first, for everyone. Sensitive values are masked for the log alone.
+
+use std::borrow::Cow;
+use std::sync::atomic::Ordering;
+
+use serde_json::Value;
+
+use super::body::Body;
+use super::cut::{self, MAX_OUTPUT};
+use super::view::{View, masked};
+use super::{Context, Ending, FailureSign, MAX_KEPT_BODY, Reading, Response, sensitive, times};
+use crate::call::{Found, MAX_VARS_BYTES};
+use crate::json::{self, Document, Kind, Node};
+use crate::mask::Masker;
+use crate::outcome::{Code, Failure, Outcome};
+use crate::path::{Marks, Path};
+
+/// The most characters of a failure's body that the model gets.
+const MAX_ERROR_BODY: usize = 2000;
+const UNSEARCHABLE: &str = "[JSON or XML that is cut off, malformed or too deep, and so could not be filtered]";
+const NOTHING_SELECTED: &str = "`response.select` matched nothing, so the model got an empty answer. Compare its paths \
+    with the response.";
+
+/// The reading of one answer.
+pub struct Reader<'a> {
+    pub reading: &'a Reading,
+    pub response: &'a Response,
+    pub context: &'a Context<'a>,
+}
+
+/// Who wrote a successful answer's document.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Source {
+    Endpoint,
+    /// midcall did, for a body that is empty or is not JSON. `select` does not apply to it.
+    StandIn,
+}
+
+/// Why an answer is not a success.
+#[derive(Clone, Copy)]
+pub enum Complaint<'a> {
+    /// Its status says so.
+    Refused,
+    /// Its envelope says so.
+    Reported,
+    /// Its envelope says so, but an action may have taken effect first.
+    Doubtful,
+    /// It has no envelope that could say.
+    Unclear,
+    Sign(&'a FailureSign),
+}
+
+/// The sensitive parts of one document.
+struct Redaction {
+    marks: Marks,
+    values: Vec<Value>,
+    /// Finds those values anywhere else.
+    masker: Masker,
+}
+
+impl Reader<'_> {
+    pub fn success(&self, document: Document, source: Source) -> Ending {
+        let document = self.without_secrets(document);
+        let selects = source == Source::Endpoint && !self.reading.select.is_empty();
+        let selected = selects.then(|| self.mark(&self.reading.select, &document));
+        let hidden = self.mark(&self.reading.hide, &document);
+        let for_model =
+            View { selected: selected.as_ref(), hidden: Some(&hidden), locale: self.context.locale, ..View::default() };
+
+        let redaction = self.redaction(&document);
+        let maskers = self.sensitive_maskers(&redaction, &document);
+        let redacted = View { concealed: Some(&redaction.marks), maskers: &maskers, ..View::default() };
+        let for_log = View { concealed: redacted.concealed, maskers: redacted.maskers, ..for_model };
+        let output_is_the_body = for_model.changes_nothing() && self.reading.headers.is_empty();
+
+        let mut hints = Vec::new();
+        if selected.as_ref().is_some_and(Marks::is_empty) {
+            hints.push(NOTHING_SELECTED.to_owned());
+        }
+        Ending {
+            shown: (!redacted.changes_nothing()).then(|| self.output(&document, &for_log)),
+            response: (!output_is_the_body).then(|| redacted.fit(&document).0),
+            found: self.variables(document.root(), &redacted, &mut hints),
+            hint: (!hints.is_empty()).then(|| hints.join(" ")),
+            body: self.context.keep_body.then(|| whole_if_small(&document)).flatten(),
+            sensitive: redaction.values.clone(),
+            ..Ending::unsent(self.output(&document, &for_model))
+        }
+    }
+
+    /// The success of a `body` that is not JSON, for which `stand_in` speaks.
+    pub fn text_success(&self, stand_in: Document, body: &Body) -> Ending {
+        let mut ending = self.success(stand_in, Source::StandIn);
+        if self.must_keep_from_log(body) {
+            ending.shown = Some(Outcome::ok_with(&serde_json::json!({"data": UNSEARCHABLE})));
+        }
+        Ending { response: Some(self.text_for_log(body)), ..ending }
+    }
+
+    /// For a `body` that is not JSON, and of which the model gets nothing.
+    pub fn withheld(&self, body: &Body, outcome: Outcome, hint: &str) -> Ending {
+        Ending { response: Some(self.text_for_log(body)), hint: Some(hint.to_owned()), ..self.without_values(outcome) }
+    }
+
+    pub fn failure(&self, body: Body, complaint: Complaint) -> Ending {
+        let Body::Structured(document) = body else { return self.text_failure(&body, complaint) };
+        let document = self.without_secrets(document);
+        let hidden = self.mark(&self.reading.hide, &document);
+        let for_model = View { hidden: Some(&hidden), locale: self.context.locale, ..View::default() };
+
+        let redaction = self.redaction(&document);
+        let maskers = self.sensitive_maskers(&redaction, &document);
+        let redacted = View { concealed: Some(&redaction.marks), maskers: &maskers, ..View::default() };
+        let for_log = View { concealed: redacted.concealed, maskers: redacted.maskers, ..for_model };
+
+        let outcome = |view: &View| self.refusal(&view.fit(&document).0, complaint);
+        Ending {
+            shown: (!redacted.changes_nothing()).then(|| outcome(&for_log)),
+            response: Some(redacted.fit(&document).0),
+            sensitive: redaction.values.clone(),
+            ..self.without_values(outcome(&for_model))
+        }
+    }
+
+    /// Ends early once nobody waits for the result.
+    pub fn while_wanted<'i, T>(&self, items: &'i [T]) -> impl Iterator<Item = &'i T> {
+        items.iter().take_while(|_| self.context.abandoned.is_none_or(|abandoned| !abandoned.load(Ordering::Relaxed)))
+    }
+
+    fn text_failure(&self, body: &Body, complaint: Complaint) -> Ending {
+        // An envelope's failure is a message. Any other text may be a record in which `hide` could not find its paths.
+        let is_a_message = matches!(complaint, Complaint::Reported | Complaint::Doubtful);
+        let may_hold_hidden = !self.reading.hide.is_empty() && (!is_a_message || body.is_broken_structure());
+        let outcome = |text: &str| {
+            let text = if may_hold_hidden { "" } else { json::prefix(text, MAX_OUTPUT) };
+            let local = self.context.locale.and_then(|locale| times::in_zone(text, locale));
+            self.refusal(local.as_deref().unwrap_or(text), complaint)
+        };
+        let for_log = self.text_for_log(body);
+        let (outcome, shown) = (outcome(&masked(&body.as_text(), self.context.secrets)), outcome(&for_log));
+        Ending { shown: (shown != outcome).then_some(shown), response: Some(for_log), ..self.without_values(outcome) }
+    }
+
+    fn refusal(&self, body: &str, complaint: Complaint) -> Outcome {
+        let status = self.response.status;
+        let with_body = |lead: &str| match json::prefix(body.trim(), MAX_ERROR_BODY) {
+            "" => Failure::new(Code::HttpError, format!("{lead}.")),
+            body => Failure::new(Code::HttpError, format!("{lead}: {body}")),
+        };
+        let failure = match complaint {
+            // A redirect's body repeats the address.
+            Complaint::Refused if (300..400).contains(&status) => Failure::new(
+                Code::Redirected,
+                format!("The endpoint answered {status}, a redirect that was not followed."),
+            ),
+            Complaint::Refused => with_body(&format!("The endpoint answered {status}")),
+            Complaint::Unclear => with_body("The endpoint's answer does not say what happened"),
+            Complaint::Sign(FailureSign { message: Some(message), .. }) => Failure::new(Code::HttpError, message),
+            Complaint::Sign(sign) if sign.is_absence() => with_body("The endpoint's answer lacks what was asked for"),
+            Complaint::Sign(_) | Complaint::Reported | Complaint::Doubtful => {
+                with_body("The endpoint reported a failure")
+            }
+        };
+        let leaves_doubt = self.context.is_action && matches!(complaint, Complaint::Doubtful | Complaint::Unclear);
+        Outcome::failed(failure, self.context.in_doubt || leaves_doubt)
+    }
+
+    fn output(&self, document: &Document, view: &View) -> Outcome {
+        let (output, truncated) = if self.reading.headers.is_empty() {
+            view.fit(document)
+        } else {
+            let mut headers = self.headers();
+            self.context.secrets.iter().chain(view.maskers).for_each(|masker| masker.value(&mut headers));
+            cut::fit_text(format!("{{\"headers\":{headers},\"body\":{}}}", view.text(document)))
+        };
+        Outcome { truncated, ..Outcome::ok(output) }
+    }
+
+    /// Those that the tool asks for and the answer has, by the tool's spelling of their names.
+    fn headers(&self) -> Value {
+        let joined = |name: &String| {
+            let values = self.response.headers.get_all(name);
+            let values: Vec<_> = values.iter().map(|value| json::utf8(value.as_bytes())).collect();
+            (!values.is_empty()).then(|| (name.clone(), values.join(", ")))
+        };
+        self.reading.headers.iter().filter_map(joined).collect()
+    }
+
+    fn variables(&self, root: Node, redacted: &View, hints: &mut Vec<String>) -> Vec<Found> {
+        let (mut found, mut room) = (self.reading.nothing_found(), MAX_VARS_BYTES);
+        for ((name, path), found) in self.while_wanted(&self.reading.variables).zip(&mut found) {
+            let (mut first, mut is_ambiguous) = (None, false);
+            path.each(root, |node| {
+                match first {
+                    Some(first) => is_ambiguous = is_ambiguous || !node.equals(first),
+                    None => first = Some(node),
+                }
+                found.sensitive |= redacted.concealed.is_some_and(|marks| marks.covers(node));
+            });
+            if is_ambiguous {
+                hints.push(format!(
+                    "The variable `{name}` was left unset, because its path matched several different values. Narrow \
+                        the path with an index or a filter."
+                ));
+            }
+            let is_usable = |node: &Node| !is_ambiguous && !node.is_container() && node.kind() != Kind::Null;
+            let Some(node) = first.filter(is_usable) else { continue };
+            let text = node.as_text().unwrap_or(Cow::Borrowed(node.literal()));
+            if let Some(left) = room.checked_sub(text.len()) {
+                room = left;
+                found.value = Some(node.to_value());
+                found.sensitive |= redacted.maskers.iter().any(|masker| masker.finds(&text));
+            }
+        }
+        found
+    }
+
+    fn without_values(&self, outcome: Outcome) -> Ending {
+        Ending { found: self.reading.nothing_found(), ..Ending::unsent(outcome) }
+    }
+
+    fn mark(&self, paths: &[Path], document: &Document) -> Marks {
+        if paths.is_empty() { Marks::default() } else { Marks::of(self.while_wanted(paths), document.root()) }
+    }
+
+    fn without_secrets<'t>(&self, document: Document<'t>) -> Document<'t> {
+        if !self.context.secrets.iter().any(|masker| masker.finds(document.text())) {
+            return document;
+        }
+        let (text, from_xml) =
+            (View { maskers: self.context.secrets, ..View::default() }.text(&document), document.from_xml);
+        drop(document);
+        let mut masked = Document::written(text);
+        masked.from_xml = from_xml;
+        masked
+    }
+
+    fn redaction(&self, document: &Document) -> Redaction {
+        let marks = self.mark(&self.reading.sensitive, document);
+        let values = sensitive::values(document, &marks, &self.reading.sensitive);
+        Redaction { marks, masker: Masker::for_sensitive(&values), values }
+    }
+
+    /// Those that have something to do in this answer.
+    fn sensitive_maskers<'m>(&'m self, redaction: &'m Redaction, document: &Document) -> Vec<&'m Masker> {
+        let shows_headers = !self.reading.headers.is_empty();
+        let all = self.context.sensitive.into_iter().chain([&redaction.masker]);
+        all.filter(|masker| !masker.hides_nothing() && (shows_headers || masker.finds(document.text()))).collect()
+    }
+
+    fn must_keep_from_log(&self, body: &Body) -> bool {
+        !self.reading.sensitive.is_empty() && body.is_broken_structure()
+    }
+
+    fn text_for_log(&self, body: &Body) -> String {
+        if self.must_keep_from_log(body) {
+            return UNSEARCHABLE.to_owned();
+        }
+        let maskers: Vec<_> = self.context.secrets.iter().copied().chain(self.context.sensitive).collect();
+        json::prefix(&masked(&body.as_text(), &maskers), MAX_OUTPUT).to_owned()
+    }
+}
+
+fn whole_if_small(document: &Document) -> Option<String> {
+    let is_surely_too_large = document.is_compact() && document.text().len() > MAX_KEPT_BODY;
+    (!is_surely_too_large).then(|| document.root().to_text()).filter(|text| text.len() <= MAX_KEPT_BODY)
+}

@@ -1,0 +1,119 @@
+//! A document as one reader may see it: selected from, with parts hidden or masked, and with local times.
+
+use std::borrow::Cow;
+
+use super::{cut, times};
+use crate::json::{self, Document, Kind, Node};
+use crate::mask::{MASK, Masker};
+use crate::path::Marks;
+use crate::time::Locale;
+
+/// The default one shows everything.
+#[derive(Clone, Copy, Default)]
+pub struct View<'a> {
+    /// Only these are kept, where they stood. None keeps all.
+    pub selected: Option<&'a Marks>,
+    pub hidden: Option<&'a Marks>,
+    /// Each of these is replaced by a mask.
+    pub concealed: Option<&'a Marks>,
+    pub maskers: &'a [&'a Masker],
+    pub locale: Option<&'a Locale>,
+}
+
+impl View<'_> {
+    pub fn changes_nothing(&self) -> bool {
+        let has_marks = [self.hidden, self.concealed].into_iter().flatten().any(|marks| !marks.is_empty());
+        self.selected.is_none() && !has_marks && self.maskers.is_empty() && self.locale.is_none()
+    }
+
+    /// As compact JSON.
+    pub fn text(&self, document: &Document) -> String {
+        let (root, mut text) = (document.root(), String::new());
+        if self.write(root, &mut text) {
+            return text;
+        }
+        if root.kind() == Kind::Array { "[]" } else { "{}" }.to_owned()
+    }
+
+    /// Within the model's budget, and whether anything was cut for that.
+    pub fn fit(&self, document: &Document) -> (String, bool) {
+        if self.changes_nothing() { cut::fit_document(document) } else { cut::fit_text(self.text(document)) }
+    }
+
+    /// False if the node is left out. The caller then takes back what was written.
+    fn write(&self, node: Node, out: &mut String) -> bool {
+        if !self.may_keep(node) {
+            return false;
+        }
+        if self.concealed.is_some_and(|concealed| concealed.covers(node)) {
+            out.extend(["\"", MASK, "\""]);
+            return true;
+        }
+        let mut kept_any = false;
+        let mut member = |key: Option<Node>, value: Node, out: &mut String| {
+            let start = out.len();
+            if kept_any {
+                out.push(',');
+            }
+            if let Some(key) = key {
+                self.write_scalar(key, out);
+                out.push(':');
+            }
+            if self.write(value, out) { kept_any = true } else { out.truncate(start) }
+        };
+        match node.kind() {
+            Kind::Array => {
+                out.push('[');
+                node.items().filter(|item| self.may_keep(*item)).for_each(|item| member(None, item, out));
+                out.push(']');
+            }
+            Kind::Object => {
+                out.push('{');
+                let fields = node.fields().filter(|field| self.may_keep(field.value));
+                fields.for_each(|field| member(Some(field.key), field.value, out));
+                out.push('}');
+            }
+            _ => self.write_scalar(node, out),
+        }
+        kept_any || self.selected.is_none_or(|selected| selected.covers(node))
+    }
+
+    #[inline]
+    fn may_keep(&self, node: Node) -> bool {
+        let is_hidden = self.hidden.is_some_and(|hidden| hidden.covers(node));
+        !is_hidden && self.selected.is_none_or(|selected| selected.covers(node) || selected.touches(node))
+    }
+
+    fn write_scalar(&self, node: Node, out: &mut String) {
+        match self.changed_text(node) {
+            Some(changed) => out.push_str(&json::text(&changed)),
+            None => out.push_str(&node.compact_literal()),
+        }
+    }
+
+    /// The string that takes a scalar's place, if one does.
+    fn changed_text(&self, node: Node) -> Option<String> {
+        if self.maskers.is_empty() && self.locale.is_none() {
+            return None;
+        }
+        let original = node.as_text()?;
+        let mask = if node.kind() == Kind::Number { Masker::number } else { Masker::text };
+        let mut changed: Option<String> = None;
+        for masker in self.maskers {
+            if let Cow::Owned(masked) = mask(masker, changed.as_deref().unwrap_or(&original)) {
+                changed = Some(masked);
+            }
+        }
+        // Masks come first, since a time in another zone would not be found.
+        let local = self.locale.and_then(|locale| times::in_zone(changed.as_deref().unwrap_or(&original), locale));
+        local.or(changed)
+    }
+}
+
+/// Text that is not JSON, through each masker in turn.
+pub fn masked<'t>(text: &'t str, maskers: &[&Masker]) -> Cow<'t, str> {
+    maskers.iter().fold(Cow::Borrowed(text), |text, masker| match masker.text(&text) {
+        Cow::Owned(masked) => Cow::Owned(masked),
+        Cow::Borrowed(_) => text,
+    })
+}

@@ -1,0 +1,30 @@
+"""What the model and the log get of an answer, through the whole service."""
+
+import json
+
+from manual import example
+
+ANN = {"id": 7, "first_name": "Ann", "next_visit": "2031-07-08T19:00:00Z", "born": "1980-03-04"}
+
+
+def serve_example(serve, endpoint, tmp_path, more=""):
+    tool = example("answers.md", "yaml").replace("https://clinic.example", endpoint.url) + more
+    file = tmp_path / "tools.yaml"
+    file.write_text("timezone: America/Chicago\ntools:\n- " + tool.replace("\n", "\n  "))
+    return serve(file)
+
+
+def test_the_pages_example_picks_nobody_from_a_shared_phone(serve, endpoint, tmp_path):
+    server = serve_example(serve, endpoint, tmp_path)
+
+    def find(*patients):
+        endpoint.answers["/patients"] = {"patients": patients}
+        return server.use("find_patient", from_number="+15550100")
+
+    alone = find(ANN)
+    assert json.loads(alone["output"]) == {"patients": [{"first_name": "Ann", "next_visit": ANN["next_visit"]}]}
+    assert alone["vars"] == {"patient_id": 7}
+    assert find()["error"]["message"] == "No patient has this number. Ask for a name."
+    shared = find(ANN, {**ANN, "id": 8})
+    assert (shared["status"], shared["vars"]) == ("ok", {})
+    assert "several different values" in server.get(f"/v1/invocations/{shared['id']}")["hint"]
