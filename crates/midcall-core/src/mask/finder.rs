@@ -32,6 +32,12 @@ impl Finder {
         (!patterns.is_empty()).then(|| Self { patterns, automaton: OnceLock::new() })
     }
 
+    /// The bytes of the patterns for which an automaton has yet to be built.
+    pub fn unbuilt_bytes(&self) -> usize {
+        let is_ready = self.patterns.len() <= FEW || self.automaton.get().is_some();
+        if is_ready { 0 } else { self.patterns.iter().map(Vec::len).sum() }
+    }
+
     pub fn is_match(&self, text: &[u8]) -> bool {
         match self.automaton() {
             Some(automaton) => automaton.is_match(text),

@@ -84,6 +84,14 @@ impl Masker {
         matches!(self.0, Hides::Nothing)
     }
 
+    /// How many bytes of values its first use has yet to prepare. With many, that use is slow.
+    pub fn unprepared_bytes(&self) -> usize {
+        match &self.0 {
+            Hides::Secrets(finder) | Hides::Sensitive(finder) => finder.unbuilt_bytes(),
+            Hides::Nothing | Hides::Everything => 0,
+        }
+    }
+
     /// Whether the text holds anything to mask. If JSON text holds nothing, then neither do its strings.
     pub fn finds(&self, text: &str) -> bool {
         let finds = |text: &[u8]| match &self.0 {
@@ -120,13 +128,14 @@ impl Masker {
     /// For the digits of a JSON number, in which a decimal point ends no word.
     pub fn number<'t>(&self, digits: &'t str) -> Cow<'t, str> {
         let masked = self.text(digits);
-        let is_short = |part: &str| part.len() < SHORTEST_WITHIN_A_WORD;
-        let hides_one_short_part = digits.split_once('.').is_some_and(|(whole, fraction)| {
-            let hides_only_whole = masked.ends_with(fraction) && masked.contains('.') && is_short(whole);
-            let hides_only_fraction = masked.starts_with(whole) && masked.contains('.') && is_short(fraction);
-            hides_only_whole || hides_only_fraction
+        let parts = digits.split_once('.').zip(masked.split_once('.'));
+        let hides_only_a_short_part = parts.is_some_and(|((whole, fraction), (masked_whole, masked_fraction))| {
+            // 500.0 is the whole of 500.
+            let is_integer = fraction.bytes().all(|digit| digit == b'0');
+            let may_show = |part: &str, masked_part| part == masked_part || part.len() < SHORTEST_WITHIN_A_WORD;
+            !is_integer && may_show(whole, masked_whole) && may_show(fraction, masked_fraction)
         });
-        if hides_one_short_part { Cow::Borrowed(digits) } else { masked }
+        if hides_only_a_short_part { Cow::Borrowed(digits) } else { masked }
     }
 
     /// Masks within strings, keys and numbers, so that the result is still JSON.

@@ -19,6 +19,8 @@ pub struct Path {
     for_trees: JsonPath,
     for_documents: Query,
     searches: bool,
+    /// How many queries its filters make of each value that they test.
+    subqueries: usize,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -58,7 +60,12 @@ impl Path {
             return Err(PathError::Costly);
         }
         let for_trees = JsonPath::parse(&query).map_err(|_| PathError::Syntax)?;
-        Ok(Self { for_trees, for_documents: query::parse(&query).ok_or(PathError::Syntax)?, searches })
+        Ok(Self {
+            for_trees,
+            for_documents: query::parse(&query).ok_or(PathError::Syntax)?,
+            searches,
+            subqueries: count("@"),
+        })
     }
 
     /// The values that it names in a tree, in order.
@@ -76,6 +83,11 @@ impl Path {
         let [Segment { at_any_depth: true, selectors }] = &self.for_documents[..] else { return None };
         let [Selector::Name(name)] = &selectors[..] else { return None };
         Some(name)
+    }
+
+    /// At most how long it takes on a document, in walks over all of that document's values.
+    pub fn walks(&self) -> usize {
+        1 + 4 * self.subqueries
     }
 
     /// Whether its cost grows with the size of what it is applied to.

@@ -114,10 +114,16 @@ impl Reading {
     pub fn effort(&self, response: &Response, context: &Context) -> usize {
         /// Markup is converted, and text is folded, a character at a time.
         const BY_CHARACTER: usize = 8;
+        const WALKS_IN_A_PASS: usize = 4;
+        const TO_PREPARE_A_MASKED_BYTE: usize = 64;
         let is_json = matches!(response.body.trim_ascii_start().first(), Some(b'{' | b'['));
         let is_masked = context.sensitive.is_some() || !self.sensitive.is_empty();
-        let passes = if is_json && !is_masked { 1 } else { BY_CHARACTER };
-        response.body.len() * (passes + self.paths().filter(|path| path.searches()).count())
+        let is_rewritten = is_masked || context.locale.is_some();
+        let passes = if is_json && !is_rewritten { 1 } else { BY_CHARACTER };
+        let walks: usize = self.paths().map(Path::walks).sum();
+        let maskers = context.secrets.iter().copied().chain(context.sensitive);
+        let unprepared: usize = maskers.map(Masker::unprepared_bytes).sum();
+        response.body.len() * (passes + walks.div_ceil(WALKS_IN_A_PASS)) + unprepared * TO_PREPARE_A_MASKED_BYTE
     }
 
     /// Reads an endpoint's answer. The ending's attempts are left for the caller to fill in.

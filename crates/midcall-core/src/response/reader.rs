@@ -34,7 +34,9 @@ pub struct Reader<'a> {
 #[derive(Clone, Copy, PartialEq)]
 pub enum Source {
     Endpoint,
-    /// midcall did, for a body that is empty or is not JSON. `select` does not apply to it.
+    /// midcall did, from the `Location` of an empty answer. `select` does not apply to it.
+    Location,
+    /// midcall did, for a body that is empty or is not JSON. Nor do variables or guards read this one.
     StandIn,
 }
 
@@ -75,16 +77,22 @@ impl Reader<'_> {
         let for_log = View { concealed: redacted.concealed, maskers: redacted.maskers, ..for_model };
         let output_is_the_body = for_model.changes_nothing() && self.reading.headers.is_empty();
 
+        let has_values = source != Source::StandIn;
         let mut hints = Vec::new();
+        let found = if has_values {
+            self.variables(document.root(), &redacted, &mut hints)
+        } else {
+            self.reading.nothing_found()
+        };
         if selected.as_ref().is_some_and(Marks::is_empty) {
             hints.push(NOTHING_SELECTED.to_owned());
         }
         Ending {
             shown: (!redacted.changes_nothing()).then(|| self.output(&document, &for_log)),
             response: (!output_is_the_body).then(|| redacted.fit(&document).0),
-            found: self.variables(document.root(), &redacted, &mut hints),
+            found,
             hint: (!hints.is_empty()).then(|| hints.join(" ")),
-            body: self.context.keep_body.then(|| whole_if_small(&document)).flatten(),
+            body: (self.context.keep_body && has_values).then(|| whole_if_small(&document)).flatten(),
             sensitive: redaction.values.clone(),
             ..Ending::unsent(self.output(&document, &for_model))
         }
@@ -108,7 +116,9 @@ impl Reader<'_> {
         let Body::Structured(document) = body else { return self.text_failure(&body, complaint) };
         let document = self.without_secrets(document);
         let hidden = self.mark(&self.reading.hide, &document);
-        let for_model = View { hidden: Some(&hidden), locale: self.context.locale, ..View::default() };
+        let selected = self.selects_from(complaint).then(|| self.mark(&self.reading.select, &document));
+        let for_model =
+            View { selected: selected.as_ref(), hidden: Some(&hidden), locale: self.context.locale, ..View::default() };
 
         let redaction = self.redaction(&document);
         let maskers = self.sensitive_maskers(&redaction, &document);
@@ -129,12 +139,23 @@ impl Reader<'_> {
         items.iter().take_while(|_| self.context.abandoned.is_none_or(|abandoned| !abandoned.load(Ordering::Relaxed)))
     }
 
+    /// `select` would drop a failure's explanation. But these answers have none, and may be whole records.
+    fn selects_from(&self, complaint: Complaint) -> bool {
+        let is_unexplained = match complaint {
+            Complaint::Unclear => true,
+            Complaint::Sign(sign) => sign.is_absence(),
+            Complaint::Refused | Complaint::Reported | Complaint::Doubtful => false,
+        };
+        is_unexplained && !self.reading.select.is_empty()
+    }
+
     fn text_failure(&self, body: &Body, complaint: Complaint) -> Ending {
         // An envelope's failure is a message. Any other text may be a record in which `hide` could not find its paths.
         let is_a_message = matches!(complaint, Complaint::Reported | Complaint::Doubtful);
         let may_hold_hidden = !self.reading.hide.is_empty() && (!is_a_message || body.is_broken_structure());
+        let is_withheld = may_hold_hidden || self.selects_from(complaint);
         let outcome = |text: &str| {
-            let text = if may_hold_hidden { "" } else { json::prefix(text, MAX_OUTPUT) };
+            let text = if is_withheld { "" } else { json::prefix(text, MAX_OUTPUT) };
             let local = self.context.locale.and_then(|locale| times::in_zone(text, locale));
             self.refusal(local.as_deref().unwrap_or(text), complaint)
         };

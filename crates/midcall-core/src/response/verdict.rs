@@ -102,13 +102,11 @@ impl Reader<'_> {
     }
 
     fn empty_success(&self) -> Ending {
-        let mut stand_in = json!({"ok": true});
-        if self.response.status == StatusCode::CREATED
-            && let Some(location) = self.response.headers.get(LOCATION).and_then(|value| value.to_str().ok())
-        {
-            stand_in["location"] = path_of(location).into();
+        let location = self.response.headers.get(LOCATION).and_then(|value| value.to_str().ok());
+        match location.filter(|_| self.response.status == StatusCode::CREATED).map(path_of) {
+            Some(path) => self.success(Document::of(&json!({"ok": true, "location": path})), Source::Location),
+            None => self.success(Document::of(&json!({"ok": true})), Source::StandIn),
         }
-        self.success(Document::of(&stand_in), Source::StandIn)
     }
 
     fn cannot_tell(&self, failure: Failure) -> Outcome {

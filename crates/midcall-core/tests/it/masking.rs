@@ -125,6 +125,13 @@ fn a_short_value_is_masked_only_as_a_whole_value_or_word() {
 }
 
 #[test]
+fn a_decimal_point_ends_no_word_in_a_number() {
+    let masker = Masker::for_sensitive([&json!([500, 40000566])]);
+    let masked = ["500.25", "1.500", "500.500", "500.00", "40000566.5"].map(|number| masker.number(number));
+    assert_eq!(masked, ["500.25", "1.500", "500.500", "***.00", "***.5"]);
+}
+
+#[test]
 fn json_inside_a_string_hides_nothing_from_the_masks() {
     let wrapped = |value: serde_json::Value| json!({"body": value.to_string()});
     let body = wrapped(wrapped(json!({"ssn": "078-05-1120", "town": "Leeds"})));
@@ -144,7 +151,7 @@ fn the_calls_sensitive_values_are_masked_for_the_log_in_every_kind_of_answer() {
             let ending = read_with(fields.clone(), &answer(status, body), context);
             assert!(ending.outcome.output.contains("0566"));
             assert!(!format!("{:?}", (ending.shown.unwrap(), ending.response)).contains("0566"), "{body}");
-            assert_eq!(ending.found[0].sensitive, status == 200);
+            assert_eq!(ending.found[0].sensitive, status == 200 && body.ends_with(['}', '>']));
         }
     }
 }

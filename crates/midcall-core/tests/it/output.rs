@@ -1,5 +1,6 @@
 use midcall_core::call::CallRecord;
 use midcall_core::json::Document;
+use midcall_core::mask::Masker;
 use midcall_core::outcome::{Code, Failure, Outcome, Status};
 use midcall_core::response::{Context, Ending, Response, cut};
 use midcall_core::time::Locale;
@@ -266,6 +267,40 @@ fn the_whole_body_is_kept_on_request_if_it_is_small() {
     assert_eq!(kept(404, "{}"), None);
     let of_length = |length: usize| kept(200, &json!("x".repeat(length - 2)).to_string()).is_some();
     assert_eq!([256 << 10, (256 << 10) + 1].map(of_length), [true, false]);
+}
+
+#[test]
+fn words_that_midcall_puts_in_an_answers_place_set_no_variable() {
+    let fields = json!({"response_vars": [{"name": "v", "json_path": "$['data','message']"}]});
+    for response in [answer(200, "<html>Closed for upkeep"), answer(200, "Closed"), answer(202, "")] {
+        let ending = read_with(fields.clone(), &response, Context { keep_body: true, ..Context::default() });
+        assert_eq!((ending.outcome.status, &ending.found[0].value, ending.body), (Status::Ok, &None, None));
+    }
+}
+
+#[test]
+fn select_still_narrows_a_record_that_is_no_success() {
+    let lacking = json!({"response": {"select": ["name"], "fail_when": [{"path": "id", "absent": true}]}});
+    let without_envelope = json!({"profile": "vapi", "response": {"select": ["name"]}});
+    for fields in [lacking, without_envelope] {
+        for body in [r#"{"name":"Ann","born":1980}"#, "Ann,1980"] {
+            let [_, action] = by_effect(&fields, &answer(200, body));
+            assert!(action.status != Status::Ok && !action.output.contains("1980"), "{}", action.output);
+        }
+    }
+}
+
+#[test]
+fn effort_counts_what_makes_a_small_answer_slow() {
+    let response = answer(200, json!(vec![1; 5000]));
+    let effort = |fields, context| rig::tool(fields).reading.effort(&response, &context);
+    let plain = effort(json!({}), Context::default());
+    let variables: Vec<_> = (0..500).map(|n| json!({"name": format!("v{n}"), "json_path": "$[-1]"})).collect();
+    let filter = format!("$[?{}]", ["@ == 2"; 20].join(" || "));
+    let masker = Masker::for_sensitive([&json!(Vec::from_iter(1000..9000))]);
+    assert!(effort(json!({"response_vars": variables}), Context::default()) > 100 * plain);
+    assert!(effort(json!({"response": {"hide": [filter]}}), Context::default()) > 20 * plain);
+    assert!(effort(json!({}), Context { sensitive: Some(&masker), ..Context::default() }) > 100 * plain);
 }
 
 /// Text that is JSON, or a slip away from it.

@@ -127,10 +127,14 @@ struct ReadingJob {
 
 impl ReadingJob {
     fn effort(&self, response: &Response) -> usize {
-        self.tool.reading.effort(response, &Context { sensitive: self.sensitive.as_deref(), ..Context::default() })
+        self.with_context(None, |context| self.tool.reading.effort(response, context))
     }
 
     fn run(&self, response: &Response, abandoned: Option<&AtomicBool>) -> Ending {
+        self.with_context(abandoned, |context| self.tool.reading.read(response, context))
+    }
+
+    fn with_context<T>(&self, abandoned: Option<&AtomicBool>, work: impl FnOnce(&Context) -> T) -> T {
         let no_token = Masker::default();
         let context = Context {
             secrets: &[self.catalog.masker(), self.token.as_ref().map_or(&no_token, |token| &token.masker)],
@@ -142,7 +146,7 @@ impl ReadingJob {
             keep_body: self.keep_body,
             abandoned,
         };
-        self.tool.reading.read(response, &context)
+        work(&context)
     }
 }
 
