@@ -7,6 +7,7 @@ import standardwebhooks
 from retell.lib import verify as retell_verify
 from rig import wait_until
 from thunderphone import webhooks as thunderphone
+from thunderphone.generated.models import FunctionSpecRequest, ToolDefinitionRequest, ToolEndpointRequest
 from vapi.types import ServerMessageResponseToolCalls, ServerMessageToolCalls, ToolCallResult
 
 NEW, OLD = "whsec_bmV3LXNlY3JldC1vZi1lbm91Z2gtYnl0ZXM=", "whsec_b2xkLXNlY3JldC1vZi1lbm91Z2gtYnl0ZXM="
@@ -116,6 +117,24 @@ def test_vapi_s_types_read_our_request(book, tool, endpoint, call):
     assert message.tool_with_tool_call_list[0].tool_call == use
     assert message.call.type == ("webCall" if "channel" in call else "inboundPhoneCall")
     assert (message.customer and message.customer.number) == call.get("from_number")
+
+
+def test_a_vapi_handler_finds_its_business_and_each_guide_s_spelling(tenant, tool, endpoint):
+    tenant.define(tool | {"profile": "vapi"})
+    tenant.send("PUT", "/v1/agents/assistant-7", {"tools": ["book"]})
+    tenant.use("book", ARGUMENTS, agent="assistant-7", metadata={"site": "north"})
+    call, message = vapi_message(endpoint.requests[0]).call, endpoint.requests[0].json()["message"]
+    assert (call.assistant_id, call.started_at) == ("assistant-7", call.created_at)
+    assert message["call"]["metadata"] == {"site": "north"}
+    assert (message["toolCallList"][0]["parameters"], message["toolWithToolCallList"][0]["name"]) == (ARGUMENTS, "book")
+
+
+@pytest.mark.parametrize(("request_format", "key"), [("standard", "note"), ("vapi", "message"), ("retell", "args")])
+def test_a_definition_from_thunderphone_s_types_loads(book, tool, endpoint, request_format, key):
+    where = ToolEndpointRequest(url=tool.pop("url"), request_format=request_format)
+    function = FunctionSpecRequest.from_dict(tool)
+    book([ToolDefinitionRequest(type_="function", function=function, endpoint=where, timeout=5).to_dict()])
+    assert key in endpoint.requests[0].json()
 
 
 @pytest.mark.parametrize(("text", "expected"), [('{"number":"A17"}', {"number": "A17"}), ("Done", {"data": "Done"})])

@@ -29,15 +29,21 @@ fn wrap(&Envelope { name, arguments, call, tool_call_id, .. }: &Envelope) -> Str
         (Channel::Phone, Direction::Inbound) => ("inboundPhoneCall", &call.from_number, &call.to_number),
         (Channel::Phone, Direction::Outbound) => ("outboundPhoneCall", &call.to_number, &call.from_number),
     };
-    // Vapi's types put the name and arguments under `function`, and its guide puts them beside the id.
+    // Vapi's types put the name and arguments under `function`, and its guides put them beside the id, in two ways.
     let function = json!({"name": name, "arguments": arguments});
-    let tool_call =
-        json!({"id": tool_call_id, "type": "function", "function": function, "name": name, "arguments": arguments});
+    let tool_call = json!({
+        "id": tool_call_id,
+        "type": "function",
+        "function": function,
+        "name": name,
+        "arguments": arguments,
+        "parameters": arguments,
+    });
     let mut message = json!({
         "type": "tool-calls",
         "toolCalls": [tool_call],
         "toolCallList": [tool_call],
-        "toolWithToolCallList": [{"type": "function", "function": {"name": name}, "toolCall": tool_call}],
+        "toolWithToolCallList": [{"type": "function", "name": name, "function": {"name": name}, "toolCall": tool_call}],
         "call": {
             "id": call.uuid,
             "orgId": call.tenant_id,
@@ -45,9 +51,14 @@ fn wrap(&Envelope { name, arguments, call, tool_call_id, .. }: &Envelope) -> Str
             "status": "in-progress",
             "createdAt": call.created_at,
             "updatedAt": call.created_at,
+            "startedAt": call.created_at,
+            "metadata": call.metadata,
             "assistantOverrides": {"variableValues": call.vars, "metadata": call.metadata},
         },
     });
+    if let Some(agent) = &call.agent {
+        message["call"]["assistantId"] = json!(agent);
+    }
     if let Some(number) = customer {
         message["customer"] = json!({"number": number});
         message["call"]["customer"] = json!({"number": number});
