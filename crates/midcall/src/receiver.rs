@@ -82,8 +82,8 @@ impl Received {
             _ => error.to_string(),
         })?;
         let answer = connection.send(Outgoing { method, target, headers, body }).await?;
-        let kept =
-            [CONTENT_TYPE, LOCATION, RETRY_AFTER].map(|name| (answer.header(name.clone()).map(header_value), name));
+        let kept = [CONTENT_TYPE, LOCATION, RETRY_AFTER, midcall_core::profile::mcp::SESSION_ID]
+            .map(|name| (answer.header(name.clone()).map(header_value), name));
         let response = answer.read().await?;
         let mut reply = reply::whole(StatusCode::from_u16(response.status)?, "text/plain", response.body);
         reply.headers_mut().extend(kept.into_iter().filter_map(|(value, name)| Some((name, value?))));

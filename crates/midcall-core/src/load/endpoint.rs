@@ -44,7 +44,7 @@ impl Loader<'_> {
             let field = if method == Method::Post { "args_only" } else { "method" };
             self.faults.add(
                 places.of(field),
-                "in webhook mode and the `vapi` profile, the request is always a POST with a wrapper",
+                "in webhook mode and the `vapi` and `mcp` profiles, the request is always a POST with a wrapper",
             );
         }
         let url = match &spec.url {

@@ -1,6 +1,7 @@
 //! Wire formats. A new one is a file here and a line in [`PROFILES`].
 
 pub mod audact;
+pub mod mcp;
 pub mod plain;
 pub mod retell;
 pub mod thunderphone;
@@ -11,13 +12,14 @@ use std::time::Duration;
 use http::{HeaderMap, HeaderName};
 
 use crate::call::CallRecord;
+use crate::request::graphql;
 use crate::response::{Unframe, Unwrap};
 use crate::signature::{Keys, Message};
 use crate::spec::{self, Retry};
 use crate::template::Arguments;
 
-pub static PROFILES: [&Profile; 5] =
-    [&audact::PROFILE, &thunderphone::PROFILE, &plain::PROFILE, &retell::PROFILE, &vapi::PROFILE];
+pub static PROFILES: [&Profile; 6] =
+    [&audact::PROFILE, &thunderphone::PROFILE, &plain::PROFILE, &retell::PROFILE, &vapi::PROFILE, &mcp::PROFILE];
 
 pub struct Profile {
     pub name: &'static str,
@@ -47,8 +49,9 @@ pub struct Envelope<'a> {
 }
 
 /// How a tool's answers are taken out of their envelope, if they come in one.
-pub fn unwrap_for(_spec: &spec::Tool, profile: &Profile) -> Option<Unwrap> {
-    profile.unwrap
+pub fn unwrap_for(spec: &spec::Tool, profile: &Profile) -> Option<Unwrap> {
+    let is_graphql = spec.request.as_ref().is_some_and(|request| request.graphql.is_some());
+    if is_graphql { Some(graphql::unwrap) } else { profile.unwrap }
 }
 
 pub fn names() -> Vec<&'static str> {

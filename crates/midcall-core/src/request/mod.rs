@@ -1,5 +1,6 @@
 //! Building and signing a tool's request.
 
+pub mod graphql;
 pub mod layout;
 pub mod query;
 mod shown;

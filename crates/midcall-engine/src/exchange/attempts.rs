@@ -8,6 +8,7 @@ use futures_util::future::BoxFuture;
 use http::header::{AUTHORIZATION, LOCATION, RETRY_AFTER};
 use http::{HeaderMap, HeaderName, Method};
 use midcall_core::outcome::Code;
+use midcall_core::profile::mcp;
 use midcall_core::redirect::{Hop, MAX_HOPS};
 use midcall_core::request::Endpoint;
 use midcall_core::response::{Attempt, Response};
@@ -19,6 +20,7 @@ use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 
 use super::breakers::Health;
 use super::{Exchange, LATE_WINDOW};
+use crate::mcp::{InSession, McpError};
 use crate::oauth::{Source, Token};
 
 /// A refusal's body is only an explanation, and is not worth a caller's long wait.
@@ -33,6 +35,8 @@ pub struct Attempts<'a> {
     exchange: &'a Exchange<'a>,
     endpoint: &'a Endpoint,
     tokens: Option<Source<'a>>,
+    /// For a tool of an MCP server. Boxed, since most tools are not.
+    session: Option<Box<InSession>>,
     pub progress: Progress,
     /// Of the attempt that is under way.
     timings: Timings,
@@ -121,13 +125,13 @@ impl<'a> Attempts<'a> {
     pub fn new(exchange: &'a Exchange<'a>, endpoint: &'a Endpoint, progress: Progress) -> Self {
         let Exchange { outbound, client, .. } = exchange;
         let tokens = endpoint.oauth.as_ref().map(|oauth| Source { outbound, client, oauth, tls: &endpoint.tls });
-        Self { exchange, endpoint, tokens, progress, timings: Timings::default() }
+        Self { exchange, endpoint, tokens, session: None, progress, timings: Timings::default() }
     }
 
     /// Tries until one attempt succeeds, the rules allow no other, or the deadline has no room for one.
     pub async fn run(&mut self) -> Reply {
         let Exchange { tool, deadline, stop, started, .. } = self.exchange;
-        let mut has_renewed_token = false;
+        let (mut has_renewed_token, mut has_reopened_session) = (false, false);
         loop {
             let start = started.elapsed();
             let mut attempted = self.attempt().await;
@@ -140,8 +144,13 @@ impl<'a> Attempts<'a> {
                 has_renewed_token = true;
                 continue;
             }
+            if self.drop_lost_session(kind) && !has_reopened_session {
+                has_reopened_session = true;
+                continue;
+            }
             let verdict = retry::judge(tool.effect(), tool.rules.retry, kind);
-            let allowed = usize::from(MAX_ATTEMPTS) + usize::from(has_renewed_token);
+            let allowed =
+                usize::from(MAX_ATTEMPTS) + usize::from(has_renewed_token) + usize::from(has_reopened_session);
             let has_attempts_left = self.progress.attempts.len() < allowed;
             self.progress.doubted_before = self.progress.in_doubt;
             self.progress.in_doubt |= verdict.in_doubt;
@@ -202,12 +211,49 @@ impl<'a> Attempts<'a> {
         matches!(kind, FailureKind::Answered { status: 401, .. }) && tokens.refused(token)
     }
 
+    /// Whether the failure was an MCP server's to know the session, which is worth an attempt in a new one.
+    fn drop_lost_session(&self, kind: FailureKind) -> bool {
+        let (Some(session), FailureKind::Answered { status, .. }) = (&self.session, kind) else { return false };
+        session.was_lost(status)
+    }
+
+    /// A handshake runs no tool, so whatever becomes of it, nothing has been sent.
+    async fn enter_session(&mut self, endpoint: &Arc<Endpoint>) -> Result<(), AttemptError> {
+        let exchange = self.exchange;
+        let entering = exchange.outbound.sessions.enter(exchange, endpoint, self.progress.token.as_deref());
+        let error = match exchange.before_sending(entering).await? {
+            Ok(session) => {
+                self.session = Some(Box::new(session));
+                return Ok(());
+            }
+            Err(error) => error,
+        };
+        let (code, kind, health) = match error {
+            McpError::Connect(ConnectError::Blocked(_)) => {
+                (Code::BlockedAddress, FailureKind::Stopped, self.progress.health)
+            }
+            McpError::Connect(_) => (Code::ConnectFailed, FailureKind::Unreached, Health::Unreachable),
+            McpError::Refused { status: status @ (401 | 403), .. } => {
+                (Code::AuthFailed, FailureKind::Answered { status, retry_after: None }, Health::Alive)
+            }
+            McpError::Lost { .. } | McpError::Refused { status: 408 | 429 | 500.., .. } => {
+                (Code::ConnectFailed, FailureKind::Unreached, Health::Failing)
+            }
+            _ => (Code::ConnectFailed, FailureKind::Stopped, Health::Alive),
+        };
+        self.progress.health = health;
+        Err(AttemptError::new(code, kind, error))
+    }
+
     /// One request, and the redirects that follow from it.
     async fn attempt(&mut self) -> Result<Reply, AttemptError> {
         if let Some(tokens) = &self.tokens {
             let token = self.exchange.before_sending(Box::pin(tokens.token())).await?;
             let token = token.map_err(|cause| AttemptError::new(Code::AuthFailed, FailureKind::Stopped, cause))?;
             self.progress.token = Some(token);
+        }
+        if let Some(endpoint) = self.exchange.tool.endpoint.as_ref().filter(|endpoint| mcp::is_used_by(endpoint)) {
+            Box::pin(self.enter_session(endpoint)).await?;
         }
         let first = Hop {
             origin: self.endpoint.url.origin.clone(),
@@ -315,6 +361,7 @@ impl<'a> Attempts<'a> {
 
     fn outgoing(&self, hop: &Hop) -> Outgoing {
         let Exchange { request, call, traceparent, .. } = self.exchange;
+        let request = self.session.as_ref().map_or(*request, |session| &session.request);
         let body = if hop.method == Method::GET { Bytes::new() } else { request.body.clone() };
         let mut headers = HeaderMap::new();
         if hop.trusted {

@@ -1,4 +1,4 @@
-//! What exchanges share: a node's budgets, and each tenant's tokens and breakers.
+//! What exchanges share: a node's budgets, and each tenant's tokens, sessions and breakers.
 
 use std::sync::Arc;
 
@@ -9,6 +9,7 @@ use tokio::time::Instant;
 use tokio_util::task::TaskTracker;
 
 use super::breakers::Breakers;
+use crate::mcp::Sessions;
 use crate::oauth::Tokens;
 
 /// What all of a node's tenants draw on.
@@ -37,6 +38,7 @@ impl Budgets {
 /// One tenant's part in all of its exchanges.
 pub struct Outbound {
     pub(crate) tokens: Tokens,
+    pub(super) sessions: Sessions,
     pub(crate) scope: Scope,
     /// Work that a stop waits for.
     pub(crate) work: TaskTracker,
@@ -50,7 +52,16 @@ impl Outbound {
     pub fn new(budgets: Arc<Budgets>, scope: Scope, work: TaskTracker) -> Arc<Self> {
         let turns = Arc::new(Semaphore::new(budgets.turns_for_each_tenant));
         let room = budgets.room.share();
-        Arc::new(Self { tokens: Tokens::default(), scope, work, budgets, turns, room, breakers: Breakers::default() })
+        Arc::new(Self {
+            tokens: Tokens::default(),
+            sessions: Sessions::default(),
+            scope,
+            work,
+            budgets,
+            turns,
+            room,
+            breakers: Breakers::default(),
+        })
     }
 
     /// Runs work that takes more than a millisecond or so off the async threads, in turns among tenants.

@@ -2,18 +2,24 @@
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::time::Duration;
 
 use midcall_core::load::{self, Fallbacks};
 use midcall_core::mask;
+use midcall_core::template::Environment;
+use midcall_engine::Catalog;
 use midcall_formats::import::{self, Note};
 use midcall_formats::openapi::{self, Options};
-use midcall_formats::platforms::{self, Platform, Rules};
-use serde_json::Value;
+use midcall_formats::platforms::{self, McpServer, Platform, Rules};
+use serde_json::{Value, json};
+use tokio::time::timeout;
 
-use crate::options::{Fatal, read_document};
+use super::remote;
+use crate::options::{Fatal, NetworkFlags, read_document};
 use crate::terminal::{self, CAUTION, paint, safe};
 
 const _: () = assert!(import::MAX_TOOLS == midcall_core::catalog::MAX_TOOLS);
+const LISTING: Duration = Duration::from_secs(60);
 const RULES: Rules = Rules { is_secret_name: mask::is_secret_name, check: &check };
 
 #[derive(clap::Subcommand)]
@@ -26,6 +32,8 @@ pub enum Import {
     Retell(Export),
     /// From an ElevenLabs tool, list of tools or agent
     Elevenlabs(Export),
+    /// From the list of an MCP server that speaks streamable HTTP
+    Mcp(Mcp),
 }
 
 #[derive(clap::Args)]
@@ -50,6 +58,17 @@ pub struct Export {
     file: PathBuf,
 }
 
+#[derive(clap::Args)]
+pub struct Mcp {
+    /// It may hold a ${NAME}
+    url: String,
+    /// Send this with every request. It may hold a ${NAME}
+    #[arg(long = "header", value_name = "NAME: VALUE")]
+    headers: Vec<String>,
+    #[command(flatten)]
+    network: NetworkFlags,
+}
+
 impl Import {
     pub async fn run(self) -> Result<ExitCode, Fatal> {
         let (import, counted) = match self {
@@ -57,6 +76,7 @@ impl Import {
             Self::Vapi(Export { file }) => (from_export(&platforms::VAPI, &file)?, "tools"),
             Self::Retell(Export { file }) => (from_export(&platforms::RETELL, &file)?, "tools"),
             Self::Elevenlabs(Export { file }) => (from_export(&platforms::ELEVENLABS, &file)?, "tools"),
+            Self::Mcp(command) => (command.import().await?, "tools"),
         };
         for Note { subject, skipped, reason } in &import.notes {
             let label = paint(CAUTION, if *skipped { "skipped" } else { "note" });
@@ -84,13 +104,34 @@ impl Openapi {
     }
 }
 
+impl Mcp {
+    async fn import(self) -> Result<import::Import, Fatal> {
+        // Split here, since clap would repeat a faulty header with its secret.
+        let split =
+            |header: &String| header.split_once(':').map(|(name, value)| (name.trim().into(), value.trim().into()));
+        let headers: Option<Vec<(String, String)>> = self.headers.iter().map(split).collect();
+        let headers = headers.ok_or("--header is written 'Name: value'")?;
+
+        let tool =
+            json!({"name": "list", "profile": "mcp", "url": self.url, "headers": Value::from_iter(headers.clone())});
+        let catalog = load_one(&tool, &|name| std::env::var(name).ok())?;
+        let endpoint = catalog.tools().first().and_then(|tool| tool.endpoint.clone()).ok_or("the URL is empty")?;
+        let listing = midcall_engine::list_mcp_tools(remote::client(&self.network, &endpoint.url.origin)?, endpoint);
+        let listed = timeout(LISTING, listing).await.map_err(|_| "the server did not list its tools in time")??;
+        Ok(platforms::import_mcp(&McpServer { url: &self.url, headers: &headers }, &listed, RULES))
+    }
+}
+
 fn from_export(platform: &'static Platform, file: &Path) -> Result<import::Import, Fatal> {
     Ok(platform.import(&read_document(file)?.value, RULES))
 }
 
 /// Loads a tool as `midcall check` would. Each `${NAME}` is a text that serves as both a URL and a secret.
 fn check(tool: &Value) -> Result<(), String> {
-    let environment = |_: &str| Some("https://unset.invalid".to_owned());
-    let loaded = load::file(&tool.clone().into(), &environment, &Fallbacks::default());
-    loaded.map(drop).map_err(|faults| Vec::from_iter(faults.0.iter().map(ToString::to_string)).join("; "))
+    load_one(tool, &|_| Some("https://unset.invalid".to_owned())).map(drop)
+}
+
+fn load_one(tool: &Value, environment: Environment) -> Result<Catalog, String> {
+    let loaded = load::file(&tool.clone().into(), environment, &Fallbacks::default());
+    loaded.map_err(|faults| Vec::from_iter(faults.0.iter().map(ToString::to_string)).join("; "))
 }

@@ -8,6 +8,7 @@ mod import;
 mod listen;
 mod logs;
 mod mcp;
+mod remote;
 mod serve;
 mod setup;
 mod store;

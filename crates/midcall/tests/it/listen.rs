@@ -18,7 +18,8 @@ fn call(desk: &Desk, url: &str, profile: &str, secret: &str) -> Finished {
 fn it_recognises_each_profile_refuses_another_secret_and_shows_none() {
     let desk = Desk::new();
     let (listener, url) = desk.listen(SECRET, &[]);
-    for profile in midcall_core::profile::names() {
+    // A listener is no MCP server, so it would never get past the handshake.
+    for profile in midcall_core::profile::names().into_iter().filter(|name| *name != "mcp") {
         assert_eq!(call(&desk, &url, profile, SECRET).status, 0);
         let printed = listener.until("answered 200");
         holds(&printed, &["POST /notes?v=1", &format!("profile: {profile}"), "hello", "Midcall-Signature is good"]);

@@ -10,6 +10,7 @@ use http::header::LOCATION;
 use http::{HeaderName, StatusCode};
 use midcall_core::address::Origin;
 use midcall_core::json;
+use midcall_core::profile::mcp::Session;
 use midcall_core::request::{Header, header_value};
 use midcall_core::template::Template;
 use midcall_egress::{Client, Destination};
@@ -79,6 +80,9 @@ impl StandIn {
 
     pub async fn answer(self: Arc<Self>, mut request: Received) -> Option<Reply> {
         let tool = request.headers.remove(TOOL)?.to_str().ok()?.to_owned();
+        if is_mcp_handshake(&request) {
+            return self.shake_hands(&tool, request).await;
+        }
         let (answer, fault, pause) = match &mut *self.scene.lock() {
             scene if scene.tool == tool => {
                 scene.requests.push(observed(&request));
@@ -109,6 +113,14 @@ impl StandIn {
         Some(reply).filter(|_| !matches!(fault, Some(Fault::Dropped)))
     }
 
+    /// A scenario is about the tool's own requests, so this meets no fault and is not noted.
+    async fn shake_hands(&self, tool: &str, request: Received) -> Option<Reply> {
+        match &self.source {
+            Source::Live(client) => self.fetch(client, tool, request).await.ok(),
+            Source::Canned(_) => Some(reply::json(StatusCode::OK, &json!({"result": Session::greeting()}))),
+        }
+    }
+
     async fn fetch(&self, client: &Client, tool: &str, request: Received) -> Result<Reply, String> {
         let endpoint = self.endpoints.get(tool).ok_or("a request came for a tool with no endpoint")?;
         let forwarded = request.forward(client, endpoint).await;
@@ -120,6 +132,12 @@ impl StandIn {
         }
         Ok(reply)
     }
+}
+
+fn is_mcp_handshake(request: &Received) -> bool {
+    let message: Value = serde_json::from_slice(&request.body).unwrap_or_default();
+    let methods = ["initialize", "notifications/initialized", "server/discover"];
+    message["jsonrpc"] == "2.0" && methods.iter().any(|method| message["method"] == *method)
 }
 
 fn canned(Answer { status, body }: &Answer) -> Reply {

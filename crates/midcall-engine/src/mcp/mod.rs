@@ -1,0 +1,7 @@
+//! Calling other MCP servers: the handshake that comes before a tool's request, and the sessions that it opens.
+
+mod server;
+mod sessions;
+
+pub use self::server::{McpError, list_tools};
+pub(crate) use self::sessions::{InSession, Sessions};
