@@ -154,3 +154,23 @@ def test_settings_merge_and_null_removes(tenant, endpoint):
     assert refusal(tenant.http.patch("/v1/settings", json={"tenant_id": None})) == (409, "read_only")
     tenant.use("t")
     assert endpoint.requests[0].headers["X-Shop"] == "1"
+
+
+def test_one_change_gets_every_check_that_a_file_gets(tenant):
+    cancel = {"name": "cancel", "parameters": {"properties": {"number": {}}}}
+    book = {"name": "book", "undone_by": [{"tool": "cancel", "by": ["number"]}]}
+    tenant.define(cancel, book, {"name": "move", "steps": [{"tool": "book"}]})
+    for method, path, body, words in [
+        ("POST", "/v1/tools", {"name": "pay", "undone_by": ["cancle"]}, "did you mean `cancel`?"),
+        ("PUT", "/v1/tools/pay", {"guard": {"after": ["verify"]}}, "no tool `verify`"),
+        ("PUT", "/v1/tools/pay", {"parameters": {"properties": {"a": {}}, "required": ["b"]}}, "`b` is required"),
+        ("PUT", "/v1/tools/book", {"steps": [{"tool": "move"}]}, "in a circle"),
+        ("PUT", "/v1/tools/cancel", {}, "`cancel` has no argument `number`"),
+        ("DELETE", "/v1/tools/cancel", None, "book.undone_by: there is no tool `cancel`"),
+        ("PATCH", "/v1/settings", {"defaults": {"guard": {"after": ["verify"]}}}, "no tool `verify`"),
+    ]:
+        response = tenant.http.request(method, path, json=body)
+        assert refusal(response) == (400, "invalid_definition")
+        assert words in response.json()["error"]["message"]
+    for name in ("move", "book", "cancel"):
+        tenant.send("DELETE", f"/v1/tools/{name}")

@@ -48,3 +48,20 @@ def test_what_the_file_defines_is_read_only(serve, endpoint):
     server.restart()
     assert (names(server), server.get("/v1/settings")) == ({"fixed": "file", "added": "api"}, settings)
     assert names(server.new_tenant()) == {}
+
+
+def test_a_stored_tool_outlives_the_file_s_tool_that_it_names(serve, endpoint):
+    server = serve([{"name": "cancel"}])
+    server.send("POST", "/v1/tools", {"name": "book", "url": endpoint.url, "undone_by": ["cancel"]})
+    server.tools_file.write_text("[]")
+    server.restart()
+    assert server.use("book")["status"] == "ok"
+    server.send("POST", "/v1/tools", {"name": "other"})
+
+
+def test_a_file_s_agents_are_used_and_read_only(serve):
+    server = serve({"tools": [{"name": "a"}, {"name": "b"}], "agents": {"desk": {"tools": ["b"]}}})
+    offered = server.get(f"/v1/calls/{server.start_call(agent='desk')}/tools")["tools"]
+    assert [tool["function"]["name"] for tool in offered] == ["b"]
+    assert [(agent["name"], agent["source"]) for agent in server.get("/v1/agents")["data"]] == [("desk", "file")]
+    assert refusal(server.http.put("/v1/agents/desk", json={"tools": []})) == (409, "read_only")

@@ -16,6 +16,11 @@ impl Place {
         Self(self.0.iter().cloned().chain([crate::json::prefix(&step.to_string(), LONGEST_STEP).into()]).collect())
     }
 
+    /// `rest`, taken from this place.
+    pub fn join(&self, rest: &Self) -> Self {
+        Self([self.0.as_slice(), &rest.0].concat())
+    }
+
     /// From a JSON Pointer, below this place.
     pub fn below(&self, pointer: &str) -> Self {
         let steps = pointer.split('/').skip(1).map(|step| step.replace("~1", "/").replace("~0", "~"));
@@ -70,6 +75,11 @@ impl Faults {
         self.0.push(Fault { line: None, place, message });
     }
 
+    /// Adds those of `more` that there is room for.
+    pub fn extend(&mut self, more: Self) {
+        more.0.into_iter().for_each(|fault| self.add(fault.place, fault.message));
+    }
+
     /// How many more would be listed.
     pub fn room(&self) -> usize {
         MOST_FAULTS.saturating_sub(self.0.len())
@@ -94,12 +104,25 @@ impl fmt::Display for Faults {
 
 impl std::error::Error for Faults {}
 
-/// "; did you mean …?" for the known name nearest to `name`.
+/// "; did you mean …?" if `name` is a near miss of a known one, and otherwise nothing.
 pub fn suggestion<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> String {
-    let name = crate::json::prefix(name, 64).to_lowercase();
-    let nearest = known.into_iter().take(2000).min_by_key(|known| {
-        strsim::osa_distance(&name, &crate::json::prefix(known, 64).to_lowercase())
-            + 3 * usize::from(!known.starts_with(&name))
-    });
-    nearest.map_or_else(String::new, |known| format!("; did you mean `{known}`?"))
+    near_miss(name, known).map_or_else(String::new, |known| format!("; did you mean `{known}`?"))
+}
+
+/// The known name that is a slip or two from `name`, or else the only one whose first words `name` is.
+fn near_miss<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let letters = |name: &str| crate::json::prefix(name, 64).replace(['_', '-', ' '], "").to_lowercase();
+    let (known, written): (Vec<_>, _) = (known.into_iter().take(2000).collect(), letters(name));
+    let most_slips = match written.len() {
+        0..3 => 0,
+        3..9 => 1,
+        _ => 2,
+    };
+    let nearest = known.iter().map(|known| (strsim::osa_distance(&written, &letters(known)), *known)).min();
+    if let Some((_, known)) = nearest.filter(|(slips, _)| *slips <= most_slips) {
+        return Some(known);
+    }
+    let mut longer =
+        known.into_iter().filter(|known| known.strip_prefix(name).is_some_and(|rest| rest.starts_with('_')));
+    longer.next().filter(|_| longer.next().is_none())
 }

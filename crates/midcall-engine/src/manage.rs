@@ -2,18 +2,19 @@
 //!
 //! Every change is tried on a copy of the whole, so that none can be stored that breaks another definition.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use midcall_core::catalog::{Agent, MAX_AGENTS, MAX_TOOLS, MAX_WEBHOOKS};
-use midcall_core::fault::{Faults, Place, suggestion};
+use midcall_core::catalog::{MAX_AGENTS, MAX_TOOLS, MAX_WEBHOOKS};
+use midcall_core::fault::{Fault, Faults, Place};
 use midcall_core::id::Id;
-use midcall_core::load::{self, Retired};
-use midcall_core::{call, json, tool, write_only};
+use midcall_core::load::{Links, Retired};
+use midcall_core::{json, tool, write_only};
 use midcall_store::{Definition, Edit, Kind, Page, Paging, now};
 use serde_json::{Map, Value};
 
-use crate::snapshot::{Compiled, Snapshot};
+use crate::snapshot::{Compiled, Definitions, Snapshot};
 use crate::{Error, Result, Tenant};
 
 type Fields = Map<String, Value>;
@@ -38,21 +39,28 @@ pub enum Put {
 
 impl Collection {
     fn kind(self) -> Kind {
-        [Kind::Tool, Kind::Agent, Kind::Webhook][self as usize]
+        match self {
+            Self::Tools => Kind::Tool,
+            Self::Agents => Kind::Agent,
+            Self::Webhooks => Kind::Webhook,
+        }
     }
 
     fn noun(self) -> &'static str {
-        ["tool", "agent", "webhook"][self as usize]
+        match self {
+            Self::Tools => "tool",
+            Self::Agents => "agent",
+            Self::Webhooks => "webhook",
+        }
     }
 
     fn in_file(self, snapshot: &Snapshot, name: &str) -> Option<Fields> {
         let file = &snapshot.compiled.file;
-        let definition = match self {
-            Self::Tools => file.tool(name).map(|tool| &tool.definition),
-            Self::Webhooks => file.webhook(name).map(|webhook| &webhook.definition),
-            Self::Agents => None,
-        };
-        definition?.as_object().cloned()
+        match self {
+            Self::Tools => file.tool(name)?.definition.as_object().cloned(),
+            Self::Webhooks => file.webhook(name)?.definition.as_object().cloned(),
+            Self::Agents => json::value(file.agents.get(name)?).as_object().cloned(),
+        }
     }
 
     fn stored<'s>(self, snapshot: &'s Snapshot, name: &str) -> Option<&'s Definition> {
@@ -73,7 +81,7 @@ impl Collection {
         shown.shift_insert(0, if self == Self::Webhooks { "id" } else { "name" }.into(), name.into());
         shown.insert("source".into(), source.into());
         if let Some(tool) = snapshot.catalog.tool(name).filter(|_| self == Self::Tools) {
-            shown.insert("effective_effect".into(), json::value(&tool.effect()));
+            shown.insert("effective_effect".into(), json::value(&snapshot.catalog.effect_of(tool)));
         }
         Some(shown.into())
     }
@@ -108,7 +116,7 @@ impl Tenant {
         let in_file: Vec<_> = match collection {
             Collection::Tools => file.tools().iter().map(|tool| &tool.name).collect(),
             Collection::Webhooks => file.webhooks.iter().map(|webhook| &webhook.id).collect(),
-            Collection::Agents => Vec::new(),
+            Collection::Agents => file.agents.keys().collect(),
         };
         let stored = snapshot
             .compiled
@@ -155,7 +163,9 @@ impl Tenant {
                 (Put::Existing, false) => return Err(Error::NotFound(collection.noun())),
                 _ => collection.writable(snapshot, &name)?,
             }
-            check(collection, &name, &fields, snapshot)?;
+            if collection == Collection::Tools && !tool::is_name(&name) {
+                return Err(invalid(tool::NAME_RULE));
+            }
             Ok(Edit {
                 put: vec![self.succeed(collection.kind(), &name, fields.clone(), old, snapshot)],
                 ..Edit::default()
@@ -185,20 +195,13 @@ impl Tenant {
         }
         self.edit(|snapshot| {
             let (mut edit, mut faults) = (Edit::default(), Faults::default());
-            let names: Vec<_> = tools
-                .iter()
-                .map(|(name, _)| name.as_str())
-                .chain(snapshot.compiled.file.tools().iter().map(|tool| tool.name.as_str()))
-                .collect();
+            let mut names = BTreeSet::new();
             for (index, (name, fields)) in tools.iter().enumerate() {
                 Collection::Tools.writable(snapshot, name)?;
                 let place = Place::default().at("tools").at(index);
-                if names[..index].contains(&name.as_str()) || !tool::is_name(name) {
+                if !names.insert(name) || !tool::is_name(name) {
                     faults.add(place.at("name"), "each tool needs a valid name of its own");
                 }
-                let undoers =
-                    fields.get("undone_by").and_then(Value::as_array).into_iter().flatten().filter_map(Value::as_str);
-                load::check_undoers(undoers, &names, &place, &mut faults);
                 let old = Collection::Tools.stored(snapshot, name);
                 let next = self.succeed(Kind::Tool, name, fields.clone(), old, snapshot);
                 edit.put.push(Definition { position: self.0.node.store.new_id(), ..next });
@@ -278,41 +281,13 @@ impl Tenant {
         Definition { kind, name: name.to_owned(), position, fields, retired }
     }
 
+    /// Stores the edit that `change` makes of the latest definitions, making it again if another node got there first.
     async fn edit(&self, change: impl Fn(&Snapshot) -> Result<Edit>) -> Result<()> {
         let _editing = self.0.editing.lock().await;
         loop {
             let snapshot = self.snapshot().await?;
-            let (edit, current) = (change(&snapshot)?, &snapshot.compiled);
-            let mut definitions = current.definitions.clone();
-            edit.remove.iter().for_each(|key| drop(definitions.remove(key)));
-            definitions.extend(edit.put.iter().map(|new| ((new.kind, new.name.clone()), Arc::new(new.clone()))));
-            let count = |kind| definitions.keys().filter(|(other, _)| *other == kind).count();
-            let (tools, webhooks) =
-                (count(Kind::Tool) + current.file.tools().len(), count(Kind::Webhook) + current.file.webhooks.len());
-            let bytes: usize = definitions.values().map(|definition| json::bytes(&definition.fields).len()).sum();
-            if !edit.put.is_empty()
-                && (tools > MAX_TOOLS
-                    || webhooks > MAX_WEBHOOKS
-                    || count(Kind::Agent) > MAX_AGENTS
-                    || bytes > MOST_BYTES)
-            {
-                let limits = format!(
-                    "{MAX_TOOLS} tools, {MAX_AGENTS} agents, {MAX_WEBHOOKS} webhooks and {} MiB of definitions",
-                    MOST_BYTES >> 20
-                );
-                return Err(invalid(format!("a tenant has at most {limits}")));
-            }
-            let draft = Compiled::build(current.file.clone(), definitions, current.clone()).await?;
-            let is_put = |name: Option<&String>| edit.put.iter().any(|new| Some(&new.name) == name);
-            Faults(
-                draft
-                    .faults
-                    .iter()
-                    .filter(|fault| is_put(fault.place.0.first()) || !current.faults.contains(fault))
-                    .cloned()
-                    .collect(),
-            )
-            .or(())?;
+            let edit = change(&snapshot)?;
+            let draft = self.rehearse(&snapshot, &edit).await?;
             let retention_days = draft.catalog.settings.retention_days();
             *self.0.compiled.lock() = draft;
             if self.scope().edit(snapshot.revision, edit, retention_days).await? {
@@ -320,33 +295,45 @@ impl Tenant {
             }
         }
     }
+
+    /// Compiles the definitions as `edit` would leave them, with every check that a tools file gets, and stores nothing.
+    ///
+    /// A fault that another definition had already does not stand in the way.
+    async fn rehearse(&self, snapshot: &Snapshot, edit: &Edit) -> Result<Arc<Compiled>> {
+        let current = &snapshot.compiled;
+        let mut definitions = current.definitions.clone();
+        definitions.retain(|key, _| !edit.remove.contains(key));
+        definitions.extend(edit.put.iter().map(|new| ((new.kind, new.name.clone()), Arc::new(new.clone()))));
+        if !edit.put.is_empty() {
+            check_limits(&definitions, current)?;
+        }
+        let draft = Compiled::build(current.file.clone(), definitions, current.clone()).await?;
+
+        let is_put = |fault: &Fault| edit.put.iter().any(|new| fault.place.0.first() == Some(&new.name));
+        let is_old = |fault: &Fault| current.faults.contains(fault) || current.objections.contains(fault);
+        let mut faults = Faults::default();
+        for fault in draft.faults.iter().chain(&draft.objections).filter(|fault| is_put(fault) || !is_old(fault)) {
+            faults.add(fault.place.clone(), fault.message.clone());
+        }
+        // Only as an agent is written: a tool that it lists may be deleted later without harm.
+        let mut links = Links::new(&draft.catalog, BTreeSet::new());
+        for new in edit.put.iter().filter(|new| new.kind == Kind::Agent) {
+            if let Some(agent) = draft.catalog.agents.get(&new.name) {
+                links.check_agent(&new.name, agent, &Place::default().at(&new.name));
+            }
+        }
+        faults.extend(links.faults);
+        Ok(faults.or(draft)?)
+    }
 }
 
-/// What compiling does not check, since it may stop being true later without harm.
-fn check(collection: Collection, name: &str, fields: &Fields, snapshot: &Snapshot) -> Result<()> {
-    match collection {
-        Collection::Tools if !tool::is_name(name) => Err(invalid(
-            "a tool needs a `name` of 1 to 64 letters, digits, `_` and `-`, not beginning with a digit or `-`",
-        )),
-        Collection::Agents if !call::is_call_id(name) => {
-            Err(invalid("an agent's name is 1 to 128 of the characters A-Z a-z 0-9 . _ : -"))
-        }
-        Collection::Agents => {
-            let agent: Agent =
-                serde_json::from_value(fields.clone().into()).map_err(|error| invalid(error.to_string()))?;
-            call::Call::default().patch(call::CallPatch { vars: Some(agent.vars), ..Default::default() })?;
-            let (catalog, mut faults) = (&snapshot.catalog, Faults::default());
-            for (index, name) in agent.tools.iter().enumerate().take(MAX_TOOLS + 1) {
-                if catalog.tool(name).is_none() || agent.tools[..index].contains(name) {
-                    let nearest = suggestion(name, catalog.tools().iter().map(|tool| tool.name.as_str()).take(50));
-                    faults.add(
-                        Place::default().at("tools").at(index),
-                        format!("this is not a tool, or is listed twice{nearest}"),
-                    );
-                }
-            }
-            Ok(faults.or(())?)
-        }
-        Collection::Tools | Collection::Webhooks => Ok(()),
-    }
+fn check_limits(definitions: &Definitions, current: &Compiled) -> Result<()> {
+    let count = |kind| definitions.keys().filter(|(other, _)| *other == kind).count();
+    let bytes: usize = definitions.values().map(|definition| json::bytes(&definition.fields).len()).sum();
+    let is_within = count(Kind::Tool) + current.file.tools().len() <= MAX_TOOLS
+        && count(Kind::Agent) + current.file.agents.len() <= MAX_AGENTS
+        && count(Kind::Webhook) + current.file.webhooks.len() <= MAX_WEBHOOKS
+        && bytes <= MOST_BYTES;
+    let most = format!("{MAX_TOOLS} tools, {MAX_AGENTS} agents, {MAX_WEBHOOKS} webhooks and {} MiB", MOST_BYTES >> 20);
+    if is_within { Ok(()) } else { Err(invalid(format!("a tenant has at most {most} of definitions"))) }
 }

@@ -18,8 +18,8 @@ impl Types {
     const BOOLEAN: Self = Self(2);
     pub const INTEGER: Self = Self(4);
     const FRACTION: Self = Self(8);
-    const STRING: Self = Self(16);
-    const ARRAY: Self = Self(32);
+    pub const STRING: Self = Self(16);
+    pub const ARRAY: Self = Self(32);
     pub const OBJECT: Self = Self(64);
     pub const ANY: Self = Self(127);
 

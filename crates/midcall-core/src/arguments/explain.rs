@@ -48,6 +48,10 @@ pub fn describe(error: &ValidationError, graph: &Graph) -> Option<String> {
                 json::prefix(&reasons.collect::<Vec<_>>().join(", or "), 600)
             )
         }
+        Kind::Format { format } => {
+            format!("{subject} must be {}", super::Format::named(&format.as_str().into())?.expected())
+        }
+        Kind::BacktrackLimitExceeded { .. } => format!("{subject} is too long to check against its pattern"),
         Kind::PropertyNames { .. } => format!("{subject} has a key that is not allowed"),
         Kind::UnevaluatedItems { .. } | Kind::AdditionalItems { .. } => format!("{subject} has too many items"),
         _ => json::prefix(&error.masked_with(subject).to_string(), 400).to_owned(),

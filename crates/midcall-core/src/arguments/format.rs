@@ -1,9 +1,11 @@
 //! The values of `format` that are checked, and where in the arguments they apply.
 
+use jsonschema::{EmailOptions, ValidationOptions};
 use serde_json::Value;
 
 use super::graph::{Graph, NodeId};
 use crate::json;
+use crate::time::{self, WrittenTime};
 
 /// A format that midcall checks. Any other is only a note to the model.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -17,9 +19,9 @@ pub enum Format {
 }
 
 impl Format {
-    /// The format that a subschema names.
-    pub fn of(schema: &Value) -> Option<Self> {
-        Some(match schema["format"].as_str()? {
+    /// From the value of a `format` keyword.
+    pub fn named(keyword: &Value) -> Option<Self> {
+        Some(match keyword.as_str()? {
             "date" => Self::Date,
             "time" => Self::Time,
             "date-time" => Self::DateTime,
@@ -28,6 +30,28 @@ impl Format {
             "uri" => Self::Uri,
             _ => return None,
         })
+    }
+
+    /// What to tell a model that gave something else.
+    pub(super) fn expected(self) -> &'static str {
+        match self {
+            Self::Date => "a real date, written YYYY-MM-DD",
+            Self::Time => "a time on the 24-hour clock, written HH:MM or HH:MM:SS",
+            Self::DateTime => "a real date and time, written YYYY-MM-DDTHH:MM:SS",
+            Self::Email => "an email address, written name@domain with no spaces",
+            Self::Uuid => "a UUID with its dashes",
+            Self::Uri => "a whole URI, beginning with its scheme",
+        }
+    }
+
+    /// The validator's own checks want a time's seconds and offset, and know `uuid` only in later drafts.
+    pub(super) fn add_checks(options: ValidationOptions) -> ValidationOptions {
+        options
+            .with_email_options(EmailOptions::default().without_display_text())
+            .with_format("date", |text: &str| time::parse_date(text).is_some())
+            .with_format("time", |text: &str| time::parse_time_of_day(text).is_some())
+            .with_format("date-time", |text: &str| WrittenTime::parse(text).is_some())
+            .with_format("uuid", |text: &str| text.parse::<uuid::fmt::Hyphenated>().is_ok())
     }
 }
 

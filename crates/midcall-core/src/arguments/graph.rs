@@ -6,8 +6,10 @@ use std::ops::{BitAnd, BitOr};
 use jsonschema::Validator;
 use serde_json::{Value, json};
 
+use super::Format;
 use super::convert::Types;
-use super::{Format, pattern};
+use super::pattern::{self, Engine, PatternError};
+use super::text::TextRules;
 use crate::budget::{Budget, Exhausted};
 
 const MAX_NODES: usize = 50_000;
@@ -38,6 +40,7 @@ pub struct Node {
     /// `additionalProperties` is written as true or a schema.
     pub open: bool,
     pub format: Option<Format>,
+    pub text: TextRules,
     types: Option<Types>,
     all_of: Vec<NodeId>,
     choices: Vec<Vec<NodeId>>,
@@ -48,8 +51,7 @@ pub struct Node {
     child_tests: Vec<NodeId>,
     /// The steps that its lists, such as `enum` and `required`, take for each value.
     weight: usize,
-    /// The compiled size of its patterns.
-    pattern_bytes: usize,
+    pattern_cost: pattern::Cost,
     fan_out: usize,
     chain: usize,
 }
@@ -71,8 +73,8 @@ pub enum SchemaError {
             patterns"
     )]
     TooLarge,
-    #[error("a pattern has over {} characters", pattern::MAX_LENGTH)]
-    LongPattern,
+    #[error(transparent)]
+    Pattern(#[from] PatternError),
     #[error("an `enum` of type `string` holds {0}, which is not text; put it in quotes")]
     Unquoted(Value),
     #[error(transparent)]
@@ -107,19 +109,16 @@ impl<'s> Builder<'s> {
         schema[keyword].as_object().into_iter().flatten().map(|(name, one)| (name.clone(), self.id(one))).collect()
     }
 
-    /// Pays for a pattern before the validator compiles it, and gives its size.
-    fn pattern(&mut self, text: &str) -> Result<usize, SchemaError> {
+    /// Pays for a pattern before the validator compiles it.
+    fn pattern(&mut self, text: &str) -> Result<pattern::Cost, SchemaError> {
         self.patterns += 1;
         if self.patterns > MAX_PATTERNS {
             return Err(SchemaError::TooLarge);
         }
-        if text.chars().count() > pattern::MAX_LENGTH {
-            return Err(SchemaError::LongPattern);
-        }
-        let bytes = pattern::compiled_bytes(text);
+        let cost = pattern::Cost::of(text)?;
         // Its translation parses it again for each escape.
-        self.budget.spend(4096 + 8 * bytes + text.len() * text.matches('\\').count())?;
-        Ok(bytes)
+        self.budget.spend(4096 + 8 * cost.compiled_bytes + text.len() * text.matches('\\').count())?;
+        Ok(cost)
     }
 
     fn node(&mut self, schema: &'s Value) -> Result<Node, SchemaError> {
@@ -137,8 +136,9 @@ impl<'s> Builder<'s> {
             all_of.push(self.id(target.ok_or_else(|| SchemaError::Reference(reference.into()))?));
         }
         let patterns = self.named(schema, "patternProperties");
-        let texts = patterns.iter().map(|(text, _)| text.as_str()).chain(schema["pattern"].as_str());
-        let pattern_bytes = texts.map(|text| self.pattern(text)).sum::<Result<_, _>>()?;
+        let mut texts = patterns.iter().map(|(text, _)| text.as_str()).chain(schema["pattern"].as_str());
+        let pattern_cost =
+            texts.try_fold(pattern::Cost::default(), |sum, text| self.pattern(text).map(|cost| sum.plus(cost)))?;
         let listed = schema["enum"].as_array().map(Vec::as_slice).or(schema.get("const").map(std::slice::from_ref));
         let unquoted = listed.into_iter().flatten().find(|value| value.is_number() || value.is_boolean());
         if let Some(value) = unquoted.filter(|_| schema["type"] == "string" && schema.get("enum").is_some()) {
@@ -155,9 +155,10 @@ impl<'s> Builder<'s> {
         let written = |keyword| schema.get(keyword).is_some_and(|extra| *extra != false);
         Ok(Node {
             declares: !properties.is_empty() || schema["additionalProperties"] == false,
-            format: Format::of(schema),
+            format: Format::named(&schema["format"]),
+            text: TextRules::of(schema, listed),
             weight: weight + properties.len() / 16,
-            pattern_bytes,
+            pattern_cost,
             open: written("additionalProperties") || written("unevaluatedProperties"),
             properties,
             required: schema["required"]
@@ -168,7 +169,9 @@ impl<'s> Builder<'s> {
                 .map(Into::into)
                 .collect(),
             patterns: (patterns.into_iter())
-                .filter_map(|(pattern, id)| Some((pattern::validator(&json!({"pattern": pattern})).ok()?, id)))
+                .filter_map(|(pattern, id)| {
+                    Some((pattern::validator(&json!({"pattern": pattern}), pattern_cost.engine).ok()?, id))
+                })
                 .collect(),
             additional: self.under(schema, &["additionalProperties"]).pop(),
             prefix_items: self.under(schema, &tuple[..1]),
@@ -290,10 +293,36 @@ impl Graph {
         if declared.is_empty() { distinct(self.family(ids).filter_map(|node| node.additional)) } else { declared }
     }
 
-    /// Whether an object that these nodes describe may have `key`.
+    /// The types that a value which these nodes describe may have.
+    pub fn types(&self, ids: &[NodeId]) -> Types {
+        let stated = ids.iter().map(|id| self.nodes[*id].types()).filter(|types| *types != Types::ANY);
+        stated.reduce(BitOr::bitor).unwrap_or(Types::ANY)
+    }
+
+    /// Whether a value that these nodes describe must meet a subschema that passes `test`, whichever branch it takes.
+    pub fn holds(&self, ids: &[NodeId], test: &dyn Fn(&Node) -> bool) -> bool {
+        let holds_for = |node: &Node| {
+            test(node)
+                || node.all_of.iter().any(|id| self.holds(&[*id], test))
+                || node.choices.iter().any(|branches| self.holds(branches, test))
+        };
+        !ids.is_empty() && ids.iter().all(|id| holds_for(&self.nodes[*id]))
+    }
+
+    /// Whether an object that these nodes describe declares `key`, or takes any.
+    pub fn declares_key(&self, ids: &[NodeId], key: &str) -> bool {
+        let is_closed = ids.iter().any(|id| self.nodes[*id].declares);
+        !is_closed || self.family(ids).any(|node| node.open || node.declaring(key).next().is_some())
+    }
+
+    /// Whether an object that these nodes describe may have `key`. A stored schema may require what it does not declare.
     pub fn allows_key(&self, ids: &[NodeId], key: &str) -> bool {
-        let known = |node: &Node| node.open || node.declaring(key).next().is_some() || node.required.contains(key);
-        self.family(ids).any(known) || !ids.iter().any(|id| self.nodes[*id].declares)
+        self.declares_key(ids, key) || self.family(ids).any(|node| node.required.contains(key))
+    }
+
+    /// The engine that all of its patterns can run on.
+    pub fn engine(&self) -> Engine {
+        self.nodes.iter().map(|node| node.pattern_cost.engine).max().unwrap_or_default()
     }
 
     pub fn admits(&self, argument: &str) -> bool {
@@ -308,12 +337,14 @@ impl Graph {
 
     fn spend(&self, id: NodeId, value: &Value, steps: &mut usize) -> Option<()> {
         let node = &self.nodes[id];
-        let bytes = match value {
-            Value::String(text) => text.len(),
-            Value::Object(fields) if node.pattern_bytes > 0 => fields.keys().map(String::len).sum(),
+        let matching = match value {
+            Value::String(text) => node.pattern_cost.steps(text.len()),
+            Value::Object(fields) if !node.patterns.is_empty() => {
+                fields.keys().map(|key| node.pattern_cost.steps(key.len())).fold(0, usize::saturating_add)
+            }
             _ => 0,
         };
-        *steps = steps.checked_sub(1 + node.weight + bytes.saturating_mul(16 + node.pattern_bytes) / 1024)?;
+        *steps = steps.checked_sub(matching.saturating_add(1 + node.weight))?;
         node.in_place().try_for_each(|other| self.spend(other, value, steps))?;
         for key in
             value.as_object().into_iter().flat_map(|fields| fields.keys()).filter(|_| !node.child_tests.is_empty())

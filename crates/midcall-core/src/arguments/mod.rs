@@ -1,11 +1,14 @@
 //! From what a model gave to arguments that fit the tool's schema.
 
 mod convert;
+mod dialect;
 mod explain;
 mod format;
 mod graph;
 mod mend;
 pub(crate) mod pattern;
+mod required;
+mod text;
 mod unwrap;
 
 use std::collections::BTreeMap;
@@ -16,6 +19,7 @@ use serde_json::{Map, Value, json};
 use self::convert::Types;
 pub use self::format::Format;
 use self::graph::{Graph, ROOT};
+use self::mend::Verdict;
 use crate::budget::Budget;
 use crate::call::Call;
 use crate::fault::{Faults, Place};
@@ -82,6 +86,7 @@ impl Parameters {
             }
         }
         let constants = take_constants(&mut schema, place, faults);
+        dialect::from_openapi(&mut schema);
         let visible = Value::Object(schema);
         let check = match (bare && described.is_empty(), open) {
             (true, true) => Check::Anything,
@@ -132,6 +137,11 @@ impl Parameters {
     /// The arguments that every invocation must be given.
     pub fn required(&self) -> impl Iterator<Item = &str> {
         self.graph().into_iter().flat_map(|graph| &graph.nodes[ROOT].required).map(String::as_str)
+    }
+
+    /// Notes each `required` name that its object does not declare.
+    pub fn check_required(&self, place: &Place, faults: &mut Faults) {
+        self.graph().into_iter().for_each(|graph| required::check(graph, place, faults));
     }
 
     /// Whether any property is a `const`, which the model does not see.
@@ -246,9 +256,9 @@ fn check(validator: &Validator, graph: &Graph, arguments: &mut Value) -> Result<
             .ok_or_else(|| "The arguments are too long or intricate to check against this tool's schema.".into())
     };
     cost(arguments)?;
-    let valid = validator.is_valid(arguments);
-    let mut problems = mend::mend(graph, arguments, !valid);
-    if !valid {
+    let verdict = if validator.is_valid(arguments) { Verdict::Valid } else { Verdict::Invalid };
+    let mut problems = mend::mend(graph, arguments, verdict);
+    if verdict == Verdict::Invalid {
         let errors: Vec<_> = if cost(arguments)? <= MAX_STEPS_EXPLAINED {
             validator.iter_errors(arguments).take(explain::MOST).collect()
         } else {
@@ -274,10 +284,10 @@ fn compile_check(
         return None;
     }
     let graph = faults.note(place.clone(), Graph::new(schema, closed, budget))?;
-    let validator = pattern::validator(schema).map_err(|error| {
+    let validator = pattern::validator(&dialect::with_checked_formats_only(schema), graph.engine()).map_err(|error| {
         let message = match error.kind() {
             jsonschema::error::ValidationErrorKind::Format { format } if format == "regex" => {
-                "the pattern is not valid, is too large, or uses look-around or back-references".to_owned()
+                "the pattern is not valid, is too large, or has back-references".to_owned()
             }
             _ => format!("not valid JSON Schema: {error}"),
         };
@@ -301,7 +311,8 @@ fn take_constants(schema: &mut Map<String, Value>, place: &Place, faults: &mut F
             } else if is_fixed && !convert::fit(&mut value.clone(), types) {
                 faults.add(place, format!("this must be of the property's type, {}", types.describe()));
             }
-            constants.insert(name.clone(), Constant { value: structure, types, format: Format::of(property) });
+            constants
+                .insert(name.clone(), Constant { value: structure, types, format: Format::named(&property["format"]) });
             false
         });
     }

@@ -150,7 +150,10 @@ impl Catalog {
     /// What the model is told of a name that is none of its tools.
     pub fn unknown_tool(&self, call: &Call, name: &str) -> Failure {
         let name = name.strip_prefix("functions.").unwrap_or(name);
-        let nearest = suggestion(name, self.model_tools(call).iter().map(|tool| tool.name.as_str()));
+        // `get` and `set`, or `lock` and `unlock`, are a slip apart too, but never begin alike.
+        let first_letter = |name: &str| name.chars().next().map(|letter| letter.to_ascii_lowercase());
+        let known = self.model_tools(call).into_iter().map(|tool| tool.name.as_str());
+        let nearest = suggestion(name, known.filter(|known| first_letter(known) == first_letter(name)));
         Failure::new(Code::UnknownTool, format!("There is no tool `{}`{nearest}", crate::json::prefix(name, 64)))
     }
 

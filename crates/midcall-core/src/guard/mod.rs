@@ -33,6 +33,8 @@ pub struct Guard {
 }
 
 pub(crate) struct Rule {
+    /// In the list as it was written.
+    pub position: usize,
     pub check: Expression,
     pub message: Template,
 }
@@ -139,11 +141,11 @@ impl Guard {
         inputs.add_variables(names().flat_map(|names| &names.variables), facts.call);
         inputs.add_results(names().flat_map(|names| &names.results), facts.evidence);
         let mut steps = Steps::default();
-        for (index, rule) in self.rules.iter().enumerate() {
+        for rule in &self.rules {
             let refusal = |message, why: String| Refusal {
                 kind: Kind::Rules,
                 message,
-                hint: Some(format!("`guard.rules[{index}]` {why}")),
+                hint: Some(format!("`guard.rules[{}]` {why}", rule.position)),
             };
             if let Some(source) = rule.check.names.results.iter().find(|name| facts.forgotten.contains(*name)) {
                 let message = "Nothing was sent. This cannot be checked any more in this call; offer other help.";

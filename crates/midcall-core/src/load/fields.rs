@@ -8,14 +8,14 @@ use std::sync::LazyLock;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
-use super::Loader;
-use crate::fault::{Place, suggestion};
+use super::{Loader, misplaced};
+use crate::fault::Place;
 use crate::{json, spec};
 
 /// In any list or map of a definition, schemas and body templates apart.
 const MOST_ENTRIES: usize = 1000;
 
-static SCHEMA: LazyLock<Value> = LazyLock::new(spec::file_schema);
+pub(super) static SCHEMA: LazyLock<Value> = LazyLock::new(spec::file_schema);
 
 impl Loader<'_> {
     /// `kind` names a type of `spec`. False if the value is unusable.
@@ -32,6 +32,14 @@ impl Loader<'_> {
             Value::Array(items) => Some(items),
             Value::Null => None,
             _ => self.faults.note(Place::default().at(key), Err("this must be a list")),
+        }
+    }
+
+    pub(super) fn take_map(&mut self, fields: &mut Map<String, Value>, key: &str) -> Option<Map<String, Value>> {
+        match fields.shift_remove(key)? {
+            Value::Object(named) => Some(named),
+            Value::Null => None,
+            _ => self.faults.note(Place::default().at(key), Err("this must be a map of names")),
         }
     }
 
@@ -86,8 +94,8 @@ impl Loader<'_> {
             (Some(known), _) => (!field.is_null() || key == "equals") && self.fits(field, known, &place.at(key)),
             (None, Value::Bool(false)) if self.faults.room() == 0 => false,
             (None, Value::Bool(false)) => {
-                let known = schema["properties"].as_object().into_iter().flat_map(Map::keys).map(String::as_str);
-                self.faults.add(place.at(json::prefix(key, 64)), format!("unknown field{}", suggestion(key, known)));
+                self.faults
+                    .add(place.at(json::prefix(key, 64)), format!("unknown field{}", misplaced::hint(key, schema)));
                 false
             }
             (None, other) => self.fits(field, other, &place.at(key)),
@@ -101,7 +109,7 @@ fn kind(schema: &Value) -> Option<&str> {
 }
 
 /// Follows references, and of several forms takes the one that the value is written in.
-fn form_for(value: &Value, schema: &'static Value) -> &'static Value {
+pub(super) fn form_for(value: &Value, schema: &'static Value) -> &'static Value {
     if let Some(target) = schema["$ref"].as_str().and_then(|reference| SCHEMA.pointer(&reference[1..])) {
         return form_for(value, target);
     }

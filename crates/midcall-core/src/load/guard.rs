@@ -30,7 +30,7 @@ impl Loader<'_> {
                 .filter_map(|(key, sources)| self.offered(key, sources, parameters, sensitive, place))
                 .collect(),
             rules: (rules.iter().enumerate())
-                .filter_map(|(index, rule)| self.rule(rule, parameters, &place.at("rules").at(index)))
+                .filter_map(|(index, rule)| self.rule(rule, index, parameters, place))
                 .collect(),
             confirm: confirm.and_then(|line| self.line(&line, parameters, &place.at("confirm"))),
             named_tools: Vec::new(),
@@ -76,10 +76,11 @@ impl Loader<'_> {
         Some(Offered { key, path: path?, sources, is_sensitive })
     }
 
-    fn rule(&mut self, rule: &spec::Rule, parameters: &Parameters, place: &Place) -> Option<Rule> {
+    fn rule(&mut self, rule: &spec::Rule, position: usize, parameters: &Parameters, guard: &Place) -> Option<Rule> {
+        let place = guard.at("rules").at(position);
         let message = self.line(rule.message.as_deref().unwrap_or(DEFAULT_MESSAGE), parameters, &place.at("message"));
         let check = self.expression(&rule.check, &RULE_INPUTS, parameters, &place.at("check"));
-        Some(Rule { check: check?, message: message? })
+        Some(Rule { position, check: check?, message: message? })
     }
 
     /// CEL that may read the tool's arguments.

@@ -4,29 +4,34 @@ mod auth;
 mod defaults;
 mod endpoint;
 mod fields;
+mod file;
 mod guard;
 mod identity;
 mod layout;
+mod links;
+mod literals;
+mod misplaced;
 mod related;
 mod response;
 mod settings;
+mod slips;
 mod tool;
 mod variables;
 mod webhook;
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
-use sha2::{Digest, Sha256};
 
 pub use self::defaults::flatten;
+pub use self::file::file;
+pub use self::links::Links;
 use crate::address::{self, Policy};
 use crate::budget::{Budget, Exhausted};
-use crate::catalog::{Catalog, MAX_TOOLS, MAX_WEBHOOKS, Settings};
+use crate::catalog::Settings;
 use crate::document::Document;
-use crate::fault::{Faults, Place, suggestion};
+use crate::fault::{Faults, Place};
 use crate::id::Time;
 use crate::notice::Webhook;
 use crate::request::url::UrlTemplate;
@@ -44,7 +49,8 @@ pub struct Fallbacks {
     pub webhook_url: Option<String>,
     pub webhook_secret: Option<String>,
     pub retry: Option<Retry>,
-    /// If set, an address that is written out and that this policy blocks is a fault.
+    /// If set, an address that is written out and that this policy blocks is a fault. So is a variable that is one slip
+    /// from a known one.
     pub policy: Option<Policy>,
 }
 
@@ -65,12 +71,14 @@ struct Loader<'a> {
     secrets: BTreeMap<String, String>,
     budget: &'a mut Budget,
     faults: Faults,
+    /// Faults that a stored definition may have: see [`Tool::objections`].
+    objections: Faults,
 }
 
 impl<'a> Loader<'a> {
     fn new(document: &'a Document, retired: &'a [Retired], budget: &'a mut Budget) -> Self {
-        let (secrets, faults) = Default::default();
-        Self { document, environment: None, retired, policy: None, secrets, budget, faults }
+        let (secrets, faults, objections) = Default::default();
+        Self { document, environment: None, retired, policy: None, secrets, budget, faults, objections }
     }
 
     /// Pays for text, which is kept in several forms. Running out is reported once.
@@ -145,76 +153,6 @@ impl<'a> Loader<'a> {
 
 fn plain_key(secret: &str) -> Result<Key, &'static str> {
     Ok(Key::new(secret))
-}
-
-/// Compiles a tools file: an object with `tools`, a bare list of tools, or one tool.
-pub fn file(document: &Document, environment: Environment, fallbacks: &Fallbacks) -> Result<Catalog, Faults> {
-    let mut budget = Budget::default();
-    let mut loader = Loader::new(document, &[], &mut budget);
-    (loader.environment, loader.policy) = (Some(environment), fallbacks.policy.as_ref());
-    let (root, mut top) = (Place::default(), Map::new());
-    for place in document.repeated_keys() {
-        loader.faults.add(place.clone(), "this key is written twice");
-    }
-    let listed = |tools: &[Value], place: Place| {
-        tools.iter().cloned().enumerate().map(|(index, tool)| (tool, place.at(index))).collect()
-    };
-    let tools: Vec<(Value, Place)> = match &document.value {
-        Value::Array(tools) => listed(tools, root.clone()),
-        Value::Object(fields)
-            if !fields.contains_key("tools")
-                && ["name", "function", "url"].iter().any(|key| fields.contains_key(*key)) =>
-        {
-            vec![(document.value.clone(), root.clone())]
-        }
-        Value::Object(fields) => {
-            top = fields.clone();
-            loader.take_list(&mut top, "tools").map_or_else(Vec::new, |tools| listed(&tools, root.at("tools")))
-        }
-        _ => return Err(Faults::one(Some(1), "a tools file is an object with `tools`, a list of tools, or one tool")),
-    };
-    let webhooks = loader.take_list(&mut top, "webhooks").unwrap_or_default();
-    if tools.len() > MAX_TOOLS || webhooks.len() > MAX_WEBHOOKS {
-        return Err(Faults::one(None, format!("a tenant has at most {MAX_TOOLS} tools and {MAX_WEBHOOKS} webhooks")));
-    }
-    let mut catalog = Catalog::new(loader.settings(top, &Settings::default()));
-    loader.apply_fallbacks(&mut catalog.settings, fallbacks);
-    let mut places = Vec::new();
-    for (definition, place) in &tools {
-        let Some(tool) = loader.tool(definition.clone(), place, &catalog.settings).map(Arc::new) else { continue };
-        if !catalog.add(tool.clone()) {
-            loader.faults.add(place.at("name"), format!("another tool is named `{}`", tool.name));
-        }
-        places.push((tool, place));
-    }
-    // A tool that is faulty still has a name to be known by.
-    let names: Vec<_> =
-        tools.iter().filter_map(|(tool, _)| tool["name"].as_str().or(tool["function"]["name"].as_str())).collect();
-    for (tool, place) in places {
-        check_undoers(tool.rules.undone_by.iter().map(String::as_str), &names, place, &mut loader.faults);
-    }
-    for (index, definition) in webhooks.into_iter().enumerate() {
-        // Its id must outlive edits to the file, since queued notices name it.
-        let place = root.at("webhooks").at(index);
-        let address = format!("{}{}", definition["url"], definition["profile"]);
-        let twins = catalog
-            .webhooks
-            .iter()
-            .filter(|other| format!("{}{}", other.definition["url"], other.definition["profile"]) == address);
-        let id = format!("wh_{}", hex::encode(&Sha256::digest(format!("{address}{}", twins.count()))[..8]));
-        catalog.webhooks.extend(loader.webhook(id, definition, &place, &catalog.settings).map(Arc::new));
-    }
-    loader.finish(Some(catalog))
-}
-
-/// A misspelt `undone_by` would tell a caller that a cancelled booking still stands.
-pub fn check_undoers<'a>(undoers: impl Iterator<Item = &'a str>, names: &[&str], place: &Place, faults: &mut Faults) {
-    for unknown in undoers.filter(|name| !names.contains(name)).take(faults.room()) {
-        faults.add(
-            place.at("undone_by"),
-            format!("there is no tool `{unknown}`{}", suggestion(unknown, names.iter().copied())),
-        );
-    }
 }
 
 /// Compiles settings from the API, beneath those of a `file`.

@@ -17,8 +17,9 @@ impl Loader<'_> {
         let mut written = Value::Object(written);
         self.conform(&mut written, "File", &root);
         let spec: spec::File = self.read(written.clone(), &root).unwrap_or_default();
-        if spec.tools.is_some() || spec.webhooks.is_some() {
-            self.faults.add(root.clone(), "`tools` and `webhooks` are not settings: they have routes of their own");
+        if spec.tools.is_some() || spec.agents.is_some() || spec.webhooks.is_some() {
+            let problem = "`tools`, `agents` and `webhooks` are not settings: they have routes of their own";
+            self.faults.add(root.clone(), problem);
         }
         for (name, secret) in spec.secrets.into_iter().flatten() {
             // A faulty secret is still known, so that its uses are not reported too.
@@ -28,9 +29,10 @@ impl Loader<'_> {
         let tenant_id = spec.tenant_id.and_then(|id| {
             self.faults.note(root.at("tenant_id"), id.trim().parse::<uuid::Uuid>().map_err(|_| "this must be a UUID"))
         });
-        self.faults.note(root.at("timezone"), Locale::check(spec.timezone.as_deref(), None));
-        self.faults.note(root.at("language"), Locale::check(None, spec.language.as_deref()));
-        let trimmed = |text: String| text.trim().to_owned();
+        let timezone = spec.timezone.and_then(|name| self.fixed(name.trim(), &root.at("timezone")));
+        let language = spec.language.and_then(|tag| self.fixed(tag.trim(), &root.at("language")));
+        self.faults.note(root.at("timezone"), Locale::check(timezone.as_deref(), None));
+        self.faults.note(root.at("language"), Locale::check(None, language.as_deref()));
         let webhook_url = spec.webhook_url.and_then(|url| self.webhook_url(&url, &root.at("webhook_url")));
         let webhook_keys = self.keys(spec.webhook_secret, &root.at("webhook_secret"), plain_key);
         let mut definition = written.as_object().cloned().unwrap_or_default();
@@ -42,8 +44,8 @@ impl Loader<'_> {
             webhook_keys: if over.webhook_keys.newest().is_some() { over.webhook_keys.clone() } else { webhook_keys },
             secrets: self.secrets.clone(),
             defaults,
-            timezone: over.timezone.clone().or(spec.timezone.map(trimmed)),
-            language: over.language.clone().or(spec.language.map(trimmed)),
+            timezone: over.timezone.clone().or(timezone),
+            language: over.language.clone().or(language),
             retention_days: over.retention_days.or(spec.retention_days),
             log_content: over.log_content.or(spec.log_content),
             secret_overlap_hours: over.secret_overlap_hours.or(spec.secret_overlap_hours),

@@ -9,7 +9,7 @@ use super::defaults::{NESTED, flatten, with_defaults};
 use super::{Loader, variables};
 use crate::arguments::Parameters;
 use crate::catalog::Settings;
-use crate::fault::{Faults, Place};
+use crate::fault::Place;
 use crate::profile::{self, Profile, audact, plain, thunderphone};
 use crate::spec::{self, QueryMode, Trigger};
 use crate::template::{Part, Scope, Template};
@@ -48,9 +48,9 @@ impl Loader<'_> {
         let spec: spec::Tool = self.read(fields.clone(), place)?;
         let execution = spec.execution.clone().unwrap_or_default();
 
-        let profile = profile_of(&spec, &places);
-        let mut objections = Faults::default();
-        let parameters = self.parameters(&spec, &places, &mut objections);
+        let profile = profile_of(&spec, &definition, &places);
+        let parameters = self.parameters(&spec, &places);
+        self.check_literals(&fields, &parameters, &places);
         let endpoint = match spec.steps {
             Some(_) => None,
             None => self.endpoint(&spec, profile, &parameters, &places, settings),
@@ -85,12 +85,12 @@ impl Loader<'_> {
             parameters,
             definition,
             cost: self.budget.spent() - spent_before,
-            objections,
+            objections: std::mem::take(&mut self.objections),
             advice: Vec::new(),
         };
         variables::gather(&mut tool, &spec, &fields);
         self.check_combinations(&tool, &places, settings);
-        tool.advice = advice::advise(&spec, &tool);
+        tool.advice = advice::for_tool(&spec, &tool);
         Some(tool)
     }
 
@@ -107,21 +107,21 @@ impl Loader<'_> {
     fn name(&mut self, spec: &spec::Tool, places: &Places) -> String {
         let name = spec.name.as_deref().unwrap_or_default().trim();
         if !tool::is_name(name) {
-            self.faults.add(
-                places.of("name"),
-                "a tool needs a `name` of 1 to 64 letters, digits, `_` and `-`, not beginning with a digit or `-`",
-            );
+            self.faults.add(places.of("name"), tool::NAME_RULE);
         }
         name.to_owned()
     }
 
-    fn parameters(&mut self, spec: &spec::Tool, places: &Places, _objections: &mut Faults) -> Parameters {
+    fn parameters(&mut self, spec: &spec::Tool, places: &Places) -> Parameters {
         let described: Vec<_> = (spec.query_params.iter().flatten())
             .filter(|parameter| parameter.mode == Some(QueryMode::Description))
             .map(|parameter| (parameter.key.clone(), parameter.value.clone()))
             .collect();
         let schema = spec.parameters.clone().unwrap_or_default();
-        Parameters::compile(schema, &described, &places.of("parameters"), &mut self.faults, self.budget)
+        let place = places.of("parameters");
+        let parameters = Parameters::compile(schema, &described, &place, &mut self.faults, self.budget);
+        parameters.check_required(&place, &mut self.objections);
+        parameters
     }
 
     /// Text for the model or the caller.
@@ -147,7 +147,6 @@ impl Loader<'_> {
         let is_action = tool.effect().is_action();
         let has_steps = !tool.steps.is_empty();
         let needs_arguments = tool.trigger.is_some() && tool.parameters.accept(Value::Null).is_err();
-        let confirms = tool.guard.as_ref().is_some_and(|guard| guard.confirms());
         let trigger = places.of("execution").at("trigger");
         let checks = [
             (
@@ -159,11 +158,6 @@ impl Loader<'_> {
                 tool.trigger == Some(Trigger::CallEnd) && (!tool.internal || needs_arguments),
                 trigger,
                 "only a tool with `internal: true` and no required arguments can run at `call_end`",
-            ),
-            (
-                tool.trigger.is_some() && confirms,
-                places.of("guard").at("confirm"),
-                "nobody can be asked when a trigger runs the tool",
             ),
             (
                 tool.times.is_some() && settings.timezone.is_none(),
@@ -196,8 +190,10 @@ impl Loader<'_> {
     }
 }
 
-fn profile_of(spec: &spec::Tool, places: &Places) -> &'static Profile {
-    match spec.profile.as_deref().and_then(profile::named) {
+fn profile_of(spec: &spec::Tool, definition: &Value, places: &Places) -> &'static Profile {
+    // ThunderPhone's `request_format` names a profile, or is `standard` for its own.
+    let request_format = definition["endpoint"]["request_format"].as_str();
+    match spec.profile.as_deref().or(request_format).and_then(profile::named) {
         _ if spec.steps.is_some() => &plain::PROFILE,
         _ if spec.url.is_none() => &thunderphone::WEBHOOK_MODE,
         Some(chosen) => chosen,

@@ -5,11 +5,9 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 
 use crate::fault::Place;
-use crate::request::url::decode;
-use crate::spec::{self, QueryMode};
 use crate::template::{Scope, Template};
 use crate::tool::Tool;
-use crate::{call, mask, time};
+use crate::{call, request, spec, time};
 
 /// Fills in the tool's lists of variables. `fields` are its definition over the defaults.
 pub(super) fn gather(tool: &mut Tool, spec: &spec::Tool, fields: &Value) {
@@ -37,10 +35,11 @@ pub(super) fn gather(tool: &mut Tool, spec: &spec::Tool, fields: &Value) {
     let sensitive = spec.sensitive.iter().flatten().map(|name| name.trim().trim_start_matches("$."));
     tool.sensitive_variables =
         sensitive.filter_map(|name| tool.parameters.constant_variables(name)).flatten().collect();
-    tool.secret_variables = in_credentials(spec, fields);
+    let in_credentials = endpoint.iter().flat_map(|endpoint| &endpoint.secret_variables);
+    tool.secret_variables = without_clock(in_credentials.filter(|name| !call::is_built_in(name)).cloned().collect());
     tool.uses_clock = tool.needs.iter().any(|name| time::is_clock_variable(name));
     // The request makes its own key, so there is nothing to wait for.
-    tool.needs.retain(|name| name != "idempotency_key");
+    tool.needs.retain(|name| name != request::IDEMPOTENCY_KEY);
     each_variable(fields, &Place::default(), &mut |name, _| tool.uses_clock |= time::is_clock_variable(name));
 }
 
@@ -54,23 +53,6 @@ pub(super) fn each_variable(value: &Value, place: &Place, visit: &mut dyn FnMut(
         Value::Object(fields) => fields.iter().for_each(|(key, field)| each_variable(field, &place.at(key), visit)),
         _ => {}
     }
-}
-
-/// Those in `auth`, and in the headers and query parameters that are named like a credential.
-fn in_credentials(spec: &spec::Tool, fields: &Value) -> Vec<String> {
-    let mut pairs = spec.headers.clone().map(spec::Headers::into_pairs).unwrap_or_default();
-    let constant = spec.query_params.iter().flatten().filter(|pair| pair.mode != Some(QueryMode::Description));
-    pairs.extend(constant.map(|pair| (pair.key.clone(), pair.value.clone())));
-    let query = spec.url.as_deref().and_then(|url| url.split_once('?')).map_or("", |(_, query)| query);
-    let in_query = query.split('&').filter_map(|pair| pair.split_once('='));
-    pairs.extend(in_query.map(|(key, value)| (decode(key).to_string(), value.to_owned())));
-
-    let secret = pairs.iter().filter(|(name, _)| mask::is_secret_name(name));
-    let templates: Vec<_> = secret.map(|(_, value)| scan(value)).collect();
-    let mut names = names_in(templates.iter());
-    each_variable(&fields["auth"], &Place::default(), &mut |name, _| names.push(name.to_owned()));
-    names.retain(|name| !call::is_built_in(name));
-    without_clock(union(&[&names]))
 }
 
 fn scan(text: &str) -> Template {

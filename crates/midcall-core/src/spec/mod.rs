@@ -6,6 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use crate::catalog::Agent;
 use crate::outcome::Status;
 
 macro_rules! fields {
@@ -37,6 +38,8 @@ fields! {
     /// A tools file: the tenant's settings, its tools and its event endpoints.
     pub struct File {
         pub tools: Option<Vec<Tool>>,
+        /// Named sets of tools, and the variables that their calls start with.
+        pub agents: Option<BTreeMap<String, Agent>>,
         /// Endpoints that get a notice after each invocation.
         pub webhooks: Option<Vec<Webhook>>,
         /// Receives the tools that have no URL.

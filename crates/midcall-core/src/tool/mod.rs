@@ -20,6 +20,10 @@ use crate::response::Reading;
 use crate::spec::{Effect, Times, Trigger};
 use crate::template::{Arguments, Template};
 
+/// What [`is_name`] asks, in words.
+pub const NAME_RULE: &str =
+    "a tool needs a `name` of 1 to 64 letters, digits, `_` and `-`, not beginning with a digit or `-`";
+
 /// Everything that is known of a tool before any call uses it.
 pub struct Tool {
     pub name: String,

@@ -53,7 +53,16 @@ fn a_value_converts_only_where_nothing_is_lost() {
         (of("boolean"), "0", None),
         (of("string"), "1.50", Some(r#""1.50""#)),
         (of("string"), "[1]", None),
-        (of("array"), r#""x""#, None),
+        (of("array"), r#""x""#, Some(r#"["x"]"#)),
+        (of("array"), r#""[\"x\"""#, None),
+        (json!({"type": "array", "items": of("integer")}), r#""5""#, Some("[5]")),
+        (json!({"type": "array", "items": of("integer")}), r#""5, 6""#, None),
+        (json!({"type": "array", "items": of("object")}), r#"{"b":1}"#, Some(r#"[{"b":1}]"#)),
+        (json!({"type": "array", "items": {"$ref": "#/properties/a"}}), "5", None),
+        (json!({"enum": ["Single", "école"]}), r#""ÉCOLE""#, Some(r#""école""#)),
+        (json!({"enum": ["mb", "Mb"]}), r#""MB""#, None),
+        (json!({"type": "array", "items": {"enum": ["a"]}}), r#""A""#, Some(r#"["a"]"#)),
+        (json!({"anyOf": [{"enum": ["a"]}, of("null")]}), r#""A""#, Some(r#""a""#)),
         (json!({"type": "array", "items": of("integer")}), r#""[\"1\"]""#, Some("[1]")),
         (json!({"type": ["string", "integer"]}), r#""5""#, Some(r#""5""#)),
         (json!({"type": ["integer", "null"]}), r#""null""#, None),
@@ -78,6 +87,96 @@ fn null_is_dropped_only_where_it_is_optional_and_not_allowed() {
     for property in [json!({"type": "string"}), json!({"type": ["string", "null"], "enum": ["x"]})] {
         assert_eq!(accept(&json!({"properties": {"a": property}}), json!({"a": null})).unwrap(), "{}");
         assert!(accept(&json!({"properties": {"a": property}, "required": ["a"]}), json!({"a": null})).is_err());
+    }
+}
+
+#[test]
+fn a_blank_is_dropped_only_where_it_is_optional_and_not_allowed() {
+    for property in [
+        json!({"type": "integer"}),
+        json!({"type": "array"}),
+        json!({"enum": ["x"]}),
+        json!({"type": "string", "minLength": 1}),
+        json!({"type": "string", "pattern": "^\\d+$"}),
+        json!({"anyOf": [{"type": "string", "format": "date"}, {"type": "null"}]}),
+    ] {
+        assert_eq!(accept(&json!({"properties": {"a": property}}), json!({"a": ""})).unwrap(), "{}", "{property}");
+        assert!(accept(&json!({"properties": {"a": property}, "required": ["a"]}), json!({"a": ""})).is_err());
+    }
+}
+
+#[test]
+fn mending_one_argument_leaves_valid_ones_alone() {
+    let properties = json!({
+        "count": {"type": "integer"},
+        "note": {"type": "string", "pattern": "^.*$"},
+        "room": {"anyOf": [{"enum": ["single"]}, {"type": "string"}]},
+    });
+    let accepted = accept(&json!({"properties": properties}), json!({"count": "1", "note": "", "room": "Single"}));
+    assert_eq!(accepted.unwrap(), r#"{"count":1,"note":"","room":"Single"}"#);
+}
+
+#[test]
+fn six_formats_are_checked_in_every_draft() {
+    let cases: [(&str, &[&str], &[&str]); 7] = [
+        ("date", &["2028-02-29"], &["next Tuesday", "2027-02-29", "2027-1-5", "20270105", "2027-01-05T10:00"]),
+        ("time", &["14:00", "14:00:30.5", "14:00Z", "14:00:00-05:00"], &["2pm", "14", "9:00", "24:00", "14:60"]),
+        (
+            "date-time",
+            &["2027-01-05T14:00", "2027-01-05 14:00:00", "2027-01-05t14:00:00.123z", "2027-01-05T14:00+05:30"],
+            &["2027-01-05", "2027-01-05T14", "2027-02-30T14:00", "2027-01-05T14:00[UTC]", "2027-01-05T14:00 PM"],
+        ),
+        ("email", &["sam+1@mail.test"], &["sam at mail dot test", "sam@", "Sam <sam@mail.test>"]),
+        ("uuid", &[rig::UUID], &["00000000000000000000000000000007"]),
+        ("uri", &["https://a.example/b?c"], &["a.example", "https://a.example/b c"]),
+        ("ipv4", &["not checked"], &[]),
+    ];
+    for draft in [json!(null), json!("http://json-schema.org/draft-07/schema#")] {
+        for (format, good, bad) in cases {
+            let schema =
+                json!({"$schema": draft, "properties": {"a": {"items": {"type": "string", "format": format}}}});
+            for text in good {
+                assert_eq!(accept(&schema, json!({"a": [text]})), Ok(json!({"a": [text]}).to_string()));
+            }
+            for text in bad {
+                let message = accept(&schema, json!({"a": [text]})).expect_err(text);
+                assert!(message.contains("`a[0]` must be a"), "{message}");
+            }
+        }
+    }
+}
+
+#[test]
+fn nullable_allows_null_and_it_is_sent() {
+    let named = json!({"$ref": "#/$defs/name"});
+    for mut property in [
+        json!({"type": "string"}),
+        json!({"type": "string", "enum": ["x"]}),
+        json!({"oneOf": [{"type": "string"}]}),
+        json!({"allOf": [named]}),
+        named,
+    ] {
+        property["nullable"] = true.into();
+        let schema = json!({"properties": {"a": property}, "required": ["a"], "$defs": {"name": {"type": "string"}}});
+        assert_eq!(accept(&schema, json!({"a": null})).unwrap(), r#"{"a":null}"#);
+        assert_eq!(accept(&schema, json!({"a": "x"})).unwrap(), r#"{"a":"x"}"#);
+        assert!(accept(&schema, json!({"a": {}})).is_err());
+    }
+}
+
+#[test]
+fn look_around_holds_and_is_bounded() {
+    let with = |pattern: &str| json!({"properties": {"a": {"type": "string", "pattern": pattern}}});
+    for (pattern, good, bad) in [(r"^(?!-)[a-z-]+$", "a-b", "-ab"), (r"(?<!\.)@\p{L}+", "a@b", "a.@b")] {
+        assert!(accept(&with(pattern), json!({"a": good})).is_ok());
+        assert!(accept(&with(pattern), json!({"a": bad})).unwrap_err().contains("does not match"));
+    }
+    let explosive = with("^(?:(?=a)a|a)*(?!x)b");
+    for length in [60, 100_000] {
+        assert!(accept(&explosive, json!({"a": "a".repeat(length)})).unwrap_err().contains("too long"));
+    }
+    for unbounded in ["(?=(?:(?=.*$).)*)", "(?:(?!a).)*+", r"(?!b)(a)\1", "(?:(?:(?=)){1000}){1000}", "(?>(?!a))"] {
+        assert!(rig::faults(json!({"parameters": with(unbounded)})).contains("look-around"), "{unbounded}");
     }
 }
 

@@ -1,6 +1,7 @@
 use std::time::Duration;
 
 use midcall_core::address::Policy;
+use midcall_core::advice;
 use midcall_core::budget::Budget;
 use midcall_core::catalog::Settings;
 use midcall_core::document::Syntax;
@@ -69,6 +70,22 @@ fn each_fault_names_its_cause() {
         (json!({"metod": "GET"}), "metod: unknown field; did you mean `method`?"),
         (json!({"URL": URL}), "did you mean `url`?"),
         (json!({"execution": {"timeout": 5}}), "did you mean `timeout_ms`?"),
+        (json!({"timeout_ms": 5}), "did you mean `execution.timeout_ms`?"),
+        (json!({"confirm": "Sure?"}), "did you mean `guard.confirm`?"),
+        (json!({"execution": {"effect": "read"}}), "it belongs to a tool, as `effect`"),
+        (json!({"timezone": "UTC"}), "at the top of the file"),
+        (json!({"timeout": 8000}), "a number from 0 to 300"),
+        (json!({"parameters": {"properties": {"date": {}}, "required": ["dat"]}}), "did you mean `date`?"),
+        (property(json!({"items": {"properties": {"b": {}}, "required": ["c"]}})), "a.items.required: `c` is required"),
+        (property(json!({"const": "${KEY}"})), "`${KEY}` would stay as text"),
+        (property(json!({"enum": ["{{branch}}"]})), "`{{branch}}` would stay as text"),
+        (json!({"description": "Call ${CLINIC}"}), "`${CLINIC}` would stay as text"),
+        (json!({"query_params": [{"key": "{{k}}", "value": "v"}]}), "would stay as text"),
+        (
+            json!({"profile": "plain", "parameters": {"type": "object"}, "request": {"body": {"key": "${KEY}"}}}),
+            "request.body.key: `${KEY}` would stay as text",
+        ),
+        (json!({"profile": "plain", "request": {"body": {"{{k}}": 1}}}), "`{{k}}` would stay as text"),
         (json!({"method": "HEAD"}), "one of GET, POST, PUT, PATCH, DELETE, not \"HEAD\""),
         (json!({"name": "n".repeat(65)}), "1 to 64"),
         (json!({"url": "https://{{host}}/a"}), "must be written out"),
@@ -111,6 +128,85 @@ fn each_fault_names_its_cause() {
         let found = faults(fields.clone());
         assert!(found.contains(words), "{fields}: {found}");
     }
+}
+
+#[test]
+fn only_a_near_miss_is_suggested() {
+    assert_eq!(faults(json!({"colour": 1})), "colour: unknown field");
+    let names = ["book_appointment", "set_order", "unlock_card", "find_patient", "find_slots"];
+    let mut tools: Vec<_> = names.iter().map(|name| json!({"name": name})).collect();
+    tools.push(json!({"name": "refund", "internal": true}));
+    let catalog = file(tools.into()).unwrap();
+    for (name, meant) in [
+        ("bookAppointment", Some("book_appointment")),
+        ("functions.book_apointment", Some("book_appointment")),
+        ("book", Some("book_appointment")),
+        ("cancel_appointment", None),
+        ("get_order", None),
+        ("lock_card", None),
+        ("find", None),
+        ("refunds", None),
+    ] {
+        let message = catalog.unknown_tool(&rig::call(json!({})), name).message;
+        assert_eq!(message.split('`').nth(3), meant, "{message}");
+    }
+}
+
+#[test]
+fn a_required_name_may_be_declared_by_any_part_of_its_object() {
+    let schema = json!({
+        "allOf": [{"$ref": "#/$defs/base"}, {"properties": {"b": {}}, "required": ["a"]}],
+        "anyOf": [{"required": ["b"]}],
+        "$defs": {"base": {"properties": {"a": {"type": "object", "required": ["anything"]}}}},
+    });
+    tool(json!({"parameters": schema}));
+}
+
+#[test]
+fn a_stored_definition_loads_although_it_could_not_be_saved_today() {
+    let schema = json!({"properties": {"a": {"const": "${KEY}"}}, "required": ["b"]});
+    let stored = rig::definition(json!({"parameters": schema}));
+    let loaded = load::tool(stored, &[], &Settings::default(), &mut Budget::default()).unwrap();
+    assert_eq!(loaded.objections.0.len(), 2, "{}", loaded.objections);
+    assert_eq!(loaded.parameters.accept(json!({"b": 1})).unwrap()["b"], 1);
+}
+
+#[test]
+fn a_variable_one_slip_from_a_known_one_is_found_only_by_check() {
+    let text = "\
+- {name: find, response_vars: [{name: patient_id, json_path: id}, {name: phone1, json_path: p}]}
+- name: book
+  url: https://a.example/{{patinet_id}}/{{phone2}}/{{patient_ids}}/{{branch}}
+  headers: {X-From: '{{From_Number}}'}
+  guard:
+    rules:
+      - check: vars.patient_ic != ''
+";
+    assert!(yaml(text).is_ok());
+    let strict = Fallbacks { policy: Some(Policy::default()), ..Fallbacks::default() };
+    let found = load_with(text.as_bytes(), Syntax::Yaml, &strict).err().unwrap().0;
+    let found: Vec<_> =
+        found.iter().map(|fault| (fault.line.unwrap(), fault.message.split('`').nth(3).unwrap())).collect();
+    assert_eq!(found, [(3, "patient_id"), (4, "from_number"), (7, "patient_id")]);
+}
+
+#[test]
+fn advice_is_given_once_for_all_that_it_applies_to() {
+    let sound = json!({"url": URL, "secret": "s", "effect": "read", "description": "A tool", "timeout": 5});
+    let mut tools: Vec<_> = (0..129).map(|n| json!({"name": format!("t{n}")})).collect();
+    (tools[0]["description"], tools[1]["description"]) = ("".into(), "".into());
+    tools[2]["parameters"] = json!({"properties": {"filter[name]": {}}});
+    tools[3] = json!({"name": "t3", "effect": "once", "identity": [], "undone_by": [], "across_calls": {"by": "{{from_number}}"}});
+    let advice =
+        |agents| advice::for_catalog(&file(json!({"defaults": sound, "tools": tools, "agents": agents})).unwrap());
+    let given = advice(json!(null));
+    let expected =
+        [("t0 t1", "no `description`"), ("t2", "`filter[name]`"), ("t3", "share and forge"), ("", "129 tools")];
+    assert_eq!(given.len(), expected.len(), "{given:?}");
+    for (advice, (subjects, words)) in given.iter().zip(expected) {
+        assert!(advice.subjects.join(" ") == subjects && advice.text.contains(words), "{advice:?}");
+    }
+    assert_eq!(advice(json!({"desk": {"tools": ["t5"]}})).len(), 3);
 }
 
 #[test]
@@ -182,6 +278,8 @@ fn what_is_left_out_follows_the_profile_and_the_method() {
         (json!({"method": "PUT", "profile": "thunderphone"}), Effect::Idempotent, Retry::Transient, 20),
         (json!({"method": "DELETE", "profile": "plain"}), Effect::Idempotent, Retry::Transient, 20),
         (json!({"method": "PATCH", "profile": "retell"}), Effect::Write, Retry::Transient, 120),
+        (json!({"timeout": 7}), Effect::Write, Retry::Safe, 7),
+        (json!({"timeout": 7, "execution": {"timeout_ms": 9000}}), Effect::Write, Retry::Safe, 9),
         (json!({"url": null}), Effect::Write, Retry::Transient, 20),
         (json!({"tool_id": 1, "tenant_id": 1, "created_at": 1, "updated_at": 1}), Effect::Write, Retry::Safe, 120),
     ] {
@@ -248,7 +346,9 @@ fn the_tools_files_in_the_docs_load() {
         // Scenarios and deployment files are YAML too, and begin otherwise.
         let starts = ["name:", "tools:", "- name:", "webhook", "defaults:"];
         let is_tools_file = |block: &&str| {
-            !block.contains("steps:") && starts.iter().any(|start| block.lines().any(|line| line.starts_with(start)))
+            !block.contains("expect")
+                && !block.contains("\nsteps:")
+                && starts.iter().any(|start| block.lines().any(|line| line.starts_with(start)))
         };
         for block in blocks.filter(is_tools_file) {
             yaml(block).unwrap_or_else(|faults| panic!("{}: {faults}\n{block}", page.display()));
@@ -263,7 +363,7 @@ proptest! {
 
     #[test]
     fn any_value_in_any_field_loads_or_is_blamed_on_that_field(
-        field in prop::sample::select(&["url", "headers", "query_params", "secret", "execution", "auth", "tls", "response", "response_vars", "sensitive", "parameters", "identity"]),
+        field in prop::sample::select(&["url", "headers", "query_params", "secret", "execution", "auth", "tls", "response", "response_vars", "sensitive", "parameters", "identity", "guard", "steps", "reconcile", "prefetch"]),
         value in rig::json_of(rig::awkward_text()),
     ) {
         for fault in file(rig::definition(json!({field: value}))).err().unwrap_or_default().0 {

@@ -11,6 +11,7 @@ use midcall_core::id::Id;
 use midcall_core::load::{self, Fallbacks};
 use midcall_core::outcome::Failure;
 use midcall_core::request::{Input, Request};
+use midcall_core::template::Arguments;
 use midcall_core::tool::Tool;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
@@ -65,6 +66,18 @@ pub fn call_with(fields: Value) -> Call {
 
 pub fn call(vars: Value) -> Call {
     call_with(json!({"vars": vars}))
+}
+
+/// A call in Chicago, in this language.
+pub fn call_in_chicago(language: Option<&str>) -> Call {
+    let mut call = call(json!({}));
+    call.record.timezone = Some("America/Chicago".into());
+    call.record.language = language.map(Into::into);
+    call
+}
+
+pub fn object(value: Value) -> Arguments {
+    value.as_object().unwrap().clone()
 }
 
 pub fn build(tool: &Tool, given: Value, call: &Call) -> Result<(Request, String), Failure> {

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use midcall_core::address::Policy;
+use midcall_core::advice::{self, Advice};
 
 use crate::options::{AllowFlags, Fatal, FileDefaults, FileError};
 use crate::terminal::{self, CAUTION, GOOD, paint, safe};
@@ -27,10 +28,9 @@ impl Check {
             }
             Err(unreadable) => return Err(unreadable.into()),
         };
-        for tool in catalog.tools() {
-            tool.advice.iter().for_each(|advice| {
-                terminal::out(format_args!("{}: {}: {advice}", paint(CAUTION, "advice"), tool.name))
-            });
+        for Advice { subjects, text } in advice::for_catalog(&catalog) {
+            let subjects = if subjects.is_empty() { self.file.display().to_string() } else { subjects.join(", ") };
+            terminal::out(format_args!("{}: {}: {}", paint(CAUTION, "advice"), safe(subjects), safe(text)));
         }
         let count = catalog.tools().len();
         terminal::out(format_args!(

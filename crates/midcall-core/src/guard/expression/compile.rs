@@ -10,6 +10,7 @@ use crate::fault::suggestion;
 use crate::json;
 
 const MOST_CHARACTERS: usize = 2000;
+/// Counting the calls that are added here. Each level takes some 40 KiB of stack in an unoptimised build.
 const DEEPEST: usize = 32;
 const MOST_PATTERNS: usize = 10;
 
@@ -160,6 +161,7 @@ impl Compiler<'_> {
     /// Says whether the result may be larger than what was paid for its arguments, or is copied once more.
     fn visit_call(&mut self, call: &mut CallExpr, depth: usize) -> Result<bool, CompileError> {
         let name = call.func_name.clone();
+        let depth = depth + added_levels(&name);
         if let (operators::INDEX | operators::OPT_INDEX, [holder, index]) = (name.as_str(), call.args.as_mut_slice()) {
             // An optional result is a copy.
             let usage = if name == operators::INDEX { Use::Part } else { Use::Whole };
@@ -237,6 +239,15 @@ impl Compiler<'_> {
         }
         // An invocation waits for the tools and variables that it names, so they must be known in advance.
         if name == "vars" || name == "results" { Err(CompileError::Unnamed(name.clone())) } else { Ok(()) }
+    }
+}
+
+/// How many calls may be put around a call of this function, or around its arguments.
+fn added_levels(function: &str) -> usize {
+    match function {
+        operators::ADD | operators::INDEX | operators::OPT_INDEX | "timestamp" => 1,
+        _ if TEXT_FUNCTIONS.contains(&function) => 2,
+        _ => 0,
     }
 }
 

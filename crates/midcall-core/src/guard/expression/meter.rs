@@ -43,7 +43,7 @@ pub struct Steps(isize);
 #[derive(Debug)]
 pub struct Pattern {
     regex: Regex,
-    compiled_bytes: usize,
+    cost: pattern::Cost,
 }
 
 /// The state of one evaluation.
@@ -70,11 +70,11 @@ impl Pattern {
     pub fn new(text: &str) -> Option<Self> {
         let translated = jsonschema_regex::to_rust_regex(text).ok()?;
         let regex = RegexBuilder::new(&translated).size_limit(1 << 18).dfa_size_limit(1 << 16).build().ok()?;
-        Some(Self { regex, compiled_bytes: pattern::compiled_bytes(text) })
+        Some(Self { regex, cost: pattern::Cost::of(text).ok()? })
     }
 
     pub fn cost(&self) -> usize {
-        4096 + 8 * self.compiled_bytes
+        4096 + 8 * self.cost.compiled_bytes
     }
 }
 
@@ -161,7 +161,7 @@ fn matches<'b, 'v>(arguments: Vec<CowVal<'b, 'v>>) -> Outcome<'b, 'v> {
     let (text, pattern) = text_of(&arguments)
         .zip(index.and_then(|index| meter.0.patterns.get(index)))
         .ok_or_else(|| ExecutionError::function_error("matches", "it takes text"))?;
-    meter.spend(text.len().saturating_mul(16 + pattern.compiled_bytes) / 1024)?;
+    meter.spend(pattern.cost.steps(text.len()))?;
     Ok(CowVal::owned(CelBool::from(pattern.regex.is_match(text))))
 }
 

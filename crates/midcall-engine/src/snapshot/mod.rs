@@ -1,0 +1,151 @@
+//! A tenant as it stood at one moment: its record, its keys, and its file's and API's definitions compiled together.
+
+pub(crate) mod webhook_ids;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use midcall_core::budget::Budget;
+use midcall_core::catalog::{Catalog, Settings};
+use midcall_core::fault::{Fault, Faults, Place};
+use midcall_core::load::{self, Links};
+use midcall_core::tool::Tool;
+use midcall_egress::Client;
+use midcall_store::{ApiKey, Definition, Kind, TenantRecord};
+
+use crate::{Error, Result};
+
+pub type Definitions = BTreeMap<(Kind, String), Arc<Definition>>;
+
+pub struct Snapshot {
+    pub record: TenantRecord,
+    pub revision: i64,
+    pub keys: Vec<ApiKey>,
+    pub client: Client,
+    pub catalog: Arc<Catalog>,
+    pub compiled: Arc<Compiled>,
+}
+
+#[derive(Default)]
+pub struct Compiled {
+    pub file: Arc<Catalog>,
+    pub definitions: Definitions,
+    pub catalog: Arc<Catalog>,
+    /// Of definitions that were left out, as when the file has lost a secret that one of them names.
+    pub faults: Vec<Fault>,
+    /// Faults of tools that loaded all the same. They keep a change from being saved, but never stop a stored tool.
+    pub objections: Vec<Fault>,
+}
+
+fn certificate_faults(tool: &Tool, place: Place, faults: &mut Faults) {
+    if let Some(tls) = tool.endpoint.as_ref().and_then(|endpoint| endpoint.tls.as_ref()) {
+        faults.note(place.at("tls"), midcall_egress::check_tls(tls));
+    }
+}
+
+pub fn check_certificates(catalog: &Catalog) -> Result<(), Faults> {
+    let mut faults = Faults::default();
+    catalog.tools().iter().for_each(|tool| certificate_faults(tool, Place::default().at(&tool.name), &mut faults));
+    faults.or(())
+}
+
+impl Compiled {
+    /// Compiles only what differs from `previous`, off the runtime's threads, since one tenant's schemas can take long.
+    pub async fn build(file: Arc<Catalog>, definitions: Definitions, previous: Arc<Self>) -> Result<Arc<Self>> {
+        if definitions.is_empty() {
+            return Ok(Arc::new(Self { catalog: file.clone(), file, ..Self::default() }));
+        }
+        let building = tokio::task::spawn_blocking(move || Arc::new(Self::compile(file, definitions, &previous)));
+        building.await.map_err(|_| Error::Invalid("the definitions could not be compiled".into()))
+    }
+
+    fn compile(file: Arc<Catalog>, definitions: Definitions, previous: &Self) -> Self {
+        let mut faults = Vec::new();
+        let settings_key = (Kind::Settings, String::new());
+        let stored_settings = definitions.get(&settings_key);
+        let settings = compile_settings(stored_settings.map(|stored| &**stored), &file, &mut faults);
+        let has_same_settings =
+            Arc::ptr_eq(&file, &previous.file) && stored_settings == previous.definitions.get(&settings_key);
+
+        let mut catalog = Catalog::clone(&file);
+        catalog.webhooks.retain(|webhook| {
+            let checked = webhook.check_against(&settings);
+            faults.extend(checked.err().into_iter().flat_map(|problem| named(&webhook.id, Faults::one(None, problem))));
+            checked.is_ok()
+        });
+        catalog.set_settings(settings);
+
+        let mut in_order: Vec<_> = definitions.iter().collect();
+        in_order.sort_by_key(|(_, definition)| definition.position);
+        let mut budget = Budget::default();
+        for (key, definition) in in_order {
+            let is_same = |old: &Arc<Definition>| old.fields == definition.fields && old.retired == definition.retired;
+            let is_unchanged = has_same_settings && previous.definitions.get(key).is_some_and(is_same);
+            let reusable = previous.catalog.tool(&definition.name).filter(|_| is_unchanged);
+            if let Err(found) = add(definition, reusable, &mut catalog, &mut budget) {
+                faults.extend(named(&definition.name, found));
+            }
+        }
+        let objections = objections_to(&catalog, &definitions);
+        Self { file, definitions, catalog: Arc::new(catalog), faults, objections }
+    }
+}
+
+fn compile_settings(stored: Option<&Definition>, file: &Catalog, faults: &mut Vec<Fault>) -> Settings {
+    match stored.map(|stored| load::settings(stored.fields.clone(), &stored.retired, &file.settings)) {
+        Some(Ok(settings)) => return settings,
+        Some(Err(found)) => faults.extend(named("settings", found)),
+        None => {}
+    }
+    // A file's defaults may read the environment, so they are for its own tools alone.
+    Settings { defaults: Default::default(), ..file.settings.clone() }
+}
+
+/// A name that the file uses stays the file's. `reusable` is the tool as it was last compiled, if nothing has changed.
+fn add(
+    definition: &Definition,
+    reusable: Option<&Arc<Tool>>,
+    catalog: &mut Catalog,
+    budget: &mut Budget,
+) -> Result<(), Faults> {
+    let Definition { kind, name, fields, retired, .. } = definition;
+    match (kind, reusable) {
+        (Kind::Settings, _) => {}
+        (Kind::Tool, _) if catalog.tool(name).is_some() => {}
+        (Kind::Tool, Some(tool)) => {
+            budget.spend(tool.cost).map_err(|error| Faults::one(None, error.to_string()))?;
+            catalog.add(tool.clone());
+        }
+        (Kind::Tool, None) => {
+            let tool = load::tool(fields.clone().into(), retired, &catalog.settings, budget)?;
+            let mut faults = Faults::default();
+            certificate_faults(&tool, Place::default(), &mut faults);
+            catalog.add(Arc::new(faults.or(tool)?));
+        }
+        (Kind::Agent, _) => {
+            let agent = serde_json::from_value(fields.clone().into());
+            catalog.agents.entry(name.clone()).or_insert(agent.map_err(|error| Faults::one(None, error.to_string()))?);
+        }
+        (Kind::Webhook, _) => {
+            let webhook = load::webhook(name.clone(), fields.clone().into(), retired, &catalog.settings)?;
+            catalog.webhooks.push(Arc::new(webhook));
+        }
+    }
+    Ok(())
+}
+
+/// What a tools file with these tools would be refused for.
+fn objections_to(catalog: &Catalog, definitions: &Definitions) -> Vec<Fault> {
+    let stored = definitions.keys().filter(|(kind, _)| *kind == Kind::Tool).map(|(_, name)| name.as_str());
+    let left_out: BTreeSet<_> = stored.filter(|name| catalog.tool(name).is_none()).collect();
+    let mut links = Links::new(catalog, left_out);
+    links.check_tools(|tool| Place::default().at(&tool.name));
+    let own = catalog.tools().iter().flat_map(|tool| named(&tool.name, tool.objections.clone()));
+    own.chain(links.faults.0).collect()
+}
+
+/// Puts the definition's name before each fault's place.
+fn named(name: &str, faults: Faults) -> impl Iterator<Item = Fault> {
+    let start = Place::default().at(name);
+    faults.0.into_iter().map(move |fault| Fault { place: start.join(&fault.place), ..fault })
+}
