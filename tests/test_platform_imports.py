@@ -195,6 +195,14 @@ def test_an_export_can_read_neither_the_environment_nor_the_tenant_s_secrets(run
     assert re.findall(r"\$\{\w+\}|secrets\.", printed) == ["${RETELL_API_KEY}"]
 
 
+def test_a_variable_as_a_default_reaches_the_model(imported, endpoint):
+    parameters = {"properties": {"phone": {"type": "string", "default": "{{customer.number}}"}}}
+    function = {"name": "call_back", "description": "Costs ${PRICE}", "parameters": parameters}
+    server = imported("vapi", {"type": "function", "function": function, "server": {"url": endpoint.url}})
+    [tool] = server.get(f"/v1/calls/{server.start_call(**CALLER)}/tools")["tools"]
+    assert tool["function"]["parameters"]["properties"]["phone"]["description"].endswith("+15550100")
+
+
 def test_a_tool_that_would_not_load_is_skipped_with_its_fault(run_import):
     good = {"type": "custom", "name": "good", "url": "https://a.example"}
     done = run_import("retell", [good | {"name": "bad", "method": "FETCH"}, good])

@@ -1,6 +1,7 @@
 //! A tool's `request`: where its arguments go, and how its body is written.
 
 use std::collections::BTreeMap;
+use std::error::Error;
 
 use serde_json::Value;
 
@@ -30,16 +31,21 @@ impl Loader<'_> {
             }
             placed.insert(argument, placement);
         }
-        if request.body.as_ref().is_some_and(Value::is_string) && has_xml_content_type(spec) {
-            request.encoding.get_or_insert(Encoding::Xml);
-        }
-        let body = self.body(request, place).unwrap_or(Body::Json(None));
+        let implied = self.implied_xml(&request, spec, &place.at("body"));
+        let body = implied.or_else(|| self.body(request, place)).unwrap_or(Body::Json(None));
         let taken = body.templates().into_iter().flat_map(Template::arguments).map(Into::into).collect();
         let layout = Layout { placed, taken, rest, body };
         if method == Method::Get && layout.has_body() {
             self.faults.add(place.clone(), "a GET has no body");
         }
         layout
+    }
+
+    /// Text with an XML content type is XML, though no `encoding` says so.
+    fn implied_xml(&mut self, request: &spec::Request, spec: &spec::Tool, place: &Place) -> Option<Body> {
+        let is_unsaid = request.encoding.is_none() && request.graphql.is_none();
+        let text = request.body.as_ref()?.as_str().filter(|_| is_unsaid && has_xml_content_type(spec))?;
+        self.objections.note(place.clone(), xml(text))
     }
 
     fn body(&mut self, request: spec::Request, place: &Place) -> Option<Body> {
@@ -49,10 +55,7 @@ impl Loader<'_> {
             (Some(_), ..) => {
                 self.faults.note(in_graphql, Err("this makes the body, so leave out `body` and `encoding`"))
             }
-            (None, Encoding::Xml, Some(Value::String(text))) => {
-                let template = self.faults.note(in_body.clone(), Template::parse(text.trim_start(), IN_BODY))?;
-                self.faults.note(in_body, XmlTemplate::new(template)).map(Body::Xml)
-            }
+            (None, Encoding::Xml, Some(Value::String(text))) => self.faults.note(in_body, xml(&text)),
             (None, Encoding::Xml, _) => self.faults.note(in_body, Err("with `encoding: xml`, this must be XML text")),
             (None, Encoding::Json, template) => Some(Body::Json(self.structure(template, &in_body))),
             (None, Encoding::Form, template) => Some(Body::Form(self.structure(template, &in_body))),
@@ -62,7 +65,7 @@ impl Loader<'_> {
     fn structure(&mut self, template: Option<Value>, place: &Place) -> Option<Structure> {
         let template = template?;
         if template["query"].as_str().is_some_and(is_graphql_with_placeholder) {
-            self.faults.add(
+            self.objections.add(
                 place.at("query"),
                 "a caller's words could rewrite this GraphQL document: move it to `request.graphql`, and write each \
                     placeholder as a `$variable`",
@@ -70,6 +73,10 @@ impl Loader<'_> {
         }
         self.faults.note(place.clone(), Structure::parse(&template, IN_BODY))
     }
+}
+
+fn xml(text: &str) -> Result<Body, Box<dyn Error>> {
+    Ok(Body::Xml(XmlTemplate::new(Template::parse(text.trim_start(), IN_BODY)?)?))
 }
 
 fn placement(argument: &str, written: spec::Placement, usual: Location) -> Placement {

@@ -26,7 +26,7 @@ const TYPED: &AsciiSet = &CONTROLS
     .add(b'|')
     .add(b'#');
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct UrlTemplate {
     pub origin: Arc<Origin>,
     real: Target,
@@ -38,13 +38,13 @@ pub struct UrlTemplate {
     pub secret_variables: Vec<String>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 struct Target {
     path: Template,
     query: Vec<Pair>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 struct Pair {
     /// Encoded.
     key: String,

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::environment::Environment;
-use super::variables::{self, Piece};
+use super::variables::{self, Piece, without_environment};
 use super::{Platform, entries, filled, parameters};
 use crate::import::arguments::Arguments;
 use crate::import::text::{as_text, identifier, is_token};
@@ -201,11 +201,6 @@ impl<'e> Draft<'e> {
         }
         text
     }
-}
-
-/// Text in which nothing reads as `${NAME}`.
-fn without_environment(text: &str) -> String {
-    text.replace("${", "$ {")
 }
 
 /// URL text in which only `arguments` are placeholders.

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::schema::{Holds, Object, holds};
+use crate::schema::{Holds, Object, add_note, holds};
 
 /// Tidies every level, and passes each description and `const` text through `translate`.
 pub fn tidy(schema: &mut Object, translate: &mut dyn FnMut(&str) -> String) {
@@ -14,6 +14,12 @@ pub fn tidy(schema: &mut Object, translate: &mut dyn FnMut(&str) -> String) {
         _ => true,
     });
     gather_required(schema);
+    // A variable is filled into a description, but not into a default.
+    if let Some(Value::String(default)) = schema.get("default").filter(|default| default.to_string().contains("{{")) {
+        let note = format!("Unless the caller gives another: {default}");
+        schema.shift_remove("default");
+        add_note(schema, &note);
+    }
     for (keyword, value) in schema {
         let keyword = keyword.as_str();
         if matches!(keyword, "description" | "const") {

@@ -30,6 +30,11 @@ pub fn lone_expression(text: &str) -> Option<&str> {
     }
 }
 
+/// Text in which nothing reads as `${NAME}`.
+pub fn without_environment(text: &str) -> String {
+    text.replace("${", "$ {")
+}
+
 fn unquoted(text: &str) -> &str {
     text.trim().trim_matches(['"', '\''])
 }
@@ -41,7 +46,7 @@ impl Draft<'_> {
             self.lose("Liquid's `{% tags %}` are not run");
         }
         let translate = |piece| match piece {
-            Piece::Text(text) => text.to_owned(),
+            Piece::Text(text) => without_environment(text),
             Piece::Expression(expression) => self.variable(expression),
         };
         pieces(written).into_iter().map(translate).collect()
