@@ -100,6 +100,13 @@ pub fn masked(definition: &Fields) -> Fields {
     shown
 }
 
+/// Whether a secret reads as it does when it is shown, and so was not really given.
+pub fn has_mask(definition: &Fields) -> bool {
+    let is_masked =
+        |secret: &Value| secret == MASK || secret.as_array().is_some_and(|list| list.contains(&MASK.into()));
+    secrets(Some(definition)).values().any(is_masked)
+}
+
 fn origins(definition: &Fields) -> [Option<url::Origin>; 2] {
     let flat = Value::Object(flatten(definition));
     let origin = |url: &Value| url::Url::parse(url.as_str()?.trim()).ok().map(|url| url.origin());

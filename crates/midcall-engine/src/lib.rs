@@ -36,7 +36,7 @@ pub use self::call::{Call, ModelTool, StartedCall};
 pub use self::engine::{Engine, Options, load_tools};
 pub use self::error::Error;
 pub use self::invoke::Invocation;
-pub use self::manage::{Collection, Put};
+pub use self::manage::{Change, ChangeKind, Collection, Put};
 pub use self::mcp::{McpError, list_tools as list_mcp_tools};
 pub use self::observe::{Observer, Report, Trace};
 pub use self::operator::{LimitsPatch, NewTenant, TenantPatch};

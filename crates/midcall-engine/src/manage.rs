@@ -2,6 +2,8 @@
 //!
 //! Every change is tried on a copy of the whole, so that none can be stored that breaks another definition.
 
+mod apply;
+
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
@@ -14,6 +16,7 @@ use midcall_core::{json, tool, write_only};
 use midcall_store::{Definition, Edit, Kind, Page, Paging, now};
 use serde_json::{Map, Value};
 
+pub use self::apply::{Change, ChangeKind};
 use crate::snapshot::{Compiled, Definitions, Snapshot};
 use crate::{Error, Result, Tenant};
 

@@ -1,5 +1,6 @@
 //! The HTTP API. One table in [`routes`] drives the routing, the key check and `/openapi.json`.
 
+pub mod apply;
 mod calls;
 mod definitions;
 mod error;

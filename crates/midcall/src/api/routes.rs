@@ -11,7 +11,7 @@ use serde_json::{Map, Value};
 
 use super::route::Access::{Manage, Open, Operator, Run, Token};
 use super::route::Route;
-use super::{calls, definitions, log, mcp, service, tenants};
+use super::{apply, calls, definitions, log, mcp, service, tenants};
 use crate::console;
 
 type Object = Map<String, Value>;
@@ -62,6 +62,7 @@ pub fn all() -> Vec<Route> {
         Route::new("POST /v1/webhooks/{id}/test", Manage, "Send a test notice", log::test_notice).gives::<Delivery>(202),
         Route::new("GET /v1/settings", Manage, "Read the settings", definitions::settings).gives::<Object>(200),
         Route::new("PATCH /v1/settings", Manage, "Change the settings", definitions::patch_settings).takes::<spec::File>().gives::<Object>(200),
+        Route::new("PUT /v1/definitions", Manage, "Make the tools, agents and settings match a tools file", apply::apply).query::<apply::Options>().takes::<spec::File>().gives::<apply::Applied>(200),
 
         Route::new("GET /v1/keys", Manage, "List keys", tenants::keys).query::<Paging>().gives::<Page<ApiKey>>(200),
         Route::new("POST /v1/keys", Manage, "Make a key", tenants::create_key).takes::<tenants::NewKey>().gives::<IssuedKey>(201),

@@ -1,5 +1,6 @@
 //! One module for each command. An `Err` ends the process with status 2.
 
+mod apply;
 mod call;
 mod check;
 mod demo;
@@ -35,6 +36,8 @@ pub enum Command {
     /// Print a tools file for an existing API, another platform's tools or an MCP server
     #[command(subcommand)]
     Import(import::Import),
+    /// Make a running server's tenant match a tools file
+    Apply(apply::Apply),
     /// Serve a tools file over MCP on standard input and output
     Mcp(mcp::Mcp),
     /// Receive requests, print them and check their signatures
@@ -65,6 +68,7 @@ impl Command {
             Self::Check(command) => command.run(),
             Self::Export(command) => command.run(),
             Self::Import(command) => command.run().await,
+            Self::Apply(command) => command.run().await,
             Self::Mcp(command) => command.run().await,
             Self::Listen(command) => command.run().await,
             Self::Test(command) => command.run().await,

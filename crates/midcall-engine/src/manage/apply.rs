@@ -1,0 +1,230 @@
+//! Making a tenant's definitions match a tools file, all at once or not at all.
+//!
+//! Unlike a change to one definition, nothing is carried over: a secret that the file lacks is gone.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use midcall_core::catalog::{MAX_AGENTS, MAX_TOOLS, MAX_WEBHOOKS};
+use midcall_core::write_only;
+use midcall_store::{Definition, Edit, Kind};
+use parking_lot::Mutex;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{Collection, Fields, invalid};
+use crate::snapshot::Snapshot;
+use crate::{Error, Result, Tenant};
+
+/// What happens to one definition. It holds no value, so it is safe to print.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Change {
+    /// `settings`, `tool`, `agent` or `webhook`.
+    #[schemars(with = "String")]
+    pub kind: Kind,
+    /// Empty for the settings.
+    pub name: String,
+    pub change: ChangeKind,
+    /// Of one that changed, the top-level fields that differ.
+    pub fields: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum ChangeKind {
+    Added,
+    Changed,
+    /// A tool that is the same, at another place in the list.
+    Moved,
+    Removed,
+}
+
+/// A tools file, split into the definitions that it is stored as.
+struct Wanted {
+    settings: Fields,
+    tools: Vec<(String, Fields)>,
+    agents: Vec<(String, Fields)>,
+    /// None leaves the tenant's event endpoints alone.
+    webhooks: Option<Vec<Fields>>,
+}
+
+#[derive(Default)]
+struct Plan {
+    edit: Edit,
+    changes: Vec<Change>,
+}
+
+impl Wanted {
+    fn read(mut file: Fields) -> Result<Self> {
+        fn take<T: serde::de::DeserializeOwned>(file: &mut Fields, key: &str) -> Result<Option<T>> {
+            let written = file.shift_remove(key).unwrap_or_default();
+            serde_json::from_value(written).map_err(|error| invalid(format!("`{key}`: {error}")))
+        }
+        // A body that forgot its tools would otherwise delete them all.
+        let tools: Vec<Fields> = take(&mut file, "tools")?.ok_or_else(|| invalid("`tools` is missing"))?;
+        let agents: BTreeMap<String, Fields> = take(&mut file, "agents")?.unwrap_or_default();
+        let webhooks: Option<Vec<Fields>> = take(&mut file, "webhooks")?;
+        let webhook_count = webhooks.as_ref().map_or(0, Vec::len);
+        if tools.len() > MAX_TOOLS || agents.len() > MAX_AGENTS || webhook_count > MAX_WEBHOOKS {
+            let limits = format!("{MAX_TOOLS} tools, {MAX_AGENTS} agents and {MAX_WEBHOOKS} webhooks");
+            return Err(invalid(format!("a tenant has at most {limits}")));
+        }
+        if tools.iter().chain(webhooks.iter().flatten()).chain([&file]).any(write_only::has_mask) {
+            return Err(invalid("a secret reads `***`: give each one in full"));
+        }
+        file.shift_remove("$schema");
+        let named = |mut fields| (Collection::Tools.strip(&mut fields).unwrap_or_default().trim().to_owned(), fields);
+        Ok(Self {
+            settings: file,
+            tools: tools.into_iter().map(named).collect(),
+            agents: Vec::from_iter(agents),
+            webhooks,
+        })
+    }
+}
+
+impl Tenant {
+    /// Makes the tools, agents and settings match `file`, and the event endpoints too if it has `webhooks`.
+    pub async fn apply(&self, file: Fields) -> Result<Vec<Change>> {
+        let wanted = Wanted::read(file)?;
+        let changes = Mutex::new(Vec::new());
+        self.edit(|snapshot| {
+            let plan = self.plan(&wanted, snapshot)?;
+            *changes.lock() = plan.changes;
+            Ok(plan.edit)
+        })
+        .await?;
+        Ok(changes.into_inner())
+    }
+
+    /// What [`apply`](Self::apply) would change or refuse.
+    pub async fn preview(&self, file: Fields) -> Result<Vec<Change>> {
+        let (wanted, _editing) = (Wanted::read(file)?, self.0.editing.lock().await);
+        let snapshot = self.snapshot().await?;
+        let plan = self.plan(&wanted, &snapshot)?;
+        self.rehearse(&snapshot, &plan.edit).await?;
+        Ok(plan.changes)
+    }
+
+    fn plan(&self, wanted: &Wanted, snapshot: &Snapshot) -> Result<Plan> {
+        let mut plan = Plan::default();
+        self.plan_settings(wanted.settings.clone(), snapshot, &mut plan)?;
+        self.plan_collection(Collection::Tools, &wanted.tools, snapshot, &mut plan)?;
+        self.plan_collection(Collection::Agents, &wanted.agents, snapshot, &mut plan)?;
+        if let Some(webhooks) = &wanted.webhooks {
+            self.plan_collection(Collection::Webhooks, &self.with_ids(webhooks, snapshot), snapshot, &mut plan)?;
+        }
+        Ok(plan)
+    }
+
+    fn plan_settings(&self, mut wanted: Fields, snapshot: &Snapshot, plan: &mut Plan) -> Result<()> {
+        if wanted.shift_remove("tenant_id").is_some_and(|id| id != snapshot.record.id) {
+            return Err(Error::ReadOnly("`tenant_id` names another tenant".into()));
+        }
+        let in_own_file = &snapshot.compiled.file.settings.definition;
+        if let Some(fixed) = wanted.keys().find(|key| in_own_file.contains_key(*key)) {
+            return Err(Error::ReadOnly(format!("`{fixed}` comes from the server's tools file; change it there")));
+        }
+        let old = snapshot.compiled.definitions.get(&(Kind::Settings, String::new())).map(|old| &**old);
+        let fields = differing(old.map_or(&Fields::new(), |old| &old.fields), &wanted);
+        if !fields.is_empty() {
+            plan.changes.push(Change {
+                kind: Kind::Settings,
+                name: String::new(),
+                change: ChangeKind::Changed,
+                fields,
+            });
+            plan.edit.put.push(self.exactly(Kind::Settings, "", &wanted, old, snapshot));
+        }
+        Ok(())
+    }
+
+    fn plan_collection(
+        &self,
+        collection: Collection,
+        wanted: &[(String, Fields)],
+        snapshot: &Snapshot,
+        plan: &mut Plan,
+    ) -> Result<()> {
+        let kind = collection.kind();
+        let mut names = BTreeSet::new();
+        for (name, _) in wanted {
+            collection.writable(snapshot, name)?;
+            if !names.insert(name) {
+                return Err(invalid(format!(
+                    "each {} needs a name of its own, and `{name}` has two",
+                    collection.noun()
+                )));
+            }
+        }
+        let stored = snapshot.compiled.definitions.values().filter(|old| old.kind == kind);
+        let (mut kept, gone): (Vec<_>, Vec<_>) = stored.partition(|old| names.contains(&old.name));
+        kept.sort_by_key(|old| old.position);
+        let mut in_old_order = kept.iter().map(|old| &old.name);
+
+        for (name, fields) in wanted {
+            let old = collection.stored(snapshot, name);
+            let has_moved = old.is_some() && in_old_order.next() != Some(name) && kind == Kind::Tool;
+            let fields_changed = old.map(|old| differing(&old.fields, fields)).unwrap_or_default();
+            let change = match old {
+                None => Some(ChangeKind::Added),
+                Some(_) if !fields_changed.is_empty() => Some(ChangeKind::Changed),
+                Some(_) => has_moved.then_some(ChangeKind::Moved),
+            };
+            plan.changes.extend(change.map(|change| Change {
+                kind,
+                name: name.clone(),
+                change,
+                fields: fields_changed,
+            }));
+            // Each gets a new position, since the model is shown its tools in the file's order.
+            let position = self.0.node.store.new_id();
+            plan.edit.put.push(Definition { position, ..self.exactly(kind, name, fields, old, snapshot) });
+        }
+        for Definition { name, .. } in gone.into_iter().map(|old| &**old) {
+            plan.changes.push(Change { kind, name: name.clone(), change: ChangeKind::Removed, fields: Vec::new() });
+            plan.edit.remove.push((kind, name.clone()));
+        }
+        Ok(())
+    }
+
+    /// The definition that follows `old`, in which a replaced signing secret still overlaps.
+    fn exactly(
+        &self,
+        kind: Kind,
+        name: &str,
+        fields: &Fields,
+        old: Option<&Definition>,
+        snapshot: &Snapshot,
+    ) -> Definition {
+        Definition { fields: fields.clone(), ..self.succeed(kind, name, fields.clone(), old, snapshot) }
+    }
+
+    /// Waiting notices name their endpoint's id. So one keeps the id of a stored one with its URL, and where as many
+    /// URLs came as went, each is taken as a correction.
+    fn with_ids(&self, webhooks: &[Fields], snapshot: &Snapshot) -> Vec<(String, Fields)> {
+        let stored = snapshot.compiled.definitions.values();
+        let mut gone: Vec<_> = stored.filter(|old| old.kind == Kind::Webhook).collect();
+        gone.sort_by_key(|old| old.position);
+        let mut same_url = |fields: &Fields| {
+            let index = gone.iter().position(|old| old.fields.get("url") == fields.get("url"))?;
+            Some(gone.remove(index))
+        };
+        let mut earlier: Vec<_> = webhooks.iter().map(&mut same_url).collect();
+        let new: Vec<_> = earlier.iter_mut().zip(webhooks).filter(|(earlier, _)| earlier.is_none()).collect();
+        if new.len() == gone.len() {
+            for ((earlier, fields), old) in new.into_iter().zip(gone) {
+                *earlier = Some(old).filter(|old| old.fields.get("profile") == fields.get("profile"));
+            }
+        }
+        let new_id = || format!("wh_{}", self.0.node.store.new_id::<0>());
+        let ids = earlier.into_iter().map(|old| old.map_or_else(new_id, |old| old.name.clone()));
+        ids.zip(webhooks.iter().cloned()).collect()
+    }
+}
+
+fn differing(old: &Fields, new: &Fields) -> Vec<String> {
+    let keys: BTreeSet<&String> = old.keys().chain(new.keys()).collect();
+    let differs = |key: &&String| old.get(*key).unwrap_or(&Value::Null) != new.get(*key).unwrap_or(&Value::Null);
+    keys.into_iter().filter(differs).cloned().collect()
+}
