@@ -6,6 +6,7 @@ from rig import wait_until
 
 BODIES = {
     "/v1/calls/{id}/invoke": {"name": "book"},
+    "/v1/calls/{id}/turn": {"turn": 2},
     "/v1/calls/{id}/cancel": {"tool_call_id": "t"},
     "/v1/calls/{id}/render": {"text": "{{call_id}}"},
     "/v1/calls/{id}/mcp": {"jsonrpc": "2.0", "id": 1, "method": "tools/list"},

@@ -27,7 +27,8 @@ def test_only_these_routes_are_open_or_take_a_lesser_key(routes):
         return {f"{method} {path}".replace("/v1/calls/{id}", "…") for method, path, access in routes if access == level}
 
     assert needing("open") == {"GET /healthz", "GET /readyz", "GET /openapi.json"}
-    assert {route.split("/")[-1] for route in needing("token")} <= {"tools", "invoke", "cancel", "events", "mcp"}
+    for_a_token = {"tools", "opening", "invoke", "turn", "cancel", "events", "mcp"}
+    assert {route.split("/")[-1] for route in needing("token")} <= for_a_token
     assert {route for route in needing("run") if "/mcp" not in route} == {
         "POST /v1/calls",
         "GET …",

@@ -157,7 +157,7 @@ def test_a_node_taken_for_dead_that_then_dies_leaves_nobody_waiting(nodes, endpo
         wait_until(lambda: status(nodes[1], call) == "unknown")
     finally:
         nodes[0].process.send_signal(signal.SIGCONT)
-    assert booking.result()["error"]["code"] == "timeout"
+    assert booking.result()["status"] == "unknown"
     nodes[0].kill()
     # A repeat that waited in vain for the late answer would have made no attempt, and one that is told has the first's.
     wait_until(lambda: nodes[1].invoke(call, "brief", SLOT)["attempts"] == 1)

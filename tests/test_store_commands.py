@@ -114,7 +114,7 @@ def test_a_backup_that_fails_part_way_leaves_no_file(serve, tmp_path):
     server = serve()
     server.stop()
     with closing(sqlite3.connect(server.database)) as database:
-        database.execute("DROP TABLE stats")
+        database.execute("DROP TABLE midcall_stats")
     midcall("backup", tmp_path / "copy", "--database", server.database, status=2)
     assert list(tmp_path.glob("copy*")) == []
 

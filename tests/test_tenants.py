@@ -50,7 +50,8 @@ def test_a_new_key_works_on_a_node_that_has_not_yet_heard_of_it(platform, tenant
     tenant.start_call()
     # Changed behind the node's back, the row stands for one whose signal is still on its way.
     unheard = key["api_key"] + "0"
-    psql(platform.database, f"UPDATE api_keys SET hash = sha256('{unheard}') WHERE hash = sha256('{key['api_key']}')")
+    replace = f"UPDATE midcall_api_keys SET hash = sha256('{unheard}') WHERE hash = sha256('{key['api_key']}')"
+    psql(platform.database, replace)
     platform.client(unheard).start_call()
 
 

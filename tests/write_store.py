@@ -58,7 +58,7 @@ def main():
             server.stop()
         # Otherwise the open call would be ended as idle the moment that the store is served again.
         with closing(sqlite3.connect(database, isolation_level=None)) as connection:
-            connection.execute("UPDATE calls SET due_at = ?", [NEVER])
+            connection.execute("UPDATE midcall_calls SET due_at = ?", [NEVER])
         Path(f"{name}.db.gz").write_bytes(gzip.compress(database.read_bytes(), mtime=0))
     Path(f"{name}.json").write_text(json.dumps(expected, indent=1) + "\n")
 

@@ -2,23 +2,25 @@
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
-use std::time::Duration;
+use std::sync::{Arc, OnceLock};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use crate::catalog::Catalog;
 use crate::id::{Id, Time};
 use crate::json;
-use crate::mask::MASK;
+use crate::mask::{MASK, Masker};
+use crate::time::Locale;
 
 pub type Vars = BTreeMap<String, Value>;
 
 pub const MAX_VARS_BYTES: usize = 256 << 10;
 pub const MAX_NUMBER: u64 = (1 << 53) - 1;
 const BUILT_IN: [&str; 3] = ["call_id", "from_number", "to_number"];
-const CANCEL_HOLDS: Duration = Duration::from_secs(10);
-const MAX_HELD_CANCELS: usize = 256;
+/// Past this, the masker hides all text, and no more values need be kept.
+const MAX_SENSITIVE_BYTES: usize = 257 << 10;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
@@ -53,6 +55,15 @@ pub struct NewCall {
     pub origin_domain: Option<String>,
     pub vars: Option<Vars>,
     pub metadata: Option<Map<String, Value>>,
+    /// An IANA name. The tenant's setting by default.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub timezone: Option<String>,
+    /// A BCP 47 tag. The tenant's setting by default.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub language: Option<String>,
+    /// False runs no `call_start` or `call_end` tool, as suits a trial of one tool.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub triggers: Option<bool>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
@@ -91,30 +102,47 @@ pub struct CallRecord {
     pub ended_at: Option<Time>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+/// A call's facts and variables. This is a stored format: fields may be added, with defaults.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Call {
     pub key: Id,
-    /// Grows with every change, so that a cache can tell which copy is newer.
-    pub version: i64,
     pub record: CallRecord,
     /// Tells a retry of the request that started the call from a clash of ids.
     pub fingerprint: i64,
-    /// Variables that a `call_start` read has yet to set, and until when they are worth waiting for.
-    pub awaited: BTreeMap<String, Time>,
+    /// It runs no tool by itself.
+    pub without_triggers: bool,
+    /// For each variable that an answer set, the tool.
     stored_by: BTreeMap<String, String>,
+    /// The variables that read `***` in the log.
     sensitive: BTreeSet<String>,
-    held_cancels: Vec<(String, Time)>,
+    /// Every sensitive value that the call has met, to be masked wherever it turns up.
+    sensitive_values: Vec<Value>,
+    /// The variables that a credential uses, which are kept out of `record.vars`.
+    secrets: Vars,
+    /// What the clock's variables are read from. Without it they are unset.
+    #[serde(skip)]
+    pub moment: Option<Moment>,
+    #[serde(skip)]
+    masker: OnceLock<Option<Arc<Masker>>>,
+}
+
+/// The values of the built-in variables that differ from one use to the next.
+#[derive(Clone, Debug)]
+pub struct Moment {
+    pub now: Time,
+    pub idempotency_key: Option<String>,
 }
 
 /// What a response yielded for one of the tool's `response_vars`.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Found {
     pub name: String,
     pub value: Option<Value>,
     pub sensitive: bool,
 }
 
-#[derive(Debug, PartialEq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum CallError {
     #[error("`id` must be 1 to 128 of the characters A-Z a-z 0-9 . _ : - and not only dots")]
     Id,
@@ -128,6 +156,8 @@ pub enum CallError {
     Variable(String),
     #[error("a call holds at most 256 KiB of variables")]
     TooManyVariables,
+    #[error("{0}")]
+    Locale(String),
 }
 
 /// Checks short text that is stored in the clear and searched.
@@ -161,6 +191,7 @@ impl Call {
         check_label("from_number", new.from_number.as_deref())?;
         check_label("to_number", new.to_number.as_deref())?;
         check_label("origin_domain", new.origin_domain.as_deref())?;
+        Locale::check(new.timezone.as_deref(), new.language.as_deref()).map_err(CallError::Locale)?;
         let record = CallRecord {
             uuid: if id.parse::<uuid::fmt::Hyphenated>().is_ok() { id.clone() } else { random.to_string() },
             id,
@@ -173,11 +204,13 @@ impl Call {
             from_number: new.from_number,
             to_number: new.to_number,
             origin_domain: new.origin_domain,
+            timezone: new.timezone,
+            language: new.language,
             turn: 1,
             created_at: key.time(),
             ..CallRecord::default()
         };
-        let mut call = Self { key, record, ..Self::default() };
+        let mut call = Self { key, record, without_triggers: new.triggers == Some(false), ..Self::default() };
         call.patch(CallPatch { vars: new.vars, metadata: new.metadata, turn: None })?;
         Ok(call)
     }
@@ -204,88 +237,190 @@ impl Call {
         if self.vars_bytes() <= MAX_VARS_BYTES { Ok(()) } else { Err(CallError::TooManyVariables) }
     }
 
+    /// The value of `{{name}}`.
     pub fn variable(&self, name: &str) -> Option<Cow<'_, Value>> {
         let text = |text: Option<&String>| text.map(|text| Cow::Owned(Value::String(text.clone())));
         match name {
             "call_id" => text(Some(&self.record.id)),
             "from_number" => text(self.record.from_number.as_ref()),
             "to_number" => text(self.record.to_number.as_ref()),
-            _ => self.record.vars.get(name).map(Cow::Borrowed),
+            _ => match (self.record.vars.get(name).or_else(|| self.secrets.get(name)), &self.moment) {
+                (Some(value), _) => Some(Cow::Borrowed(value)),
+                (None, Some(moment)) if name == "idempotency_key" => text(moment.idempotency_key.as_ref()),
+                (None, Some(moment)) => text(Locale::of(&self.record).variable(name, moment.now).as_ref()),
+                (None, None) => None,
+            },
         }
     }
 
-    /// Stores what `tool` found, and gives the variables that it set.
-    ///
-    /// Where it found nothing, its own earlier value goes, so that a second lookup never leaves the first one's id.
-    pub fn absorb(&mut self, tool: &str, found: &[Found]) -> Vars {
-        for Found { name, .. } in found {
-            if self.stored_by.get(name).is_some_and(|owner| owner == tool) {
-                self.remove(name);
-            }
+    /// A copy of a variable's value.
+    pub fn own_variable(&self, name: &str) -> Option<Value> {
+        self.variable(name).map(Cow::into_owned)
+    }
+
+    /// Gives a variable another value, or with null none, in a copy of the call that one invocation sees.
+    pub fn substitute(&mut self, name: &str, value: Value) {
+        let variables = if self.is_secret(name) { &mut self.secrets } else { &mut self.record.vars };
+        match value {
+            Value::Null => variables.remove(name),
+            value => variables.insert(name.to_owned(), value),
+        };
+    }
+
+    pub fn was_set_by(&self, name: &str, tool: &str) -> bool {
+        self.stored_by.get(name).is_some_and(|setter| setter == tool)
+    }
+
+    /// Replaces a variable with what `tool` found. A value that there is no room for is dropped, from `found` too.
+    pub fn store(&mut self, tool: &str, found: &mut Found) {
+        let Found { name, value, sensitive } = found;
+        self.remove(name);
+        value.take_if(|value| self.vars_bytes() + size_of_variable((name, value)) > MAX_VARS_BYTES);
+        let Some(value) = value else { return };
+        if *sensitive {
+            self.sensitive.insert(name.clone());
+            self.remember_sensitive([value.clone()]);
         }
-        let (mut set, mut bytes) = (Vars::new(), self.vars_bytes());
-        for Found { name, value, sensitive } in found {
-            let Some(value) = value else { continue };
-            let replaced = self.record.vars.get(name).map_or(0, |old| size_of_variable((name, old)));
-            let with_it = bytes - replaced + size_of_variable((name, value));
-            if with_it > MAX_VARS_BYTES {
-                continue;
-            }
-            bytes = with_it;
-            self.record.vars.insert(name.clone(), value.clone());
-            self.stored_by.insert(name.clone(), tool.to_owned());
-            if *sensitive {
+        self.stored_by.insert(name.clone(), tool.to_owned());
+        self.record.vars.insert(name.clone(), value.clone());
+    }
+
+    /// Whether [`protect`](Self::protect) would change anything.
+    pub fn needs_protecting(&self, catalog: &Catalog) -> bool {
+        let is_exposed = |name: &String| self.record.vars.contains_key(name);
+        let mut sensitive = catalog.sensitive_variables().iter();
+        catalog.secret_variables().iter().any(is_exposed)
+            || sensitive.any(|name| is_exposed(name) && !self.sensitive.contains(name))
+    }
+
+    /// Hides the variables that some tool sends as a `sensitive` argument or in a credential, since every other tool's
+    /// request and entry would show them.
+    pub fn protect(&mut self, catalog: &Catalog) {
+        for name in catalog.sensitive_variables() {
+            if let Some(value) = self.record.vars.get(name).cloned() {
                 self.sensitive.insert(name.clone());
+                self.remember_sensitive([value]);
             }
-            set.insert(name.clone(), value.clone());
         }
-        set
+        for name in catalog.secret_variables() {
+            if let Some(value) = self.record.vars.remove(name) {
+                self.sensitive.remove(name);
+                self.secrets.insert(name.clone(), value.clone());
+                self.remember_sensitive([value]);
+            }
+        }
     }
 
-    pub fn mark_sensitive(&mut self, name: &str) {
-        if self.record.vars.contains_key(name) {
-            self.sensitive.insert(name.to_owned());
-        }
+    /// Whether a credential uses this variable.
+    pub fn is_secret(&self, name: &str) -> bool {
+        self.secrets.contains_key(name)
     }
 
+    /// The values of the variables that credentials use.
+    pub fn secret_values(&self) -> impl Iterator<Item = &Value> {
+        self.secrets.values()
+    }
+
+    /// Every sensitive value that the call has met.
     pub fn sensitive_values(&self) -> impl Iterator<Item = &Value> {
-        self.sensitive.iter().filter_map(|name| self.record.vars.get(name))
+        self.sensitive_values.iter().chain(self.sensitive.iter().filter_map(|name| self.record.vars.get(name)))
     }
 
-    /// The call as a log or a listing may show it.
-    pub fn concealed(&self) -> Cow<'_, Self> {
+    /// Whether this variable reads `***` in the log.
+    pub fn conceals(&self, name: &str) -> bool {
+        self.sensitive.contains(name) || self.is_secret(name)
+    }
+
+    /// Masks these values for the rest of the call.
+    pub fn remember_sensitive(&mut self, values: impl IntoIterator<Item = Value>) {
+        let mut known: BTreeSet<_> =
+            self.sensitive_values.iter().map(|value| json::as_text(value).into_owned()).collect();
+        let mut bytes: usize = known.iter().map(String::len).sum();
+        for value in values {
+            let text = json::as_text(&value).into_owned();
+            let length = text.len();
+            if bytes <= MAX_SENSITIVE_BYTES && known.insert(text) {
+                bytes += length;
+                self.sensitive_values.push(value);
+            }
+        }
+        self.masker = OnceLock::new();
+    }
+
+    /// Whether [`remember_sensitive`](Self::remember_sensitive) has had these. A long list is not searched.
+    pub fn masks_all(&self, values: &[Value]) -> bool {
+        values.len() <= 16 && values.iter().all(|value| self.sensitive_values.contains(value))
+    }
+
+    /// Finds the call's sensitive values, if it has any.
+    pub fn masker(&self) -> Option<&Arc<Masker>> {
+        let build = || {
+            let mut values = self.sensitive_values().peekable();
+            values.peek().is_some().then(|| Arc::new(Masker::for_sensitive(values)))
+        };
+        self.masker.get_or_init(build).as_ref()
+    }
+
+    /// The call as text for a model or a caller may use it.
+    pub fn without_secrets(&self) -> Cow<'_, Self> {
         let mut shown = Cow::Borrowed(self);
-        for name in &self.sensitive {
-            shown.to_mut().record.vars.insert(name.clone(), MASK.into());
+        if !self.secrets.is_empty() {
+            shown.to_mut().secrets.values_mut().for_each(|value| *value = MASK.into());
         }
         shown
     }
 
-    /// Keeps a cancel that came before its invocation.
-    pub fn hold_cancel(&mut self, tool_call_id: &str, now: Time) {
-        self.held_cancels.retain(|(held, until)| *until > now && held != tool_call_id);
-        self.held_cancels.insert(0, (tool_call_id.to_owned(), now + CANCEL_HOLDS));
-        self.held_cancels.truncate(MAX_HELD_CANCELS);
+    /// The call as a log or a listing may show it.
+    pub fn concealed(&self) -> Cow<'_, Self> {
+        let mut shown = self.without_secrets();
+        if let Some(masker) = self.masker() {
+            let CallRecord { vars, metadata, .. } = &mut shown.to_mut().record;
+            vars.values_mut().chain(metadata.values_mut()).for_each(|value| masker.value(value));
+            vars.extend(self.sensitive.iter().map(|name| (name.clone(), MASK.into())));
+        }
+        shown
     }
 
-    pub fn holds_cancel(&self, tool_call_id: &str, now: Time) -> bool {
-        self.held_cancels.iter().any(|(held, until)| held == tool_call_id && *until > now)
+    /// What the API shows of the call.
+    pub fn shown(&self) -> CallRecord {
+        let mut record = self.concealed().record.clone();
+        record.vars.extend(self.secrets.keys().map(|name| (name.clone(), MASK.into())));
+        record
     }
 
-    /// Whether it was held.
-    pub fn release_cancel(&mut self, tool_call_id: &str) -> bool {
-        self.held_cancels.extract_if(.., |(held, _)| held == tool_call_id).count() > 0
+    /// Masks for good what is sensitive, once the call is long over.
+    pub fn forget_sensitive(&mut self) {
+        *self =
+            Self { key: self.key, record: self.shown(), without_triggers: self.without_triggers, ..Self::default() };
+    }
+
+    /// Roughly the bytes that it takes in memory.
+    pub fn weight(&self) -> usize {
+        let values = self.record.metadata.values().chain(&self.sensitive_values);
+        size_of::<Self>() + self.vars_bytes() + values.map(weight_of).sum::<usize>()
     }
 
     fn remove(&mut self, name: &str) {
         self.record.vars.remove(name);
+        self.secrets.remove(name);
         self.stored_by.remove(name);
         self.sensitive.remove(name);
     }
 
     fn vars_bytes(&self) -> usize {
-        self.record.vars.iter().map(size_of_variable).sum()
+        self.record.vars.iter().chain(&self.secrets).map(size_of_variable).sum()
     }
+}
+
+/// Roughly the bytes that a value takes in memory.
+pub fn weight_of(value: &Value) -> usize {
+    let held = match value {
+        Value::Array(items) => items.iter().map(weight_of).sum(),
+        Value::Object(fields) => fields.iter().map(|(key, field)| key.len() + weight_of(field)).sum(),
+        Value::String(text) => text.len(),
+        Value::Null | Value::Bool(_) | Value::Number(_) => 0,
+    };
+    size_of::<Value>() + held
 }
 
 fn size_of_variable((name, value): (&String, &Value)) -> usize {

@@ -1,21 +1,42 @@
 //! What the log keeps of an invocation.
 
+use std::time::Duration;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use serde_json::value::RawValue;
 
 use crate::call::Vars;
+use crate::guard;
 use crate::id::{InvocationId, Time};
 use crate::outcome::{Code, Failure, Outcome, Status, ToolResult};
 use crate::request::ShownRequest;
-use crate::response::Attempt;
+use crate::response::{Attempt, Ending};
 use crate::spec::Effect;
 
+/// What turned an `unknown` into `ok` or `error`.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum SettledBy {
     LateAnswer,
     Person,
+    Reconcile,
+    Resend,
+}
+
+/// What the model was given as an invocation's result.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Told {
+    pub status: Status,
+    pub output: Option<String>,
+}
+
+/// What a person said became of an action. It is kept even if a late answer overrules it.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Verdict {
+    pub status: Status,
+    pub at: Time,
 }
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
@@ -59,10 +80,31 @@ pub struct Detail {
     pub settled_by: Option<SettledBy>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub hint: Option<String>,
+    /// Absent where the model was told what the record now says.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub told: Option<Told>,
+    /// The runtime hung up or cancelled.
+    #[serde(skip_serializing_if = "is_default")]
+    pub unseen: bool,
+    /// A late answer is being listened for.
+    #[serde(skip_serializing_if = "is_default")]
+    pub awaited: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub verdict: Option<Verdict>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub guard: Option<guard::Kind>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub confirms: Option<InvocationId>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub parent: Option<InvocationId>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub earlier_call: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub prefetched: bool,
 }
 
 /// An invocation as it is stored, with secrets and sensitive values masked.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Record {
     pub id: InvocationId,
     pub tool_call_id: Option<String>,
@@ -72,6 +114,19 @@ pub struct Record {
 }
 
 impl Record {
+    /// Notes how the invocation ended, this long after it began.
+    pub fn end(&mut self, ending: &Ending, elapsed: Duration, content: bool) {
+        self.conclude(ending.shown.as_ref().unwrap_or(&ending.outcome), content);
+        let detail = &mut self.detail;
+        (detail.attempts, detail.response) = (ending.attempts.clone(), ending.response.clone());
+        (detail.hint, detail.micros) = (ending.hint.clone(), elapsed.as_micros() as u64);
+    }
+
+    /// The arguments, masked. Null where the log has none.
+    pub fn shown_arguments(&self) -> Value {
+        self.detail.arguments.as_ref().and_then(|raw| crate::json::parse(raw.get())).unwrap_or_default()
+    }
+
     /// `outcome` must be fit to show. Without `content`, nothing that a caller or an endpoint said is kept.
     pub fn conclude(&mut self, outcome: &Outcome, content: bool) {
         self.status = outcome.status;
@@ -120,6 +175,9 @@ impl Record {
             truncated,
             vars,
             duration_ms: milliseconds(detail.micros),
+            prefetched: detail.prefetched,
+            arguments: None,
+            meanwhile: Vec::new(),
         }
     }
 
@@ -128,7 +186,9 @@ impl Record {
         let answered = status == Status::Ok
             && detail.http_status.is_some()
             && detail.replay_of.is_none()
-            && detail.settled_by != Some(SettledBy::Person);
+            && detail.settled_by.is_none_or(|by| by == SettledBy::LateAnswer);
+        let was_told = !detail.unseen && status != Status::Pending;
+        let told = was_told.then(|| detail.told.clone().unwrap_or(Told { status, output: detail.output.clone() }));
         Entry {
             id,
             call_id,
@@ -155,6 +215,14 @@ impl Record {
             replay_of: detail.replay_of,
             resend_of: detail.resend_of,
             settled_by: detail.settled_by,
+            told,
+            awaiting_answer: detail.awaited,
+            verdict: detail.verdict,
+            guard: detail.guard,
+            confirms: detail.confirms,
+            parent_id: detail.parent,
+            earlier_call_id: detail.earlier_call,
+            prefetched: detail.prefetched,
         }
     }
 }
@@ -190,6 +258,21 @@ pub struct Entry {
     pub replay_of: Option<InvocationId>,
     pub resend_of: Option<InvocationId>,
     pub settled_by: Option<SettledBy>,
+    /// What the model was given at the time. Null if it was given nothing, as after a cancel.
+    pub told: Option<Told>,
+    /// It timed out, and a late answer may still settle it.
+    pub awaiting_answer: bool,
+    pub verdict: Option<Verdict>,
+    /// The part of its tool's guard that refused it.
+    pub guard: Option<guard::Kind>,
+    /// The invocation that asked the caller to confirm this one.
+    pub confirms: Option<InvocationId>,
+    /// The invocation that it is a step of, or the action that it asked about for `reconcile`.
+    pub parent_id: Option<InvocationId>,
+    /// The call that made the action whose result it gave.
+    pub earlier_call_id: Option<String>,
+    /// The read was begun before the model asked for it.
+    pub prefetched: bool,
     /// What to do about a failure or a cut.
     pub hint: Option<String>,
 }
@@ -228,6 +311,7 @@ fn hint(status: Status, detail: &Detail) -> Option<&'static str> {
             .then_some("The output was cut. Keep only what the model needs with `response.select`.");
     };
     Some(match (failure.code, detail.http_status) {
+        (Code::PartlyDone, _) => "Some steps were done. Look at each, finish or undo the rest, then settle this.",
         _ if status == Status::Unknown => {
             "Ask the business's own system whether the action took effect, then settle it."
         }
@@ -262,5 +346,11 @@ fn hint(status: Status, detail: &Detail) -> Option<&'static str> {
                 itself."
         }
         (Code::RateLimited, _) => "Invoke less often, or have the operator raise this tenant's limits.",
+        (Code::MaybeDone, _) => {
+            "Say which arguments name the action, as in `undone_by: [{tool: cancel, by: [number]}]`."
+        }
+        (Code::NotAllowed, _) => "The tool's `guard` refused this. The model was told what to do next.",
+        (Code::NeedsConfirmation, _) => "The caller is being asked. Nothing needs doing.",
+        (Code::AlreadyDone, _) => "A step repeated an action from earlier in the call. Nothing was changed.",
     })
 }

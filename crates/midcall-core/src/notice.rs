@@ -9,7 +9,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::call::CallRecord;
+use crate::call::{Call, CallRecord};
+use crate::catalog::Catalog;
 use crate::id::{DeliveryId, Time};
 use crate::json;
 use crate::log::Record;
@@ -17,7 +18,7 @@ use crate::outcome::Status;
 use crate::profile::thunderphone;
 use crate::request::url::UrlTemplate;
 use crate::signature::{self, Key, Keys, Message};
-use crate::spec::EventProfile;
+use crate::spec::{EventProfile, EventType};
 
 pub const AUDACT_SIGNATURE: HeaderName = HeaderName::from_static("x-audact-signature");
 pub const STANDARD_ID: HeaderName = HeaderName::from_static("webhook-id");
@@ -27,12 +28,14 @@ pub const STANDARD_SIGNATURE: HeaderName = HeaderName::from_static("webhook-sign
 /// The wait in seconds after each failed attempt. They add up to a little over 24 hours.
 const WAITS: [u64; 13] = [2, 10, 30, 120, 300, 900, 1800, 3600, 7200, 10_800, 14_400, 21_600, 28_800];
 
+#[derive(Clone)]
 pub struct Webhook {
     pub id: String,
     pub url: UrlTemplate,
     pub target: String,
     pub profile: EventProfile,
     pub keys: Keys,
+    pub events: Option<Vec<EventType>>,
     pub tools: Option<Vec<String>>,
     pub statuses: Option<Vec<Status>>,
     /// As it was written, with its secrets.
@@ -119,12 +122,47 @@ pub fn sign(profile: EventProfile, keys: &Keys, id: &str, message: Message) -> H
     headers
 }
 
+/// A notice for each event endpoint that wants to hear this of an invocation.
+pub fn about(
+    catalog: &Catalog,
+    event: Event,
+    call: &CallRecord,
+    record: &Record,
+    new_id: &dyn Fn() -> DeliveryId,
+) -> Vec<Notice> {
+    let wanting = catalog.webhooks.iter().filter(|webhook| webhook.wants(event, record));
+    wanting.map(|webhook| webhook.notice(new_id(), event, call, record)).collect()
+}
+
+/// A notice for each event endpoint that asked for `call.ended`.
+pub fn about_ended_call(catalog: &Catalog, call: &Call, new_id: &dyn Fn() -> DeliveryId) -> Vec<Notice> {
+    let notice = |webhook: &Webhook| {
+        let mut record = call.shown();
+        if !catalog.settings.log_content() {
+            (record.vars, record.metadata) = Default::default();
+        }
+        webhook.envelope(new_id(), "call.ended", json!({"call_id": webhook.call_id(&record), "call": record}))
+    };
+    let wanting = catalog.webhooks.iter().filter(|webhook| webhook.asks_for(EventType::CallEnded));
+    wanting.map(|webhook| notice(webhook)).collect()
+}
+
 impl Webhook {
+    fn asks_for(&self, event: EventType) -> bool {
+        self.events.as_ref().map_or(event != EventType::CallEnded, |events| events.contains(&event))
+    }
+
+    fn call_id(&self, call: &CallRecord) -> Value {
+        if self.profile == EventProfile::Thunderphone { json!(call.number) } else { json!(call.id) }
+    }
+
     /// A filter on `unknown` also gets the news that one was settled.
     pub fn wants(&self, event: Event, record: &Record) -> bool {
         let wanted =
             |status: &Status| *status == record.status || (event == Event::Settled && *status == Status::Unknown);
-        self.tools.as_ref().is_none_or(|tools| tools.contains(&record.name))
+        let kind = if event == Event::Settled { EventType::ToolSettled } else { EventType::ToolCompleted };
+        self.asks_for(kind)
+            && self.tools.as_ref().is_none_or(|tools| tools.contains(&record.name))
             && self.statuses.as_ref().is_none_or(|statuses| statuses.iter().any(wanted))
     }
 
@@ -136,7 +174,7 @@ impl Webhook {
             Event::Completed => "tool.completed",
         };
         let data = json!({
-            "call_id": if thunderphone { json!(call.number) } else { json!(call.id) },
+            "call_id": self.call_id(call),
             "tool_name": record.name,
             "arguments": record.detail.arguments,
             "status": record.status,

@@ -1,5 +1,6 @@
 //! How an invocation ended, and what the model is told.
 
+use std::borrow::Cow;
 use std::fmt;
 
 use schemars::JsonSchema;
@@ -10,13 +11,16 @@ use crate::call::Vars;
 use crate::id::InvocationId;
 use crate::json;
 use crate::response::cut;
+use crate::template::Arguments;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+/// What is known of an invocation.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Status {
     Ok,
     Error,
     Unknown,
+    #[default]
     Pending,
 }
 
@@ -24,7 +28,12 @@ impl Status {
     pub const ALL: [Self; 4] = [Self::Ok, Self::Error, Self::Unknown, Self::Pending];
 
     pub fn as_str(self) -> &'static str {
-        ["ok", "error", "unknown", "pending"][self as usize]
+        match self {
+            Self::Ok => "ok",
+            Self::Error => "error",
+            Self::Unknown => "unknown",
+            Self::Pending => "pending",
+        }
     }
 
     pub fn is_failure(self) -> bool {
@@ -50,6 +59,11 @@ pub enum Code {
     AuthFailed,
     CircuitOpen,
     RateLimited,
+    MaybeDone,
+    NotAllowed,
+    NeedsConfirmation,
+    PartlyDone,
+    AlreadyDone,
 }
 
 impl fmt::Display for Code {
@@ -63,11 +77,24 @@ impl fmt::Display for Code {
 pub struct Failure {
     pub code: Code,
     pub message: String,
+    /// For `needs_confirmation`: the line to say to the caller.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub say: Option<String>,
 }
 
 impl Failure {
     pub fn new(code: Code, message: impl Into<String>) -> Self {
-        Self { code, message: message.into() }
+        Self { code, message: message.into(), say: None }
+    }
+
+    /// Asks the model to put this question to the caller.
+    pub fn needs_confirmation(say: String) -> Self {
+        Self { say: Some(say), ..Code::NeedsConfirmation.into() }
+    }
+
+    /// For a tool call that its provider marked as unfinished.
+    pub fn cut_off() -> Self {
+        Self::new(Code::InvalidArguments, "This tool call was cut off before it was finished, so nothing was done.")
     }
 
     pub fn too_long() -> Self {
@@ -93,6 +120,20 @@ impl From<Code> for Failure {
             Code::AuthFailed => "The tool could not sign in to its service. Nothing was sent.",
             Code::CircuitOpen => "The endpoint keeps failing, so nothing was sent. Try again shortly.",
             Code::RateLimited => "Too many invocations at once, so nothing was sent. Try again shortly.",
+            Code::MaybeDone => {
+                "Nothing was sent. This was done earlier in the conversation, as `result` shows, and it is not clear \
+                    whether `undo` reversed it. If that was meant for this one, ask again. Otherwise it still stands."
+            }
+            Code::NotAllowed => "Nothing was sent. This tool cannot be used now.",
+            Code::NeedsConfirmation => {
+                "Nothing was sent yet. Say the line in `say` to the caller. If they agree, use this tool again with \
+                    the same arguments."
+            }
+            Code::PartlyDone => {
+                "Only some of the steps are known to be done, as `steps` shows. Tell the caller just that. Using this \
+                    tool again with the same arguments goes on from there."
+            }
+            Code::AlreadyDone => "A step had been done before, so the steps after it were not run.",
         };
         Self::new(code, message)
     }
@@ -145,11 +186,46 @@ impl Outcome {
         Self { status, output, error: Some(failure), http_status: None, attempts: 0, truncated }
     }
 
+    /// An earlier action's success, for a repeat. `since` are the tools whose actions have succeeded after it.
     pub fn already_done(arguments: &Value, first: &Self, since: &[String]) -> Self {
-        let result: Value = serde_json::from_str(&first.output).unwrap_or_default();
-        let done =
-            Self::ok_with(&json!({"already_done": true, "arguments": arguments, "result": result, "since": since}));
+        let output = json!({"already_done": true, "arguments": arguments, "result": first.value(), "since": since});
+        let done = Self::ok_with(&output);
         Self { http_status: first.http_status, truncated: done.truncated || first.truncated, ..done }
+    }
+
+    /// Whether [`already_done`](Self::already_done) made it.
+    pub fn is_already_done(&self) -> bool {
+        self.output.starts_with(r#"{"already_done":true"#)
+    }
+
+    /// For a repeat of an action that an undo, given by its tool's name and its arguments, may have reversed.
+    pub fn maybe_done(arguments: &Value, first: &Self, undo: Option<(&str, Value)>) -> Self {
+        let undo = undo.map(|(name, arguments)| json!({"name": name, "arguments": arguments}));
+        Self::error(Code::MaybeDone).with_fields(json!({"arguments": arguments, "result": first.value(), "undo": undo}))
+    }
+
+    /// This `unknown`, for a repeat that asked for something else.
+    pub fn of_other_arguments(&self, arguments: &Value) -> Self {
+        let note = "This request was not sent. It is an earlier one, with these `arguments`, that is in doubt.";
+        self.clone().with_fields(json!({"arguments": arguments, "note": note}))
+    }
+
+    /// Says that the action was made in another of the caller's calls.
+    pub fn of_earlier_call(self) -> Self {
+        self.with_fields(json!({"earlier_call": true}))
+    }
+
+    fn value(&self) -> Value {
+        json::parse(&self.output).unwrap_or_default()
+    }
+
+    fn with_fields(self, fields: Value) -> Self {
+        let mut output = self.value();
+        if let (Some(output), Value::Object(fields)) = (output.as_object_mut(), fields) {
+            output.extend(fields);
+        }
+        let (output, truncated) = cut::fit(&output);
+        Self { output, truncated: truncated || self.truncated, ..self }
     }
 
     /// What a person says became of this `unknown` outcome.
@@ -193,4 +269,33 @@ pub struct ToolResult {
     /// The variables that this invocation set.
     pub vars: Vars,
     pub duration_ms: f64,
+    /// The read was begun before the model asked for it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub prefetched: bool,
+    /// Only in an outcome that the model missed: what the action was asked to do.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub arguments: Option<Arguments>,
+    /// The outcomes of actions whose results the model has missed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub meanwhile: Vec<ToolResult>,
+}
+
+const MEANWHILE: &str =
+    "These earlier actions ended without your seeing it. Take them into account; do not repeat them.";
+
+impl ToolResult {
+    /// The output with `meanwhile` in it, for formats that give the model nothing but text.
+    pub fn text_for_model(&self) -> Cow<'_, str> {
+        if self.meanwhile.is_empty() {
+            return Cow::Borrowed(&self.output);
+        }
+        let parsed = |result: &Self| json::parse(&result.output).unwrap_or_default();
+        let action = |missed: &Self| json!({"name": missed.name, "arguments": missed.arguments, "status": missed.status, "output": parsed(missed)});
+        let mut text = match parsed(self) {
+            Value::Object(fields) if !fields.contains_key("meanwhile") => Value::Object(fields),
+            other => json!({"result": other}),
+        };
+        text["meanwhile"] = json!({"note": MEANWHILE, "actions": self.meanwhile.iter().map(action).collect::<Value>()});
+        Cow::Owned(cut::fit(&text).0)
+    }
 }

@@ -24,7 +24,7 @@ pub struct CallToken {
 impl CallToken {
     /// A handle that finds nothing unless `id` is the token's own call.
     pub fn call(&self, id: &str) -> Call {
-        Call { only: Some(self.call), ..self.tenant.call(id) }
+        self.tenant.call(id).only(self.call)
     }
 }
 
@@ -79,7 +79,7 @@ impl Engine {
             Ok::<_, Error>(issued.filter(|_| first).map(|issued| issued.api_key))
         };
         let generated = GeneratedKeys {
-            api_key: generate(self.0.default.0.key, api_key).await?,
+            api_key: generate(self.default_tenant().key(), api_key).await?,
             admin_key: generate(OPERATOR, admin_key).await?,
         };
         let stored = self.store().scope(OPERATOR).keys().await?.into_iter().map(|key| key.hash);
@@ -138,8 +138,8 @@ const MOST_KEYS: usize = 100;
 impl Tenant {
     /// Derived, not stored, so any node can check it and a retried start gives the same one.
     pub(crate) fn token_for(&self, call: Id) -> String {
-        let named = format!("mct_{}_{call}_", self.0.key);
-        let proof = self.0.node.store.digest(&[b"token", named.as_bytes()]);
+        let named = format!("mct_{}_{call}_", self.key());
+        let proof = self.node().store.digest(&[b"token", named.as_bytes()]);
         named + &hex::encode(&proof[..20])
     }
 
@@ -160,7 +160,7 @@ impl Tenant {
     }
 
     async fn add_key(&self, scope: KeyScope, replace: bool) -> Result<IssuedKey> {
-        let issued = issue(&self.0.node.store, self.0.key, scope);
+        let issued = issue(&self.node().store, self.key(), scope);
         self.scope().add_key(issued.record.clone(), replace).await?;
         Ok(issued)
     }

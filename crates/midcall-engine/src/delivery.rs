@@ -1,4 +1,4 @@
-//! Delivers notices from the outbox. Each event endpoint has a courier of its own, so a dead one delays no other.
+//! Delivers notices from the outbox. Each event endpoint has a worker of its own, so a dead one delays no other.
 
 use std::time::Duration;
 
@@ -17,31 +17,46 @@ use tokio::time::{Instant, timeout};
 use crate::{Error, Result, Tenant};
 
 const AT_ONCE: u32 = 32;
-const PATIENCE: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(10);
 const LEASE: Duration = Duration::from_secs(12);
 
-/// For each endpoint that has a courier, whether more has been queued since it last looked.
+/// For each endpoint that has a worker, whether more has been queued since it last looked.
 #[derive(Default)]
-pub struct Couriers(Mutex<HashMap<String, bool>>);
+pub struct DeliveryWorkers(Mutex<HashMap<String, bool>>);
+
+impl DeliveryWorkers {
+    /// Notes that there is work, and says whether the endpoint needs a worker for it.
+    fn call_for(&self, webhook: &str) -> bool {
+        let mut workers = self.0.lock();
+        let is_running = workers.contains_key(webhook);
+        workers.insert(webhook.to_owned(), is_running);
+        !is_running
+    }
+
+    /// Whether the endpoint's worker is to look again. If not, it is gone.
+    fn goes_on(&self, webhook: &str, may_be_more: bool) -> bool {
+        let mut workers = self.0.lock();
+        let was_called_for = workers.remove(webhook) == Some(true);
+        let goes_on = was_called_for || may_be_more;
+        if goes_on {
+            workers.insert(webhook.to_owned(), false);
+        }
+        goes_on
+    }
+}
 
 impl Tenant {
     pub(crate) fn deliver(&self, webhook: &str) {
-        let mut couriers = self.0.couriers.0.lock();
-        if let Some(more) = couriers.get_mut(webhook) {
-            *more = true;
+        if !self.delivery_workers().call_for(webhook) {
             return;
         }
-        couriers.insert(webhook.to_owned(), false);
         let (tenant, webhook) = (self.clone(), webhook.to_owned());
-        self.0.node.runtime.spawn(async move {
+        self.node().runtime.spawn(async move {
             loop {
-                // After a failure of the store, the next look for due notices starts a new courier.
-                let full = tenant.deliver_some(&webhook).await.unwrap_or(false);
-                let mut couriers = tenant.0.couriers.0.lock();
-                if !couriers.get_mut(&webhook).is_some_and(std::mem::take) && !full
-                    || tenant.0.node.stopping.is_cancelled()
-                {
-                    return couriers.remove(&webhook);
+                // After a failure of the store, the next look for due notices starts a new worker.
+                let may_be_more = tenant.deliver_some(&webhook).await.unwrap_or(false);
+                if tenant.node().stopping.is_cancelled() || !tenant.delivery_workers().goes_on(&webhook, may_be_more) {
+                    return;
                 }
             }
         });
@@ -49,13 +64,13 @@ impl Tenant {
 
     /// Whether there may be more.
     async fn deliver_some(&self, id: &str) -> Result<bool> {
-        let _in_flight = self.0.node.work.token();
+        let _in_flight = self.node().work.token();
         let due = self.scope().take_due(id.to_owned(), AT_ONCE, LEASE).await?;
         let (snapshot, count) = (self.snapshot().await?, due.len());
         let webhook = snapshot.catalog.webhook(id).map(|webhook| &**webhook);
         let attempts =
             futures_util::future::join_all(due.into_iter().map(|due| attempt(&snapshot.client, webhook, due))).await;
-        if let Some(observer) = &self.0.node.observer {
+        if let Some(observer) = &self.node().observer {
             attempts.iter().for_each(|(_, attempt, _)| observer.observe_notice(attempt.error.is_none()));
         }
         if count > 0 {
@@ -82,7 +97,7 @@ impl Tenant {
             .await?
             .webhook(webhook)
             .ok_or(Error::NotFound("webhook"))?
-            .test_notice(self.0.node.store.new_id());
+            .test_notice(self.node().store.new_id());
         self.scope().queue(notice).await?.ok_or(Error::NotFound("delivery"))
     }
 }
@@ -91,7 +106,7 @@ async fn attempt(client: &Client, webhook: Option<&Webhook>, due: Due) -> (Due, 
     let (at, began) = (now(), Instant::now());
     let answered = match webhook {
         Some(webhook) => {
-            timeout(PATIENCE, post(client, webhook, &due)).await.unwrap_or(Err("no answer came within 10 s".into()))
+            timeout(TIMEOUT, post(client, webhook, &due)).await.unwrap_or(Err("no answer came within 10 s".into()))
         }
         None => Err("the event endpoint has been removed".into()),
     };

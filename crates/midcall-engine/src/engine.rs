@@ -1,4 +1,4 @@
-//! One node: its start, its housekeeping and its stop.
+//! One node: its start, the signals that it hears, and its stop.
 
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
@@ -7,20 +7,26 @@ use foldhash::HashMap;
 use midcall_core::catalog::Catalog;
 use midcall_core::document::{Document, Syntax};
 use midcall_core::fault::Faults;
-use midcall_core::id::Id;
+use midcall_core::id::{Id, Time};
+use midcall_core::ledger::Event;
 use midcall_core::load;
 use midcall_egress::Egress;
-use midcall_store::{Access, EncryptionKey, Location, Profile, Signal, Store, TenantRecord, now};
+use midcall_store::{Access, EncryptionKey, Location, Profile, Signal, Store, TenantRecord};
 use parking_lot::RwLock;
 use tokio::runtime::Handle;
-use tokio::time::{sleep, timeout};
+use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::access::GivenKeys;
 use crate::exchange::Budgets;
+use crate::live::Committer;
 use crate::{EgressOptions, Error, Observer, Result, Tenant, snapshot};
 
+/// How long a stop waits for changes that nobody else is waiting for.
+const LAST_COMMITS: Duration = Duration::from_millis(200);
+
+/// What an engine is started with.
 #[derive(Default)]
 pub struct Options {
     /// The default tenant's, from a tools file.
@@ -30,6 +36,10 @@ pub struct Options {
     pub encryption_key: Option<EncryptionKey>,
     pub egress: EgressOptions,
     pub observer: Option<Arc<dyn Observer>>,
+    /// The most bytes of endpoints' answers that the node holds at once. 256 MiB by default.
+    pub answer_bytes: Option<usize>,
+    /// Stops the clock that guards and templates read at this time, for tests that must not depend on the date.
+    pub calendar: Option<Time>,
 }
 
 /// Compiles the text of a tools file, in YAML or JSON, with `${NAME}` from the process's environment.
@@ -44,6 +54,8 @@ pub fn load_tools(text: &str) -> Result<Catalog, Faults> {
 /// What all tenants on a node share.
 pub(crate) struct Node {
     pub store: Store,
+    pub committer: Arc<Committer>,
+    pub calendar: Option<Time>,
     pub egress: Arc<Egress>,
     pub budgets: Arc<Budgets>,
     pub observer: Option<Arc<dyn Observer>>,
@@ -81,12 +93,16 @@ impl Engine {
             .map_err(|error| Error::Invalid(format!("the extra roots are not usable: {error}")))?;
         let store = Store::open(options.database, options.encryption_key, Access::Serve).await?;
         let key = default_record(&store, &options.tools).await?.key;
+        let mut tools = options.tools;
+        snapshot::webhook_ids::keep(&store.scope(key), &mut tools).await?;
         let node = Arc::new(Node {
+            committer: Committer::new(store.clone()),
+            calendar: options.calendar,
             store,
             egress,
-            budgets: Budgets::new(Budgets::ANSWER_BYTES),
+            budgets: Budgets::new(options.answer_bytes.unwrap_or(Budgets::ANSWER_BYTES)),
             observer: options.observer,
-            file: RwLock::new(Arc::new(options.tools)),
+            file: RwLock::new(Arc::new(tools)),
             work: TaskTracker::new(),
             stopping: CancellationToken::new(),
             runtime: Handle::current(),
@@ -94,11 +110,11 @@ impl Engine {
         let default = Tenant::new(node.clone(), key);
         let tenants = RwLock::new([(key, default.clone())].into_iter().collect());
         let engine = Self(Arc::new(Inner { node, default, keys: OnceLock::new(), tenants }));
-        let weak = Arc::downgrade(&engine.0);
-        engine.store().listen(move |signal| weak.upgrade().into_iter().for_each(|inner| Self(inner).hear(signal)));
+        let weak = engine.downgrade();
+        engine.store().listen(move |signal| weak.upgrade().iter().for_each(|engine| engine.hear(signal)));
         engine.publish_retention().await?;
         engine.recover().await?;
-        engine.keep_house();
+        engine.start_scheduler();
         Ok(engine)
     }
 
@@ -107,11 +123,12 @@ impl Engine {
     }
 
     /// Replaces the default tenant's file. An invocation in flight keeps the definition that it began with.
-    pub async fn set_tools(&self, tools: Catalog) -> Result<()> {
+    pub async fn set_tools(&self, mut tools: Catalog) -> Result<()> {
         snapshot::check_certificates(&tools)?;
         if tools.settings.tenant_id != self.0.node.file.read().settings.tenant_id {
             default_record(self.store(), &tools).await?;
         }
+        snapshot::webhook_ids::keep(self.0.default.scope(), &mut tools).await?;
         *self.0.node.file.write() = Arc::new(tools);
         self.0.default.invalidate();
         self.publish_retention().await
@@ -135,7 +152,12 @@ impl Engine {
         if timeout(grace, node.work.wait()).await.is_err() {
             tracing::warn!(unfinished = node.work.len(), "the grace period ran out");
         }
+        let _ = timeout(LAST_COMMITS, node.committer.drain()).await;
         Ok(node.store.close().await?)
+    }
+
+    pub(crate) fn node(&self) -> &Node {
+        &self.0.node
     }
 
     pub(crate) fn store(&self) -> &Store {
@@ -167,78 +189,44 @@ impl Engine {
         Ok(self.0.default.scope().set_retention(days).await?)
     }
 
+    /// Lets go of what no call or tenant uses any more.
+    pub(crate) fn tidy(&self) {
+        self.0.tenants.write().retain(|_, tenant| tenant.tidy());
+    }
+
+    pub(crate) fn downgrade(&self) -> WeakEngine {
+        WeakEngine(Arc::downgrade(&self.0))
+    }
+
     fn hear(&self, signal: &Signal) {
-        let key = match signal {
-            Signal::Missed => return self.all_tenants().iter().for_each(Tenant::invalidate),
-            Signal::Tenant(tenant)
-            | Signal::Cancelled { tenant, .. }
-            | Signal::Ended { tenant, .. }
-            | Signal::Finished { tenant, .. }
-            | Signal::Queued { tenant, .. } => tenant,
-        };
-        let Some(tenant) = self.0.tenants.read().get(key).cloned() else { return };
+        let tenant = |key: &Id| self.0.tenants.read().get(key).cloned();
+        let live = |key: &Id, call: &str| tenant(key)?.live_calls().find(call);
         match signal {
-            Signal::Tenant(_) | Signal::Missed => tenant.invalidate(),
-            Signal::Cancelled { call, tool_call_id, .. } => tenant.call(call).hear_cancel(tool_call_id),
-            Signal::Ended { call, .. } => tenant.0.live.end(call),
-            Signal::Finished { call, .. } => tenant.0.live.wake(call),
-            Signal::Queued { webhook, .. } => tenant.deliver(webhook),
-        }
-    }
-
-    async fn recover(&self) -> Result<()> {
-        loop {
-            let mut recovering = Vec::new();
-            for orphan in self.store().orphans().await? {
-                let tenant = self.tenant_by_key(orphan.tenant).await?;
-                let catalog = if let Some(tenant) = tenant { tenant.catalog().await? } else { Arc::default() };
-                recovering.push(async move { self.store().scope(orphan.tenant).recover(orphan.id, catalog).await });
-            }
-            if futures_util::future::try_join_all(recovering).await?.is_empty() {
-                return Ok(());
-            }
-        }
-    }
-
-    fn keep_house(&self) {
-        const SECOND: Duration = Duration::from_secs(1);
-        if self.store().is_clustered() {
-            self.every(SECOND, "recovering a dead node's invocations", |engine| async move { engine.recover().await });
-        }
-        self.every(SECOND, "looking for notices", |engine| async move {
-            for (tenant, webhook) in engine.store().webhooks_with_due_notices().await? {
-                engine.tenant_by_key(tenant).await?.iter().for_each(|tenant| tenant.deliver(&webhook));
-            }
-            Ok(())
-        });
-        self.every(60 * SECOND, "ending idle calls", |engine| async move {
-            engine.0.tenants.write().retain(|_, tenant| tenant.tidy());
-            Ok(engine.store().sweep_calls(now()).await?)
-        });
-        self.every(600 * SECOND, "applying retention", |engine| async move {
-            Ok(engine.store().apply_retention(now()).await?)
-        });
-    }
-
-    /// First soon after the start, so that a process that is often restarted still gets to it.
-    fn every<F: Future<Output = Result<()>> + Send>(
-        &self,
-        period: Duration,
-        what: &'static str,
-        work: impl Fn(Self) -> F + Send + 'static,
-    ) {
-        let (engine, stopping): (Weak<_>, _) = (Arc::downgrade(&self.0), self.0.node.stopping.clone());
-        tokio::spawn(stopping.run_until_cancelled_owned(async move {
-            sleep(Duration::from_millis(500)).await;
-            let mut failing = false;
-            while let Some(inner) = engine.upgrade() {
-                let working = work(Self(inner));
-                let worked = working.await;
-                if let (false, Err(error)) = (std::mem::replace(&mut failing, worked.is_err()), worked) {
-                    tracing::warn!(%error, "{what} failed, and will be tried again");
+            Signal::Missed => self.all_tenants().iter().for_each(Tenant::invalidate),
+            Signal::Tenant(key) => tenant(key).iter().for_each(Tenant::invalidate),
+            Signal::Queued { tenant: key, webhook } => tenant(key).iter().for_each(|tenant| tenant.deliver(webhook)),
+            Signal::Published { tenant, call } => live(tenant, call).iter().for_each(|live| live.ledger.hear_of_news()),
+            Signal::Ended { tenant, call } => live(tenant, call).iter().for_each(|live| {
+                live.activity.end();
+                live.ledger.hear_of_news();
+            }),
+            Signal::Cancelled { tenant: key, call, label, before } => {
+                let stopped = live(key, call).and_then(|live| live.activity.cancel(*label, *before));
+                // The other node may have known of no such invocation, and be holding the cancel for one to come.
+                if let (Some(tenant), Some(_)) = (tenant(key), stopped) {
+                    let (call, event) = (tenant.call(call), Event::CancelServed(*label));
+                    self.node().runtime.spawn(async move { drop(call.apply(event, None).await) });
                 }
-                sleep(period).await;
             }
-        }));
+        }
+    }
+}
+
+/// Does not keep the engine from being dropped.
+pub(crate) struct WeakEngine(Weak<Inner>);
+
+impl WeakEngine {
+    pub fn upgrade(&self) -> Option<Engine> {
+        self.0.upgrade().map(Engine)
     }
 }

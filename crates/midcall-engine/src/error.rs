@@ -2,9 +2,10 @@
 
 use midcall_core::call::CallError;
 use midcall_core::fault::Faults;
+use midcall_core::ledger::Rejection;
 use midcall_store::StoreError;
 
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 pub enum Error {
     #[error("there is no such {0}")]
     NotFound(&'static str),
@@ -28,6 +29,8 @@ pub enum Error {
     Suspended,
     #[error("too many requests; slow down")]
     RateLimited,
+    #[error("a call has at most 16 open streams")]
+    TooManyStreams,
     #[error("midcall is shutting down; nothing was sent")]
     Stopping,
     #[error(transparent)]
@@ -37,5 +40,16 @@ pub enum Error {
 impl From<CallError> for Error {
     fn from(error: CallError) -> Self {
         Self::Invalid(error.to_string())
+    }
+}
+
+impl From<Rejection> for Error {
+    fn from(rejection: Rejection) -> Self {
+        match rejection {
+            Rejection::CallEnded => Self::CallEnded,
+            Rejection::NoSuchEntry => Self::NotFound("invocation"),
+            Rejection::NotUnknown => Self::NotUnknown,
+            Rejection::Invalid(error) => error.into(),
+        }
     }
 }

@@ -1,7 +1,7 @@
 //! Runs a voice agent's tool calls as signed HTTP requests, each write once.
 //!
 //! Start an [`Engine`] with some tools, start a [`Call`] for each conversation, and [`Call::invoke`] what the model asks
-//! for. The HTTP API, MCP and the command line are thin doors onto these same methods.
+//! for. The HTTP API, MCP and the command line are thin layers over these same methods.
 //!
 //! ```no_run
 #![doc = include_str!("../examples/opening_hours.rs")]
@@ -20,9 +20,8 @@ mod mcp;
 mod oauth;
 mod observe;
 mod operator;
-mod single_use;
+mod scheduler;
 mod snapshot;
-mod streams;
 mod tenant;
 
 pub use midcall_core::call::{CallPatch, CallRecord, NewCall};
@@ -32,7 +31,7 @@ pub use midcall_egress::Options as EgressOptions;
 pub use midcall_store::{EncryptionKey, Location};
 
 pub use self::access::{CallToken, GeneratedKeys, IssuedKey, Principal};
-pub use self::call::{Call, ModelTool, StartedCall};
+pub use self::call::{Call, CallEvent, ModelTool, Progress, StartedCall, preview};
 pub use self::engine::{Engine, Options, load_tools};
 pub use self::error::Error;
 pub use self::invoke::Invocation;
@@ -41,7 +40,6 @@ pub use self::mcp::{McpError, list_tools as list_mcp_tools};
 pub use self::observe::{Observer, Report, Trace};
 pub use self::operator::{LimitsPatch, NewTenant, TenantPatch};
 pub use self::snapshot::check_certificates;
-pub use self::streams::{CallEvent, Progress};
 pub use self::tenant::Tenant;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;

@@ -17,7 +17,7 @@ pub trait Observer: Send + Sync {
     fn observe_notice(&self, _delivered: bool) {}
 
     /// Begins a span below the runtime's `traceparent`. Without one, that header goes to the endpoint as it came.
-    fn trace(&self, _traceparent: Option<&str>) -> Option<Box<dyn Trace>> {
+    fn trace(&self, _traceparent: Option<&str>, _tracestate: Option<&str>) -> Option<Box<dyn Trace>> {
         None
     }
 }

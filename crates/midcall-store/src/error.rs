@@ -5,6 +5,8 @@ pub enum StoreError {
     /// A full or failing disk, or a database that is away. Service returns when it does.
     #[error("the store is unavailable: {0}")]
     Unavailable(String),
+    #[error("the store has been closed")]
+    Closed,
     #[error("the store holds a record that cannot be read: {0}")]
     Corrupt(String),
     #[error("{0} is in use by another midcall process; stop that one, or use PostgreSQL to run several")]

@@ -1,59 +1,48 @@
-//! What midcall keeps: tenants, calls, the log and the outbox, in SQLite or PostgreSQL.
+//! What midcall keeps: tenants, calls' ledgers, the log and the outbox, in SQLite or PostgreSQL.
 //!
-//! Each operation is one function over a transaction, written once for both databases. A tenant's data is reached only
-//! through its [`Scope`]; the few operations that span tenants are on [`Store`] itself.
+//! The store holds no rule. Each operation is one function over a transaction, written once for both databases. A
+//! tenant's data is reached only through its [`Scope`]; the few operations that span tenants are on [`Store`] itself.
 
-mod backend;
-mod background;
-mod call_cache;
 mod calls;
-mod claim;
 mod clock;
-mod cluster;
-mod conclude;
-mod copy;
-mod data_key;
-mod definitions;
+mod database;
 mod error;
-mod journal;
-mod ledger;
+mod ledgers;
 mod log;
 mod open;
 mod outbox;
 mod page;
+mod retention;
 mod schema;
-mod seal;
+mod sealing;
 mod signal;
-mod sweep;
 mod tenants;
-mod tokens;
-mod transaction;
-mod workers;
 
 use std::sync::Arc;
 
 use midcall_core::id::Id;
 
-pub use self::calls::{CallFilter, Started};
-pub use self::claim::{Claim, Claimed};
+pub use self::calls::CallFilter;
 pub use self::clock::now;
-pub use self::conclude::{Concluded, Conclusion, Orphan, Settling};
-pub use self::copy::{back_up, migrate};
-pub use self::data_key::rotate_key;
-pub use self::definitions::{Definition, Edit, Kind, StoredTenant};
+pub use self::database::cluster::LeaseTerm;
 pub use self::error::StoreError;
-pub use self::ledger::{Action, Memo, Sent};
+pub use self::ledgers::{Change, Committed, DueCall, Loaded, Orphan, Urgency};
 pub use self::log::LogFilter;
 pub use self::open::{Access, Location};
 pub use self::outbox::{DeliveryFilter, Due};
 pub use self::page::{Page, Paging};
-pub use self::seal::EncryptionKey;
+pub use self::schema::copy::{back_up, migrate};
+pub use self::sealing::EncryptionKey;
+pub use self::sealing::data_key::rotate_key;
 pub use self::signal::Signal;
+pub use self::tenants::definitions::{Definition, Edit, Kind, StoredTenant};
+pub use self::tenants::tokens::TokenTurn;
 pub use self::tenants::{ApiKey, KeyScope, OPERATOR, Profile, TenantRecord};
-pub use self::tokens::TokenTurn;
 
+/// The result of an operation on the store.
 pub type Result<T, E = StoreError> = std::result::Result<T, E>;
 
+/// An open database. Its clones share the same connections.
 #[derive(Clone)]
 pub struct Store(Arc<open::Opened>);
 
@@ -65,16 +54,35 @@ pub struct Scope {
 }
 
 impl Store {
+    /// This tenant's part.
     pub fn scope(&self, tenant: Id) -> Scope {
         Scope { store: self.clone(), tenant }
     }
 
+    /// A key that no node has made before, and that is higher than any that this one has.
     pub fn new_id<const KIND: u8>(&self) -> Id<KIND> {
         self.0.shared.ids.next()
+    }
+
+    /// This process's mark on the invocations that it runs.
+    pub fn node(&self) -> i64 {
+        self.0.shared.node
     }
 
     /// A keyed hash that is the same on every node, and outlives a rotation of the encryption key.
     pub fn digest(&self, parts: &[&[u8]]) -> [u8; 32] {
         self.0.shared.sealer.digest(parts)
+    }
+}
+
+impl Scope {
+    /// The store that it is a part of.
+    pub fn store(&self) -> &Store {
+        &self.store
+    }
+
+    /// The tenant's key.
+    pub fn tenant(&self) -> Id {
+        self.tenant
     }
 }

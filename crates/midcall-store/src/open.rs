@@ -6,27 +6,32 @@ use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
 
 use midcall_core::id::Id;
 use parking_lot::Mutex;
 use tokio::task::{JoinSet, spawn_blocking};
+use tokio::time::timeout;
 
-use crate::backend::postgres::{Address, Postgres};
-use crate::backend::sqlite::Sqlite;
-use crate::backend::{Connection, Mode, params};
-use crate::call_cache::CallCache;
 use crate::clock::Ids;
-use crate::journal::Journal;
-use crate::seal::{EncryptionKey, Sealer};
-use crate::transaction::Shared;
-use crate::workers::Workers;
-use crate::{Result, Signal, Store, StoreError, cluster, schema};
+use crate::database::cluster::{self, Lease, LeaseTerm};
+use crate::database::postgres::Postgres;
+use crate::database::postgres_url::Address;
+use crate::database::sqlite::Sqlite;
+use crate::database::{Connection, Grouping, Mode, Shared, Workers, params};
+use crate::log::journal::Journal;
+use crate::sealing::{EncryptionKey, Sealer};
+use crate::{Result, Signal, Store, StoreError, ledgers, schema};
 
 const NO_CALL: Id = Id(0);
-const SQLITE_GROUP: usize = 256;
 const SQLITE_READERS: usize = 2;
-const POSTGRES_WRITERS: usize = 8;
-const POSTGRES_READERS: usize = 4;
+const POSTGRES_WRITERS: usize = 3;
+const POSTGRES_READERS: usize = 3;
+/// The connections that only ledgers use, so that no caller waits behind a search. Those beyond the commits are for loads.
+const POSTGRES_LEDGERS: usize = 6;
+pub const POSTGRES_COMMITS: usize = 4;
+/// How long a readiness check, and each step of closing, waits for a database that has gone silent.
+const SILENCE: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Default)]
 pub enum Location {
@@ -62,6 +67,8 @@ pub struct Opened {
     pub writers: Workers,
     /// None in memory, where there is one connection.
     pub readers: Option<Workers>,
+    /// Only on PostgreSQL.
+    pub ledgers: Option<Workers>,
     pub journal: Arc<Journal>,
     tasks: Mutex<JoinSet<()>>,
     lock: Mutex<Option<File>>,
@@ -96,7 +103,7 @@ impl Location {
                         .map_err(|error| StoreError::Setup(format!("{}: {error}", path.display())))?,
                 )
             }
-            Self::Postgres(address) => Box::new(Postgres::new(Address::clone(address))?),
+            Self::Postgres(address) => Box::new(Postgres::new(Address::clone(address), None)?),
         })
     }
 
@@ -125,26 +132,46 @@ fn open(location: &Location, key: Option<EncryptionKey>, access: Access) -> Resu
     let lock = if serves { location.take_over()? } else { None };
     let mut first = location.connect()?;
     first.begin(if serves { Mode::Durable } else { Mode::Read })?;
-    if serves { schema::migrate(&mut *first) } else { schema::expect_current(&mut *first) }?;
+    let migrated = if serves {
+        Some(schema::migrate(&mut *first)?)
+    } else {
+        schema::expect_current(&mut *first).map(|()| None)?
+    };
     let sealer = Sealer::new(&location.data_key(&mut *first, key)?);
-    let node = rand::random();
-    let slot = if serves && clustered { cluster::join(&mut *first, node)? } else { 0 };
-    let newest = "SELECT max(id) FROM (SELECT max(id) AS id FROM invocations UNION ALL SELECT max(key) FROM calls \
-        UNION ALL SELECT max(id) FROM notices UNION ALL SELECT max(id) FROM api_keys) AS newest";
+    migrated.into_iter().try_for_each(|migrated| migrated.finish(&mut *first, &sealer))?;
+    let (node, lease) = (rand::random(), Lease::unlimited());
+    let mut slot = 0;
+    if serves && clustered {
+        lease.renewed(Instant::now());
+        slot = cluster::join(&mut *first, node)?;
+    }
+    let newest = "SELECT max(id) FROM (SELECT max(id) AS id FROM midcall_invocations \
+        UNION ALL SELECT max(key) FROM midcall_calls UNION ALL SELECT max(id) FROM midcall_notices \
+        UNION ALL SELECT max(id) FROM midcall_api_keys) AS newest";
     let ids = Ids::new(slot, Id(first.number(newest, &[])?.unwrap_or(0)));
     first.commit()?;
-    let cache = (serves && !clustered).then(CallCache::default);
     let shared =
-        Arc::new(Shared { sealer, ids, node, cache, clustered, listener: OnceLock::new(), failing: false.into() });
-    let (writers, group, readers) = match location {
-        Location::Memory => (1, SQLITE_GROUP, 0),
-        Location::Sqlite(_) => (1, SQLITE_GROUP, SQLITE_READERS),
-        Location::Postgres(_) => (POSTGRES_WRITERS, 1, POSTGRES_READERS),
+        Arc::new(Shared { sealer, ids, node, lease, clustered, listener: OnceLock::new(), failing: false.into() });
+    let (writers, grouping, readers) = match location {
+        Location::Memory => (1, Grouping::Together, 0),
+        Location::Sqlite(_) => (1, Grouping::Together, SQLITE_READERS),
+        Location::Postgres(_) => (POSTGRES_WRITERS, Grouping::Apart, POSTGRES_READERS),
     };
     let more = |count| (0..count).map(|_| location.connect()).collect::<Result<Vec<_>>>();
+    let for_ledgers = |address: &Address| {
+        let connect = |_| {
+            let mut connection: Box<dyn Connection> = Box::new(Postgres::new(address.clone(), Some(ledgers::prepare))?);
+            connection.begin(Mode::Read).map(|()| connection)
+        };
+        Workers::start((0..POSTGRES_LEDGERS).map(connect).collect::<Result<_>>()?, Grouping::Apart, &shared)
+    };
     Ok(Opened {
-        writers: Workers::start([first].into_iter().chain(more(writers - 1)?).collect(), group, &shared)?,
-        readers: (readers > 0).then(|| Workers::start(more(readers)?, 1, &shared)).transpose()?,
+        writers: Workers::start([first].into_iter().chain(more(writers - 1)?).collect(), grouping, &shared)?,
+        readers: (readers > 0).then(|| Workers::start(more(readers)?, Grouping::Apart, &shared)).transpose()?,
+        ledgers: match location {
+            Location::Postgres(address) if serves => Some(for_ledgers(address)?),
+            _ => None,
+        },
         shared,
         journal: Arc::default(),
         tasks: Mutex::default(),
@@ -180,28 +207,37 @@ impl Store {
     pub async fn is_writable(&self) -> bool {
         let probe = || {
             self.run(Mode::Durable, |tx| {
-                tx.execute(
-                    "INSERT INTO background_results VALUES (?1, 0, 0, ?2)",
-                    params![NO_CALL, vec![1; 128 << 10]],
-                )?;
-                tx.execute("DELETE FROM background_results WHERE call = ?1", params![NO_CALL])
+                tx.execute("INSERT INTO midcall_streams VALUES (?1, 0, 0, ?2)", params![NO_CALL, vec![1; 128 << 10]])?;
+                tx.execute("DELETE FROM midcall_streams WHERE call = ?1", params![NO_CALL])
             })
         };
-        !self.0.shared.failing.load(Ordering::Relaxed) || probe().await.is_ok()
+        let is_failing = self.0.shared.failing.load(Ordering::Relaxed);
+        self.lease_term().is_some() && (!is_failing || matches!(timeout(SILENCE, probe()).await, Ok(Ok(()))))
+    }
+
+    /// None while other nodes may have taken this one for dead, when it must send no action.
+    pub fn lease_term(&self) -> Option<LeaseTerm> {
+        self.0.shared.lease.term()
     }
 
     /// Writes out the log, and lets go of the database.
     pub async fn close(&self) -> Result<()> {
-        let flushed = self.flush().await;
-        self.0.tasks.lock().abort_all();
-        let threads: Vec<_> = self.0.readers.iter().chain([&self.0.writers]).flat_map(Workers::close).collect();
-        off_the_runtime(move || {
-            threads
-                .into_iter()
-                .try_for_each(|thread| thread.join())
-                .map_err(|_| io::Error::other("a thread failed").into())
-        })
-        .await?;
+        let (opened, node) = (&self.0, self.node());
+        opened.shared.lease.give_up();
+        let silent = |_| Err(StoreError::Unavailable("the last of the log could not be written in time".into()));
+        let patience = if self.is_clustered() { SILENCE } else { Duration::MAX };
+        let flushed = timeout(patience, self.flush()).await.unwrap_or_else(silent);
+        opened.tasks.lock().abort_all();
+        if opened.ledgers.is_some() && flushed.is_ok() {
+            let _ = timeout(SILENCE, self.run(Mode::Write, move |tx| cluster::leave(&mut **tx, node))).await;
+        }
+        let workers = opened.readers.iter().chain(&opened.ledgers).chain([&opened.writers]);
+        let threads: Vec<_> = workers.flat_map(Workers::close).collect();
+        // A SQLite file is not free until its connections are. A thread that waits on a server is left to time out.
+        if !self.is_clustered() {
+            let join = move || threads.into_iter().try_for_each(|thread| thread.join());
+            off_the_runtime(move || join().map_err(|_| io::Error::other("a thread failed").into())).await?;
+        }
         self.0.lock.lock().take();
         flushed
     }

@@ -2,23 +2,37 @@
 
 use std::time::Duration;
 
-use midcall_core::call::CallRecord;
-use midcall_core::catalog::Catalog;
 use midcall_core::id::{DeliveryId, Id, Time};
 use midcall_core::json;
-use midcall_core::log::Record;
-use midcall_core::notice::{Delivery, DeliveryAttempt, DeliveryStatus, Event, Notice};
+use midcall_core::notice::{Delivery, DeliveryAttempt, DeliveryStatus, Notice};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::backend::{Mode, Row, params, word};
-use crate::clock::Ids;
+use crate::database::Column::{Int, Text};
+use crate::database::{Cell, Mode, Row, Table, Transaction, borrowed, params, word};
 use crate::page::{Page, Paging, Search};
-use crate::transaction::Transaction;
 use crate::{Result, Scope, Signal, Store, now};
 
+pub(crate) const NOTICES: Table = Table {
+    name: "midcall_notices",
+    columns: &[
+        Int("id"),
+        Int("tenant"),
+        Int("call"),
+        Text("webhook"),
+        Text("kind"),
+        Text("status"),
+        Int("next_at"),
+        Int("attempts"),
+        Int("failures"),
+        Text("attempt_log"),
+        Text("body"),
+    ],
+    on_conflict: "DO NOTHING",
+};
+
 const ATTEMPTS_KEPT: usize = 10;
-const SELECT: &str = "SELECT id, webhook, kind, status, next_at, attempts, attempt_log, body FROM notices";
+const SELECT: &str = "SELECT id, webhook, kind, status, next_at, attempts, attempt_log, body FROM midcall_notices";
 
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 pub struct DeliveryFilter {
@@ -34,9 +48,23 @@ pub struct Due {
     attempt_log: Vec<DeliveryAttempt>,
 }
 
-pub(crate) fn notices(catalog: &Catalog, event: Event, call: &CallRecord, record: &Record, ids: &Ids) -> Vec<Notice> {
-    let wanting = catalog.webhooks.iter().filter(|webhook| webhook.wants(event, record));
-    wanting.map(|webhook| webhook.notice(ids.next(), event, call, record)).collect()
+/// The row of a notice that is due now.
+pub(crate) fn notice_cells(tenant: Id, call: Option<Id>, Notice { id, webhook_id, kind, body }: Notice) -> [Cell; 11] {
+    let [kind, status, attempt_log] = [kind, "pending", "[]"].map(|text| Cell::Text(text.into()));
+    let [next_at, attempts, failures] = [now().0, 0, 0].map(Cell::Int);
+    [
+        id.into(),
+        tenant.into(),
+        call.into(),
+        webhook_id.into(),
+        kind,
+        status,
+        next_at,
+        attempts,
+        failures,
+        attempt_log,
+        body.into(),
+    ]
 }
 
 fn read_delivery(id: Id, mut row: Row) -> Result<Delivery> {
@@ -54,13 +82,6 @@ fn read_delivery(id: Id, mut row: Row) -> Result<Delivery> {
 }
 
 impl Transaction<'_> {
-    pub fn queue(&mut self, tenant: Id, call: Option<Id>, notice: &Notice) -> Result<()> {
-        let sql =
-            "INSERT INTO notices VALUES (?1, ?2, ?3, ?4, ?5, 'pending', ?6, 0, 0, '[]', ?7) ON CONFLICT DO NOTHING";
-        self.execute(sql, params![notice.id, tenant, call, notice.webhook_id, notice.kind, now(), notice.body])?;
-        self.signal(Signal::Queued { tenant, webhook: notice.webhook_id.clone() })
-    }
-
     fn delivery(&mut self, tenant: Id, id: DeliveryId) -> Result<Option<Delivery>> {
         let row = self.one(&format!("{SELECT} WHERE id = ?1 AND tenant = ?2"), params![id, tenant])?;
         row.map(|mut row| read_delivery(row.id()?, row)).transpose()
@@ -70,7 +91,10 @@ impl Transaction<'_> {
 impl Scope {
     pub async fn queue(&self, notice: Notice) -> Result<Option<Delivery>> {
         self.run(Mode::Durable, move |tx, tenant| {
-            tx.queue(tenant, None, &notice).and_then(|()| tx.delivery(tenant, notice.id))
+            let (id, webhook) = (notice.id, notice.webhook_id.clone());
+            NOTICES.insert(&mut **tx, &borrowed(&notice_cells(tenant, None, notice)).collect::<Vec<_>>())?;
+            tx.signal(Signal::Queued { tenant, webhook })?;
+            tx.delivery(tenant, id)
         })
         .await
     }
@@ -78,7 +102,7 @@ impl Scope {
     pub async fn resend(&self, id: DeliveryId) -> Result<Option<Delivery>> {
         self.run(Mode::Durable, move |tx, tenant| {
             tx.execute(
-                "UPDATE notices SET status = 'pending', next_at = ?3, failures = 0 WHERE id = ?1 AND tenant = ?2",
+                "UPDATE midcall_notices SET status = 'pending', next_at = ?3, failures = 0 WHERE id = ?1 AND tenant = ?2",
                 params![id, tenant, now()],
             )?;
             let Some(delivery) = tx.delivery(tenant, id)? else { return Ok(None) };
@@ -110,7 +134,7 @@ impl Scope {
     /// Takes up to `most` due notices. If this node dies, they fall due again when the `lease` runs out.
     pub async fn take_due(&self, webhook: String, most: u32, lease: Duration) -> Result<Vec<Due>> {
         self.run(Mode::Write, move |tx, tenant| {
-            let sql = "UPDATE notices SET next_at = ?4 WHERE id IN (SELECT id FROM notices WHERE tenant = ?1 \
+            let sql = "UPDATE midcall_notices SET next_at = ?4 WHERE id IN (SELECT id FROM midcall_notices WHERE tenant = ?1 \
                 AND webhook = ?2 AND next_at <= ?3 \
                 ORDER BY next_at LIMIT ?5 /*pg FOR UPDATE SKIP LOCKED*/) RETURNING id, failures, body, attempt_log";
             let rows = tx.query(sql, params![tenant, webhook, now(), now() + lease, most])?.into_iter();
@@ -133,7 +157,7 @@ impl Scope {
                 };
                 due.attempt_log.push(attempt);
                 let kept = json::text(&due.attempt_log[due.attempt_log.len().saturating_sub(ATTEMPTS_KEPT)..]);
-                let sql = "UPDATE notices SET status = ?3, next_at = ?4, attempts = attempts + 1, \
+                let sql = "UPDATE midcall_notices SET status = ?3, next_at = ?4, attempts = attempts + 1, \
                     failures = failures + 1, attempt_log = ?5 \
                     WHERE id = ?1 AND tenant = ?2";
                 tx.execute(sql, params![due.id, tenant, word(&status), next_at, kept])
@@ -149,7 +173,7 @@ impl Store {
         self.run(Mode::Read, |tx| {
             let next = |after: &str| {
                 format!(
-                    "SELECT tenant, webhook, next_at FROM notices WHERE next_at IS NOT NULL \
+                    "SELECT tenant, webhook, next_at FROM midcall_notices WHERE next_at IS NOT NULL \
                 AND {after} ORDER BY tenant, webhook, next_at LIMIT 1"
                 )
             };

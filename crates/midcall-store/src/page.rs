@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::Result;
-use crate::backend::{Connection, Param, Row, ToParam};
+use crate::database::{Connection, Param, Row, ToParam};
 
 #[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema)]
 pub struct Paging {

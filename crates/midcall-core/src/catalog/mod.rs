@@ -161,14 +161,9 @@ impl Catalog {
         self.webhooks.iter().find(|webhook| webhook.id == id)
     }
 
-    /// Whether some tool names this one in `undone_by`.
-    pub fn undoes(&self, tool: &str) -> bool {
-        self.is_undo(tool)
-    }
-
-    /// Marks the variables that some tool sends as a `sensitive` argument, since every other tool's entry would show them.
-    pub fn guard_variables(&self, call: &mut Call) {
-        self.sensitive_variables.iter().for_each(|name| call.mark_sensitive(name));
+    /// The variables that some tool sends as a `sensitive` argument.
+    pub fn sensitive_variables(&self) -> &BTreeSet<String> {
+        &self.sensitive_variables
     }
 
     /// The variables that some tool's credential uses.

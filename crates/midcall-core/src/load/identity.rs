@@ -7,10 +7,9 @@ use super::tool::Places;
 use crate::arguments::Parameters;
 use crate::fault::suggestion;
 use crate::profile::Profile;
-use crate::repeat::Rules;
 use crate::spec::{self, Effect, Method, Retry};
 use crate::template::{Part, Scope, Template};
-use crate::tool::Undo;
+use crate::tool::{Rules, Undo};
 
 impl Loader<'_> {
     /// The variables are only those that `identity` names: [`gather`](super::variables::gather) adds the rest.
@@ -44,8 +43,7 @@ impl Loader<'_> {
                 }
             }
         }
-        let undone_by = spec.undone_by.iter().flatten().map(|undo| undo_of(undo).tool).collect();
-        Rules { effect, retry, undone_by, arguments: spec.identity.is_some().then_some(arguments), variables }
+        Rules { effect, retry, arguments: spec.identity.is_some().then_some(arguments), variables }
     }
 
     fn check_once(&mut self, spec: &spec::Tool, retry: Retry, places: &Places) {

@@ -35,6 +35,11 @@ pub(super) fn gather(tool: &mut Tool, spec: &spec::Tool, fields: &Value) {
     let sensitive = spec.sensitive.iter().flatten().map(|name| name.trim().trim_start_matches("$."));
     tool.sensitive_variables =
         sensitive.filter_map(|name| tool.parameters.constant_variables(name)).flatten().collect();
+    let mut described = names_in([&tool.description].into_iter());
+    each_variable(&fields["parameters"], &Place::default(), &mut |name, place| {
+        described.extend(place.0.last().is_some_and(|key| key == "description").then(|| name.to_owned()));
+    });
+    tool.described_variables = union(&[&described]);
     let in_credentials = endpoint.iter().flat_map(|endpoint| &endpoint.secret_variables);
     tool.secret_variables = without_clock(in_credentials.filter(|name| !call::is_built_in(name)).cloned().collect());
     tool.uses_clock = tool.needs.iter().any(|name| time::is_clock_variable(name));

@@ -31,8 +31,8 @@ impl Loader<'_> {
             if profile == EventProfile::Standard { standard_key } else { plain_key },
         );
         let (url, target) = self.fixed_url(&spec.url, &place.at("url"))?;
-        let webhook =
-            Webhook { id, url, target, profile, keys, tools: spec.tools, statuses: spec.statuses, definition };
+        let spec::Webhook { events, tools, statuses, .. } = spec;
+        let webhook = Webhook { id, url, target, profile, keys, events, tools, statuses, definition };
         self.faults.note(place.at("url"), webhook.check_against(settings));
         Some(webhook)
     }

@@ -14,10 +14,9 @@ use crate::arguments::Parameters;
 use crate::call::Call;
 use crate::fault::Faults;
 use crate::guard::Guard;
-use crate::repeat::Rules;
 use crate::request::Endpoint;
 use crate::response::Reading;
-use crate::spec::{Effect, Times, Trigger};
+use crate::spec::{Effect, Retry, Times, Trigger};
 use crate::template::{Arguments, Template};
 
 /// What [`is_name`] asks, in words.
@@ -51,7 +50,6 @@ pub struct Tool {
     /// Hidden from the model.
     pub internal: bool,
     pub trigger: Option<Trigger>,
-    pub runs_at_call_start: bool,
     pub follows_redirects: bool,
     /// Every variable that its request, its guard, its steps' arguments or `across_calls` names.
     pub needs: Vec<String>,
@@ -59,6 +57,8 @@ pub struct Tool {
     pub target_variables: Vec<String>,
     /// Those that fill a hidden argument which is `sensitive`, such as digits that the caller keyed in.
     pub sensitive_variables: Vec<String>,
+    /// Those in its description and its schema, which the model reads.
+    pub described_variables: Vec<String>,
     /// Those that fill a credential.
     pub secret_variables: Vec<String>,
     /// Whether it names one of [`CLOCK_VARIABLES`](crate::time::CLOCK_VARIABLES) anywhere.
@@ -71,6 +71,17 @@ pub struct Tool {
     pub objections: Faults,
     /// What `midcall check` would suggest.
     pub advice: Vec<&'static str>,
+}
+
+/// What a repeat of a tool's action would do, and what makes one a repeat.
+#[derive(Clone, Debug)]
+pub struct Rules {
+    pub effect: Effect,
+    pub retry: Retry,
+    /// The arguments of its identity. None: all of them.
+    pub arguments: Option<Vec<String>>,
+    /// The variables of its identity.
+    pub variables: Vec<String>,
 }
 
 impl Tool {

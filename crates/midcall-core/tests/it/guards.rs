@@ -217,7 +217,7 @@ fn a_question_is_filled_in_but_holds_no_sensitive_variable() {
     let line = "Book {seats} with {extras}{note} for {{name}} at ${cents}, on card {{card}}?";
     let tool = rig::tool(json!({"guard": {"confirm": line}, "parameters": {"properties": properties}}));
     let mut call = rig::call(json!({"name": "{seats}", "card": "4242"}));
-    call.mark_sensitive("card");
+    call.remember_sensitive(call.own_variable("card"));
     let arguments = object(json!({"seats": 2, "extras": ["cot", "{{name}}"], "cents": 5}));
     let question = tool.guard.as_ref().unwrap().question(&tool, &arguments, &call);
     assert_eq!(question.unwrap(), "Book 2 with cot, {{name}} for {seats} at $5, on card ***?");

@@ -12,7 +12,6 @@ mod notices;
 mod output;
 mod paths;
 mod related;
-mod repeats;
 mod requests;
 mod retries;
 mod rig;

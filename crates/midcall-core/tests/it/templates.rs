@@ -1,8 +1,7 @@
-use midcall_core::call::{CallPatch, Found, MAX_VARS_BYTES};
 use midcall_core::outcome::Code;
 use midcall_core::template::render_within;
 use proptest::prelude::*;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::rig::{self, call, header, request, tool};
 
@@ -46,34 +45,6 @@ fn a_const_is_hidden_typed_and_always_sent() {
 fn in_a_header_a_control_character_is_a_space() {
     let sent = request(&tool(json!({"headers": {"X-Name": "{{v}}"}})), json!({}), json!({"v": "é\r\nX: 1"})).unwrap();
     assert_eq!(header(&sent, "x-name"), Some("é  X: 1"));
-}
-
-fn found(name: &str, value: Value) -> Found {
-    Found { name: name.into(), value: Some(value).filter(|value| !value.is_null()), sensitive: false }
-}
-
-#[test]
-fn a_lookup_that_finds_nothing_removes_only_its_own_value() {
-    let mut call = call(json!({"given": 1}));
-    call.absorb("lookup", &[found("own", json!(2)), found("patched", json!(3))]);
-    call.absorb("other", &[found("others", json!(4))]);
-    call.patch(CallPatch { vars: Some([("patched".into(), json!(5))].into()), ..CallPatch::default() }).unwrap();
-    call.absorb("lookup", &["given", "own", "patched", "others"].map(|name| found(name, json!(null))));
-    assert_eq!(json!(call.record.vars), json!({"given": 1, "patched": 5, "others": 4}));
-}
-
-#[test]
-fn of_two_paths_for_one_variable_the_one_that_finds_it_counts() {
-    let mut call = call(json!({}));
-    let set = call.absorb("lookup", &[found("id", json!(1)), found("id", json!(null))]);
-    assert_eq!((json!(set), json!(call.record.vars)), (json!({"id": 1}), json!({"id": 1})));
-}
-
-#[test]
-fn a_value_that_would_overfill_the_call_is_left_out() {
-    let mut call = call(json!({"a": "x".repeat(MAX_VARS_BYTES - 5)}));
-    let set = call.absorb("lookup", &[found("b", json!("four")), found("c", json!("one")), found("d", json!(1))]);
-    assert_eq!(json!(set), json!({"c": "one"}));
 }
 
 proptest! {

@@ -360,7 +360,7 @@ impl<'a> Attempts<'a> {
     }
 
     fn outgoing(&self, hop: &Hop) -> Outgoing {
-        let Exchange { request, call, traceparent, .. } = self.exchange;
+        let Exchange { request, call, traceparent, tracestate, .. } = self.exchange;
         let request = self.session.as_ref().map_or(*request, |session| &session.request);
         let body = if hop.method == Method::GET { Bytes::new() } else { request.body.clone() };
         let mut headers = HeaderMap::new();
@@ -371,6 +371,7 @@ impl<'a> Attempts<'a> {
                 headers.insert(AUTHORIZATION, token.header.clone());
             }
             signature::set(&mut headers, const { HeaderName::from_static("traceparent") }, traceparent.map(Into::into));
+            signature::set(&mut headers, const { HeaderName::from_static("tracestate") }, tracestate.map(Into::into));
         }
         Outgoing { method: hop.method.clone(), target: hop.target.clone(), headers, body }
     }

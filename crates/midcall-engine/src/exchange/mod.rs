@@ -43,6 +43,7 @@ pub struct Exchange<'a> {
     pub sensitive: Option<&'a Arc<Masker>>,
     pub tool_call_id: Option<&'a str>,
     pub traceparent: Option<&'a str>,
+    pub tracestate: Option<&'a str>,
     pub started: Instant,
     pub deadline: Instant,
     /// Cancels a read at any time, and an action until it is sent.

@@ -241,6 +241,7 @@ impl Case {
             sensitive: None,
             tool_call_id: None,
             traceparent: None,
+            tracestate: None,
             started,
             deadline: started + ms(self.timeout),
             stop: &stop,

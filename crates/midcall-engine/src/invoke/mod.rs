@@ -1,22 +1,20 @@
-//! One invocation, from the model's request to its result. [`Run::steps`] is the whole of it.
+//! Invocations, from the model's request to its result.
+//!
+//! The call's ledger decides everything. This module hands it events and carries out its effects: [`begin`] admits the
+//! invocations of one message, and `run.rs` then takes each to its end.
 
-mod action;
-mod pending;
-mod prepare;
-mod record;
+mod lookups;
+mod reply;
+mod run;
+mod session;
 
-use std::sync::Arc;
 use std::time::Duration;
 
-use midcall_core::call::{self, Call as Stored, Vars};
+use futures_util::future::join_all;
+use midcall_core::call;
 use midcall_core::id::InvocationId;
-use midcall_core::json;
-use midcall_core::log::{Detail, Record};
-use midcall_core::mask::Masker;
-use midcall_core::outcome::{Code, Failure, Outcome, Status, ToolResult};
-use midcall_core::request::Endpoint;
-use midcall_core::tool::Tool;
-use midcall_egress::Destination;
+use midcall_core::ledger::{Ask, Event, Label, Origin};
+use midcall_core::outcome::{Code, Failure};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
@@ -24,22 +22,25 @@ use tokio::sync::oneshot;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-pub(crate) use self::pending::{Answer, Pending};
-use crate::live::Presence;
-use crate::snapshot::Snapshot;
-use crate::tenant::Admission;
-use crate::{Call, Error, Result, Trace};
+pub(crate) use self::lookups::{Prefetched, reconcile};
+use self::reply::Replier;
+pub(crate) use self::reply::{Pending, Reply};
+use self::run::Run;
+pub(crate) use self::session::{STORE_TIMEOUT, Session, within};
+use crate::live::{Held, Running};
+use crate::tenant::{Admission, delay_refusal};
+use crate::{Call, Error, Result};
 
-/// Holds back a refusal for a limit, so that a client that floods cannot take the node's time. The wait varies, or
-/// all of that client's connections would come back at the same instant.
-pub(crate) async fn delay_refusal() {
-    tokio::time::sleep(Duration::from_millis(rand::random_range(150..450))).await;
-}
+/// Arguments or a schema past this size are checked off the runtime's threads.
+const HEAVY_BYTES: usize = 256 << 10;
+/// How long a result may take to be recorded after its deadline.
+const TIME_TO_SAY_SO: Duration = Duration::from_millis(300);
 
 /// What a model asked for.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Invocation {
+    /// The tool's name.
     pub name: String,
     /// An object, or a string of JSON.
     #[serde(default)]
@@ -49,141 +50,188 @@ pub struct Invocation {
     /// Grows each time that the caller speaks. It stays until the next one is given.
     #[schemars(range(min = 1))]
     pub turn: Option<u32>,
+    /// The runtime asks, and not the model, so the tool may be an internal one. It needs a tenant's key.
+    #[serde(default)]
+    pub internal: bool,
+    /// A protocol's own id for the request, by which [`Call::cancel_request`] names it.
+    #[serde(skip)]
+    pub request_id: Option<String>,
+    /// Its provider marked it as unfinished, so it is answered with an error and not run.
+    #[serde(skip)]
+    pub cut_off: bool,
+    /// W3C trace context, for the endpoint.
     #[serde(skip)]
     pub traceparent: Option<String>,
+    /// The vendors' part of that context.
+    #[serde(skip)]
+    pub tracestate: Option<String>,
 }
 
 impl Invocation {
+    /// With no id and no turn.
     pub fn new(name: &str, arguments: Value) -> Self {
         Self { name: name.to_owned(), arguments, ..Self::default() }
     }
 
-    pub(crate) fn check(&self) -> Result<()> {
+    fn check(&self) -> Result<()> {
         call::check_label("tool_call_id", self.tool_call_id.as_deref())?;
         if self.turn == Some(0) { Err(call::CallError::Turn.into()) } else { Ok(()) }
     }
-}
 
-/// The state of one invocation.
-struct Run {
-    call: Call,
-    snapshot: Arc<Snapshot>,
-    stored: Arc<Stored>,
-    /// As the log will show it.
-    record: Record,
-    /// The turn that the runtime gave.
-    turn: Option<u32>,
-    started: Instant,
-    stop: CancellationToken,
-    reply: Option<oneshot::Sender<Result<Answer>>>,
-    presence: Presence,
-    admission: Option<Admission>,
-    trace: Option<Box<dyn Trace>>,
-    traceparent: Option<String>,
-    /// Finds the sensitive values in play, if there are any.
-    veil: Option<Arc<Masker>>,
-    /// Variables that others wait for this `call_start` read to set.
-    releases: Vec<String>,
-}
-
-impl Run {
-    async fn steps(&mut self, name: &str, arguments: Value) -> Result<()> {
-        let prepared = match self.prepare(name, arguments).await? {
-            Ok(prepared) => prepared,
-            Err(refusal) => return self.finish_read(Outcome::error(refusal), Vec::new()).await,
-        };
-        if prepared.tool.effect().is_action() || prepared.tool.background {
-            // Boxed, so that a read does not carry the state of an action.
-            return Box::pin(self.act(prepared)).await;
-        }
-        self.keep_turn().await?;
-        let sent = self.send(&prepared, false).await;
-        self.finish_read(sent.outcome, sent.found).await
+    fn label(&self) -> Option<Label> {
+        let of_tool_call = self.tool_call_id.as_deref().filter(|id| !id.is_empty()).map(Label::of_tool_call);
+        of_tool_call.or_else(|| self.request_id.as_deref().map(Label::of_request))
     }
 }
 
-pub(crate) fn begin(call: &Call, invocation: Invocation) -> Pending {
-    launch(call, invocation, Vec::new())
+/// Why invocations are begun.
+pub(crate) enum Cause {
+    /// A runtime is waiting for them.
+    Runtime,
+    /// The call has begun. The sender is told once they have their places in its order.
+    CallStart(oneshot::Sender<()>),
+    CallEnd,
+    /// A tool with `steps` has come to this one, which may take until the deadline.
+    Step {
+        parent: InvocationId,
+        deadline: Instant,
+        stop: CancellationToken,
+    },
 }
 
-pub(crate) fn at_call_start(call: &Call, tool: &Tool) {
-    let releases = tool.reading.variables.iter().map(|(name, _)| name.clone()).collect();
-    tokio::spawn(launch(call, Invocation::new(&tool.name, Value::Null), releases));
+/// What an invocation has from the moment that it arrives.
+struct Arrival {
+    id: InvocationId,
+    stop: CancellationToken,
+    replier: Replier,
+    live: Held,
+    traceparent: Option<String>,
+    tracestate: Option<String>,
+    admission: Option<Admission>,
 }
 
-fn launch(call: &Call, invocation: Invocation, releases: Vec<String>) -> Pending {
-    let (call, stop, (reply, answer)) = (call.clone(), CancellationToken::new(), oneshot::channel());
-    let (started, node) = (Instant::now(), &call.tenant.0.node);
-    let (id, in_flight): (InvocationId, _) = (node.store.new_id(), node.work.token());
-    let tool_call_id = invocation.tool_call_id.clone().filter(|id| !id.is_empty());
-    let presence = call.tenant.0.live.enter(&call.id, Some((id, tool_call_id.clone(), stop.clone())));
-    let pending_stop = stop.clone();
+impl Drop for Arrival {
+    fn drop(&mut self) {
+        self.live.activity.finish(self.id);
+    }
+}
+
+/// Begins the invocations of one message. They run while the result is awaited, and in a task once it is dropped.
+pub(crate) fn begin(call: &Call, mut invocations: Vec<Invocation>, cause: Cause) -> Pending {
+    let (started, node, live) = (Instant::now(), call.tenant().node(), call.hold());
+    let arrive = |invocation: &mut Invocation| {
+        let id = node.store.new_id();
+        let stop = if let Cause::Step { stop, .. } = &cause { stop.child_token() } else { CancellationToken::new() };
+        if matches!(cause, Cause::Runtime | Cause::CallStart(_)) {
+            live.activity.begin(Running { id, label: invocation.label(), stop: stop.clone() }, started);
+        }
+        let (replier, awaited) = reply::channel(stop.clone());
+        let (traceparent, tracestate) = (invocation.traceparent.take(), invocation.tracestate.take());
+        (Arrival { id, stop, replier, live: live.clone(), traceparent, tracestate, admission: None }, awaited)
+    };
+    let (arrivals, awaited) = invocations.iter_mut().map(arrive).unzip();
+    let (call, in_flight) = (call.clone(), node.work.token());
     let work = async move {
         let _in_flight = in_flight;
-        let (snapshot, stored) = match context(&call, &invocation).await {
-            Ok(context) => context,
-            Err(error) => return drop(reply.send(Err(error))),
-        };
-        let Invocation { name, arguments, turn, traceparent, .. } = invocation;
-        let trace = call.tenant.0.node.observer.as_ref().and_then(|observer| observer.trace(traceparent.as_deref()));
-        let traceparent = trace.as_ref().map(|trace| trace.traceparent()).or(traceparent);
-        let detail = Detail { turn: turn.unwrap_or(stored.record.turn), ..Detail::default() };
-        let record =
-            Record { id, tool_call_id, name: json::prefix(&name, 128).to_owned(), status: Status::Pending, detail };
-        let reply = Some(reply);
-        let mut run = Run {
-            call,
-            snapshot,
-            stored,
-            record,
-            turn,
-            started,
-            stop,
-            reply,
-            presence,
-            admission: None,
-            trace,
-            traceparent,
-            veil: None,
-            releases,
-        };
-        if let Err(error) = run.steps(&name, arguments).await {
-            run.fail(error);
+        admit_and_run(call, live, arrivals, invocations, cause, started).await;
+    };
+    Pending::new(Box::pin(work), awaited)
+}
+
+async fn admit_and_run(
+    call: Call,
+    live: Held,
+    mut arrivals: Vec<Arrival>,
+    invocations: Vec<Invocation>,
+    cause: Cause,
+    started: Instant,
+) {
+    let session = match open_session(call, live, &invocations, &cause).await {
+        Ok(session) => session,
+        Err(error) => return refuse(&mut arrivals, &error),
+    };
+    let mut asks = Vec::with_capacity(arrivals.len());
+    for (arrival, invocation) in arrivals.iter_mut().zip(invocations) {
+        asks.push(ask(&session, arrival, invocation, &cause).await);
+    }
+    if asks.iter().any(Ask::is_rate_limited) {
+        match cause {
+            // It stays on the call's list, and is begun again in a moment.
+            Cause::CallEnd => return refuse(&mut arrivals, &Error::RateLimited),
+            _ => delay_refusal().await,
+        }
+    }
+    let limit = if let Cause::Step { deadline, .. } = cause { Some(deadline) } else { None };
+    let deadline = |ask: &Ask| {
+        let own = started + ask.tool.as_ref().map_or(STORE_TIMEOUT, |tool| tool.timeout);
+        limit.map_or(own, |limit| own.min(limit))
+    };
+    let last_deadline = asks.iter().map(deadline).max().unwrap_or(started);
+    let applied = match session.apply_by(Event::Requested(&asks), started, last_deadline).await {
+        Ok(applied) => applied,
+        Err(error) => {
+            refuse(&mut arrivals, &error);
+            return Box::pin(session.withdraw(&asks, &error)).await;
         }
     };
-    Pending { work: Some(Box::pin(work)), answer, stop: pending_stop }
+    if let Cause::CallStart(admitted) = cause {
+        let _ = admitted.send(());
+    }
+    session.warm_up(&applied.call);
+    let mut runs = arrivals.into_iter().zip(asks).zip(applied.effects).map(|((arrival, ask), effect)| {
+        let deadline = deadline(&ask);
+        Run::new(&session, arrival, ask, applied.call.clone(), started, deadline).drive(effect, applied.mark)
+    });
+    match runs.len() {
+        1 => futures_util::future::OptionFuture::from(runs.next()).await.unwrap_or_default(),
+        _ => drop(Box::pin(join_all(runs)).await),
+    }
 }
 
-async fn context(call: &Call, invocation: &Invocation) -> Result<(Arc<Snapshot>, Arc<Stored>)> {
-    let node = &call.tenant.0.node;
-    invocation.check()?;
-    if node.work.is_closed() {
+async fn open_session(call: Call, live: Held, invocations: &[Invocation], cause: &Cause) -> Result<Session> {
+    let node = call.tenant().node();
+    invocations.iter().try_for_each(Invocation::check)?;
+    // A stop lets the steps of a sequence that has begun run to their end.
+    if node.stopping.is_cancelled() && !matches!(cause, Cause::Step { .. }) {
         return Err(Error::Stopping);
     }
-    node.store.room_in_log().await?;
-    let (snapshot, stored) = (call.tenant.snapshot().await?, call.stored().await?);
-    if stored.record.ended_at.is_some() { Err(Error::CallEnded) } else { Ok((snapshot, stored)) }
+    if !node.store.has_room_in_log() {
+        session::within(Instant::now() + STORE_TIMEOUT, async { Ok(node.store.room_in_log().await?) }).await?;
+    }
+    Session::open(call, live).await
 }
 
-/// The result for one of several invocations that could not be begun while the others could.
-pub(crate) fn not_run(call: &Call, name: String, tool_call_id: Option<String>) -> ToolResult {
-    let record = Record {
-        id: call.tenant.0.node.store.new_id(),
-        tool_call_id,
-        name,
-        status: Status::Error,
-        detail: Detail::default(),
+fn refuse(arrivals: &mut [Arrival], error: &Error) {
+    arrivals.iter_mut().for_each(|arrival| arrival.replier.fail(error.clone()));
+}
+
+/// Checks an invocation against the tenant's limits and its tool's schema.
+async fn ask(session: &Session, arrival: &mut Arrival, invocation: Invocation, cause: &Cause) -> Ask {
+    let origin = match cause {
+        Cause::Runtime if invocation.internal => Origin::Runtime,
+        Cause::Runtime => Origin::Model,
+        Cause::CallStart(_) => Origin::CallStart,
+        Cause::CallEnd => Origin::CallEnd,
+        Cause::Step { parent, .. } => Origin::Step(*parent),
     };
-    let failure =
-        Failure::new(Code::Interrupted, "The gateway could not run this, and nothing was changed. Try again.");
-    record.result(&call.id, Outcome::error(failure), Vars::new())
-}
-
-pub(crate) fn destination(endpoint: &Endpoint) -> Destination {
-    Destination { origin: endpoint.url.origin.clone(), tls: endpoint.tls.clone() }
-}
-
-/// A keyed hash, cut to fit a column. Nobody can aim for a collision without the key.
-pub(crate) fn short(digest: [u8; 32]) -> i64 {
-    i64::from_be_bytes(std::array::from_fn(|index| digest[index]))
+    let is_step = matches!(origin, Origin::Step(_));
+    arrival.admission = if is_step { None } else { session.admit() };
+    let refusal = match (&arrival.admission, invocation.cut_off) {
+        (None, _) if !is_step => Some(Code::RateLimited.into()),
+        (_, true) => Some(Failure::cut_off()),
+        _ => None,
+    };
+    let (id, label, catalog) = (arrival.id, invocation.label(), session.catalog());
+    let Invocation { name, arguments, tool_call_id, turn, .. } = invocation;
+    let is_heavy = call::weight_of(&arguments) + catalog.named(&name).map_or(0, |tool| tool.cost) > HEAVY_BYTES;
+    let key = crate::random_uuid().to_string();
+    let ask = match refusal {
+        Some(refusal) => Ask::refused(catalog, id, &name, &arguments, refusal),
+        None if is_heavy => {
+            let catalog = catalog.clone();
+            Box::pin(session.outbound().heavy(move || Ask::new(&catalog, id, &name, arguments, key))).await
+        }
+        None => Ask::new(catalog, id, &name, arguments, key),
+    };
+    Ask { origin, turn, label, tool_call_id: tool_call_id.filter(|id| !id.is_empty()), ..ask }
 }

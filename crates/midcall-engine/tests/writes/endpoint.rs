@@ -16,6 +16,7 @@ pub struct Endpoint {
 pub struct Request {
     pub path: String,
     pub key: String,
+    pub traceparent: Option<String>,
     pub body: String,
     reply: oneshot::Sender<String>,
 }
@@ -29,11 +30,6 @@ impl Request {
         let body = body.to_string();
         let _ =
             self.reply.send(format!("HTTP/1.1 {status} X\r\n{headers}Content-Length: {}\r\n\r\n{body}", body.len()));
-    }
-
-    /// Answers 200, with a body that cannot be read to its end.
-    pub fn lose_body(self) {
-        let _ = self.reply.send("HTTP/1.1 200 X\r\nTransfer-Encoding: chunked\r\n\r\n1\r\n{\r\nbroken\r\n".into());
     }
 }
 
@@ -70,8 +66,9 @@ async fn serve(stream: TcpStream, requests: mpsc::UnboundedSender<Request>) -> O
         let mut body = vec![0; header("Content-Length: ").map_or(0, |length| length.parse().unwrap())];
         stream.read_exact(&mut body).await.ok()?;
         let (path, key) = (head.split(' ').nth(1)?.to_owned(), header("Idempotency-Key: ")?.to_owned());
+        let traceparent = header("Traceparent: ").map(str::to_owned);
         let (reply, replied) = oneshot::channel();
-        requests.send(Request { path, key, body: String::from_utf8(body).unwrap(), reply }).ok()?;
+        requests.send(Request { path, key, traceparent, body: String::from_utf8(body).unwrap(), reply }).ok()?;
         stream.write_all(replied.await.ok()?.as_bytes()).await.ok()?;
     }
 }

@@ -21,10 +21,10 @@ macro_rules! on_both_stores {
 }
 
 mod cancels;
+mod conversations;
 mod endpoint;
 mod late;
-mod model;
-mod random;
 mod repeats;
 mod retention;
 mod rig;
+mod variables;

@@ -16,7 +16,7 @@ on_both_stores!(
     a_retry_is_told_already_done_again,
     a_write_repeated_the_moment_it_is_seen_is_sent,
     a_result_held_up_in_a_batch_is_unseen,
-    an_undo_does_not_reach_a_booking_that_finishes_after_it,
+    an_undo_waits_for_the_booking_before_it,
     a_background_write_is_sent_once_and_seen_on_the_stream,
 );
 
@@ -112,15 +112,22 @@ async fn a_result_held_up_in_a_batch_is_unseen(rig: Rig) {
     assert_eq!(batch.await.unwrap()[0].id, repeat.id);
 }
 
-async fn an_undo_does_not_reach_a_booking_that_finishes_after_it(rig: Rig) {
+async fn an_undo_waits_for_the_booking_before_it(rig: Rig) {
     let call = rig.call().await;
     let (booking, request) = rig.sent(&call, ask("book", "a")).await;
-    rig.done(&call, ask("unbook", "b"), 0).await;
+    let undo = begin(&call, ask("unbook", "b"));
+    until(async || rig.log(&call, Some(Status::Pending)).await.len() == 2).await;
+    assert!(rig.endpoint.is_idle().await);
     request.answer(200, json!({"number": 1}));
-    rig.result(booking).await;
-    assert_eq!(output(&rig.unsent(&call, ask("book", "c")).await)["already_done"], true);
-    rig.done(&call, ask("unbook", "d"), 0).await;
-    assert!(!rig.done(&call, ask("book", "a"), 2).await.replayed);
+    booking.await.unwrap();
+    rig.endpoint.next().await.answer(200, json!({}));
+    rig.result(undo).await;
+    assert_eq!(
+        output(&rig.unsent(&call, ask("book", "a")).await),
+        json!({"number": 1}),
+        "a retry is not a new booking"
+    );
+    assert!(!rig.done(&call, ask("book", "c"), 2).await.replayed);
 }
 
 async fn a_background_write_is_sent_once_and_seen_on_the_stream(rig: Rig) {

@@ -35,6 +35,8 @@ tools:
   - {name: enrol, url: "BASE/enrol/{{customer|new}}", effect: once, identity: ["{{customer}}"], undone_by: [],
      response_vars: [{name: customer, json_path: number}]}
   - {name: mail, url: "BASE/mail", execution: {background: true}, response_vars: [{name: letter, json_path: number}]}
+  - {name: charge, url: "BASE/charge", sensitive: [card],
+     parameters: {type: object, properties: {slot: {type: integer}, card: {const: "{{card}}"}}}}
   - {name: book, url: "BASE/book", effect: once, identity: [slot], undone_by: [unbook],
      response_vars: [{name: booking, json_path: number}]}
 "#;
@@ -72,6 +74,17 @@ impl Database {
         }
     }
 
+    /// How many rows there are in a table, which a condition may follow.
+    pub fn count(&self, rows: &str) -> u32 {
+        let statement = format!("SELECT count(*) FROM {rows}");
+        match self {
+            Self::Sqlite(_) => {
+                rusqlite::Connection::open(self.address()).unwrap().query_row(&statement, [], |row| row.get(0)).unwrap()
+            }
+            Self::Postgres { .. } => psql(&self.address(), &statement).parse().unwrap(),
+        }
+    }
+
     pub fn location(&self) -> Location {
         self.address().parse().unwrap()
     }
@@ -93,6 +106,7 @@ pub struct Rig {
     pub engine: Engine,
     pub endpoint: Endpoint,
     pub database: Database,
+    tools: String,
 }
 
 pub type Running = JoinHandle<ToolResult>;
@@ -100,12 +114,27 @@ pub type Running = JoinHandle<ToolResult>;
 impl Rig {
     pub async fn start(database: Database) -> Self {
         let endpoint = Endpoint::start().await;
-        Self { engine: engine(&database, &endpoint).await, endpoint, database }
+        let tools = at(&endpoint, TOOLS);
+        Self { engine: engine(&database, &tools).await, endpoint, database, tools }
+    }
+
+    /// Replaces the clinic's tools. `BASE` stands for the endpoint's address.
+    pub async fn define(&mut self, tools: &str) {
+        self.tools = at(&self.endpoint, tools);
+        self.engine.set_tools(load_tools(&self.tools).unwrap()).await.unwrap();
     }
 
     pub async fn restart(&mut self) {
         self.engine.stop(Duration::ZERO).await.unwrap();
-        self.engine = engine(&self.database, &self.endpoint).await;
+        self.engine = engine(&self.database, &self.tools).await;
+    }
+
+    /// A second node, if the database can have one.
+    pub async fn another_node(&self) -> Option<Engine> {
+        match self.database {
+            Database::Sqlite(_) => None,
+            Database::Postgres { .. } => Some(engine(&self.database, &self.tools).await),
+        }
     }
 
     pub async fn call(&self) -> Call {
@@ -167,12 +196,15 @@ impl Rig {
     }
 }
 
-pub async fn engine(database: &Database, endpoint: &Endpoint) -> Engine {
-    let tools = load_tools(&TOOLS.replace("BASE", &format!("http://{}", endpoint.address))).unwrap();
+fn at(endpoint: &Endpoint, tools: &str) -> String {
+    tools.replace("BASE", &format!("http://{}", endpoint.address))
+}
+
+async fn engine(database: &Database, tools: &str) -> Engine {
+    let tools = load_tools(tools).unwrap();
     let egress = EgressOptions { allow: vec!["127.0.0.1".parse().unwrap()], ..EgressOptions::default() };
-    Engine::start(Options { tools, database: database.location(), encryption_key: key(), egress, observer: None })
-        .await
-        .unwrap()
+    let options = Options { tools, database: database.location(), encryption_key: key(), egress, ..Options::default() };
+    Engine::start(options).await.unwrap()
 }
 
 pub fn ask(tool: &str, id: &str) -> Invocation {

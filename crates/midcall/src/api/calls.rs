@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use futures_util::future::try_join_all;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use http::StatusCode;
 use http::header::ACCEPT;
@@ -22,7 +23,7 @@ const MOST_AT_ONCE: usize = 128;
 pub struct Started {
     #[serde(flatten)]
     call: CallRecord,
-    /// A key for this call's `tools`, `invoke`, `cancel`, `events` and `mcp`, and nothing else.
+    /// A key for this call's `tools`, `opening`, `invoke`, `turn`, `cancel`, `events` and `mcp`, and nothing else.
     token: String,
 }
 
@@ -57,6 +58,19 @@ pub struct Tools {
 #[serde(deny_unknown_fields)]
 pub struct Cancel {
     tool_call_id: String,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Turn {
+    /// An earlier turn than the call's changes nothing.
+    #[schemars(range(min = 1))]
+    turn: u32,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Opening {
+    results: Vec<ToolResult>,
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -135,9 +149,19 @@ pub async fn render(request: Request) -> Handled {
     reply::ok(&Text { text: request.call()?.render(&request.json::<Text>()?.text).await? })
 }
 
+pub async fn begin_turn(request: Request) -> Handled {
+    request.call()?.begin_turn(request.json::<Turn>()?.turn).await?;
+    reply::ok(&json!({}))
+}
+
+pub async fn opening(request: Request) -> Handled {
+    reply::ok(&Opening { results: request.call()?.opening().await? })
+}
+
 pub async fn tools(request: Request) -> Handled {
     let provider = provider(request.query::<Format>()?.format.as_deref().unwrap_or("openai-chat"))?;
-    reply::ok(&Tools { tools: provider.tools(&declarations::of(&request.call()?.tools().await?)) })
+    let tools = request.call()?.tools().await?;
+    request.tenant()?.heavy(move || reply::ok(&Tools { tools: provider.tools(&declarations::of(&tools)) })).await
 }
 
 pub async fn invoke(request: Request) -> Handled {
@@ -145,8 +169,11 @@ pub async fn invoke(request: Request) -> Handled {
     if let Some(format) = format {
         return Box::pin(invoke_in_format(&request, provider(&format)?, turn)).await;
     }
-    let mut invocation: Invocation = request.json()?;
-    (invocation.turn, invocation.traceparent) = (invocation.turn.or(turn), request.traceparent());
+    let mut invocation = request.traced(request.json()?);
+    invocation.turn = invocation.turn.or(turn);
+    if invocation.internal && request.has_token() {
+        return Err(ApiError::forbidden("`internal` needs a tenant's key, and not a call's token"));
+    }
     if request.header(ACCEPT).is_some_and(|accepted| accepted.contains("text/event-stream")) {
         return Box::pin(invoke_speaking(&request, invocation)).await;
     }
@@ -154,25 +181,27 @@ pub async fn invoke(request: Request) -> Handled {
 }
 
 async fn invoke_in_format(request: &Request, provider: &dyn Provider, turn: Option<u32>) -> Handled {
-    let mut calls = provider.read_calls(request.json()?).map_err(ApiError::invalid)?;
-    calls.retain(|call| !call.cut_off);
-    if calls.len() > MOST_AT_ONCE {
+    let (call, body) = (request.call()?, request.json()?);
+    let cancels = provider.read_cancels(&body);
+    let calls = provider.read_calls(body).map_err(ApiError::invalid)?;
+    if calls.len() + cancels.len() > MOST_AT_ONCE {
         return Err(ApiError::invalid(format!("one request holds at most {MOST_AT_ONCE} tool calls")));
     }
+    try_join_all(cancels.iter().map(|id| call.cancel(id))).await?;
+    if calls.is_empty() && !cancels.is_empty() {
+        return reply::ok(&Results::InFormat { results: Vec::new() });
+    }
     let asked: Vec<_> = calls.iter().map(|call| (call.id.clone(), call.name.clone())).collect();
-    let invocation = |ToolCall { id, name, arguments, .. }| Invocation {
-        name,
-        arguments,
-        tool_call_id: id,
-        turn,
-        traceparent: request.traceparent(),
+    let invocation = |ToolCall { id, name, arguments, cut_off }| {
+        request.traced(Invocation { name, arguments, tool_call_id: id, turn, cut_off, ..Invocation::default() })
     };
-    let results = request.call()?.invoke_all(calls.into_iter().map(invocation).collect()).await?;
-    let results = asked.iter().zip(&results).map(|((id, name), result)| midcall_formats::ToolResult {
+    let results = call.invoke_all(calls.into_iter().map(invocation).collect()).await?;
+    let texts: Vec<_> = results.iter().map(|result| (result.text_for_model(), result.status.is_failure())).collect();
+    let results = asked.iter().zip(&texts).map(|((id, name), (output, is_error))| midcall_formats::ToolResult {
         id: id.as_deref(),
         name,
-        output: &result.output,
-        is_error: result.status.is_failure(),
+        output,
+        is_error: *is_error,
     });
     reply::ok(&Results::InFormat { results: provider.results(&results.collect::<Vec<_>>()) })
 }
@@ -197,6 +226,7 @@ pub async fn events(request: Request) -> Handled {
     let after = resumed.or(request.query::<Resume>()?.after).unwrap_or(0);
     let events = request.call()?.events(after.into()).await?.map_ok(|event| match event {
         CallEvent::Result(sequence, result) => format!("id: {sequence}\n{}", reply::event("result", &result)),
+        CallEvent::Outcome(sequence, result) => format!("id: {sequence}\n{}", reply::event("outcome", &result)),
         CallEvent::Ended => reply::event("end", &json!({})),
     });
     // Some clients and proxies show a response only once it has a byte of body.

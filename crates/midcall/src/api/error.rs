@@ -71,7 +71,7 @@ impl From<Error> for ApiError {
             Error::Exists(_) => (StatusCode::CONFLICT, "exists"),
             Error::ReadOnly(_) => (StatusCode::CONFLICT, "read_only"),
             Error::NotUnknown => (StatusCode::CONFLICT, "not_unknown"),
-            Error::RateLimited => (StatusCode::TOO_MANY_REQUESTS, "rate_limited"),
+            Error::RateLimited | Error::TooManyStreams => (StatusCode::TOO_MANY_REQUESTS, "rate_limited"),
             Error::Stopping => (StatusCode::SERVICE_UNAVAILABLE, "shutting_down"),
             // The cause can name the operator's files and hosts, so it goes to the log and not to the tenant.
             Error::Store(cause) => {

@@ -32,13 +32,14 @@ async fn serve(request: &Request, call: Option<Call>) -> Handled {
         Message::CallTool { responder, name, arguments } => (responder, name.into_owned(), arguments),
         other => return Box::pin(serve_other(request, call, other)).await,
     };
-    let invocation = Invocation { name, arguments, traceparent: request.traceparent(), ..Invocation::default() };
+    let request_id = call.is_some().then(|| responder.id().to_owned());
+    let invocation = request.traced(Invocation { name, arguments, request_id, ..Invocation::default() });
     let result = match call {
         Some(call) => Ok(call.invoke(invocation).await?),
         None => Box::pin(request.tenant()?.invoke_alone(invocation)).await?,
     };
     send(match result {
-        Ok(result) => responder.tool_result(&result.output, result.status.is_failure()),
+        Ok(result) => responder.tool_result(&result.text_for_model(), result.status.is_failure()),
         Err(refusal) => responder.tool_result(&Outcome::error(refusal).output, true),
     })
 }
@@ -59,7 +60,11 @@ async fn serve_other(request: &Request, call: Option<Call>, message: Message<'_>
             send(responder.tools(&declarations::of(&tools)))
         }
         Message::Answered(answer) => send(answer),
-        // With no sessions, a cancelled id could be any client's. Closing the connection cancels.
+        // Outside a call, the id could be any client's. There, closing the connection cancels.
+        Message::Cancelled(id) if let Some(call) = call => {
+            call.cancel_request(id).await?;
+            Ok(reply::empty(StatusCode::ACCEPTED))
+        }
         _ => Ok(reply::empty(StatusCode::ACCEPTED)),
     }
 }

@@ -6,12 +6,12 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use http::StatusCode;
-use http::header::{AUTHORIZATION, AsHeaderName};
+use http::header::{AUTHORIZATION, AsHeaderName, HeaderName};
 use http::request::Parts;
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use hyper::body::{Body, Incoming};
 use midcall_core::json;
-use midcall_engine::{Call, Error, Principal, Tenant};
+use midcall_engine::{Call, Error, Invocation, Principal, Tenant};
 use midcall_store::KeyScope;
 use serde::de::DeserializeOwned;
 use tokio::time::timeout;
@@ -19,6 +19,10 @@ use tokio::time::timeout;
 use super::route::{Access, Route};
 use super::{ApiError, App};
 
+const TRACEPARENT: HeaderName = HeaderName::from_static("traceparent");
+const TRACESTATE: HeaderName = HeaderName::from_static("tracestate");
+/// What W3C Trace Context asks a vendor to pass on.
+const MAX_TRACESTATE: usize = 512;
 const MAX_BODY: usize = 1 << 20;
 const MAX_DISCARDED: usize = 32 << 20;
 const DISCARD_PATIENCE: Duration = Duration::from_millis(500);
@@ -101,13 +105,23 @@ impl Request {
         self.head.headers.get(name)?.to_str().ok()
     }
 
-    /// Only a well-formed one is passed on, so that the header cannot carry anything else to an endpoint.
-    pub fn traceparent(&self) -> Option<String> {
+    /// Gives the invocation this request's trace context. Only a well-formed one is passed on, so that the headers
+    /// cannot carry anything else to an endpoint.
+    pub fn traced(&self, invocation: Invocation) -> Invocation {
         let is_well_formed = |header: &&str| {
             header.split('-').map(str::len).eq([2, 32, 16, 2])
                 && header.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f' | b'-'))
         };
-        self.header(const { http::HeaderName::from_static("traceparent") }).filter(is_well_formed).map(Into::into)
+        let Some(parent) = self.header(TRACEPARENT).filter(is_well_formed) else { return invocation };
+        let parts = self.head.headers.get_all(TRACESTATE).iter().filter_map(|part| part.to_str().ok());
+        let state =
+            Some(parts.collect::<Vec<_>>().join(",")).filter(|state| (1..=MAX_TRACESTATE).contains(&state.len()));
+        Invocation { traceparent: Some(parent.into()), tracestate: state, ..invocation }
+    }
+
+    /// Whether it came with a call's token, and not with a key.
+    pub fn has_token(&self) -> bool {
+        matches!(self.principal, Some(Principal::Token(_)))
     }
 
     /// Without a byte-order mark, and no deeper than the limit.

@@ -25,12 +25,14 @@ pub fn all() -> Vec<Route> {
         Route::new("PATCH /v1/calls/{id}", Run, "Change a call", calls::patch).takes::<CallPatch>().gives::<CallRecord>(200),
         Route::new("DELETE /v1/calls/{id}", Manage, "Erase a call, its log and its notices", calls::erase).gives_nothing(204),
         Route::new("GET /v1/calls/{id}/tools", Token, "The call's tools, as a model sees them", calls::tools).query::<calls::Format>().gives::<calls::Tools>(200),
+        Route::new("GET /v1/calls/{id}/opening", Token, "The results of the call's call_start reads", calls::opening).gives::<calls::Opening>(200),
         Route::new("POST /v1/calls/{id}/invoke", Token, "Use a tool", calls::invoke).unmetered()
             .query::<calls::InvokeOptions>().takes::<calls::Invoked>().gives::<calls::Results>(200).gives_events(),
+        Route::new("POST /v1/calls/{id}/turn", Token, "Say that the caller has spoken", calls::begin_turn).takes::<calls::Turn>().gives::<Object>(200),
         Route::new("POST /v1/calls/{id}/cancel", Token, "Say that the model will not see a result", calls::cancel).takes::<calls::Cancel>().gives::<Object>(200),
         Route::new("POST /v1/calls/{id}/render", Run, "Fill the call's variables into text", calls::render).takes::<calls::Text>().gives::<calls::Text>(200),
         Route::new("POST /v1/calls/{id}/end", Run, "End a call", calls::end).gives::<CallRecord>(200),
-        Route::new("GET /v1/calls/{id}/events", Token, "Stream the call's background results", calls::events).query::<calls::Resume>().gives_events(),
+        Route::new("GET /v1/calls/{id}/events", Token, "Stream the call's background results and missed outcomes", calls::events).query::<calls::Resume>().gives_events(),
         Route::new("POST /v1/calls/{id}/mcp", Token, "The call's tools over MCP", mcp::in_call).unmetered().takes::<Object>().gives::<Object>(200).gives_nothing(202)
             .gives::<Object>(400).gives::<Object>(404),
         Route::new("POST /mcp", Run, "The tools over MCP, each use in a call of its own", mcp::alone).unmetered().takes::<Object>().gives::<Object>(200).gives_nothing(202)

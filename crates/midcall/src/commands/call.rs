@@ -4,16 +4,11 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use midcall_core::address::allow_flag;
-use midcall_core::id::Id;
+use midcall_core::json;
 use midcall_core::log::Entry;
-use midcall_core::mask::MASK;
-use midcall_core::outcome::{Code, Failure, Outcome};
-use midcall_core::request::{Input, ShownRequest};
-use midcall_core::signature::Message;
-use midcall_core::{call, json, path};
+use midcall_core::outcome::{Code, Outcome};
+use midcall_core::request::ShownRequest;
 use midcall_engine::{CallEvent, Catalog, Engine, Invocation, Options, Status};
-use midcall_store::now;
-use serde_json::Value;
 
 use crate::options::{Fatal, FileDefaults, NetworkFlags, VarFlags};
 use crate::terminal::{self, FAINT, STRONG, paint, safe};
@@ -52,7 +47,7 @@ impl Call {
         let engine = Engine::start(Options { tools, egress: self.network.egress()?, ..Options::default() }).await?;
         let tenant = engine.default_tenant();
         let call = tenant.start_quiet_call(self.vars.new_call()).await?.call;
-        let mut result = call.invoke(Invocation::new(&self.name, self.arguments())).await?;
+        let mut result = call.invoke(self.invocation()).await?;
         if result.status == Status::Pending
             && let Some(CallEvent::Result(_, finished)) =
                 futures_util::TryStreamExt::try_next(&mut Box::pin(call.events(0).await?)).await?
@@ -80,15 +75,18 @@ impl Call {
         Ok(if result.status == Status::Ok { ExitCode::SUCCESS } else { ExitCode::FAILURE })
     }
 
-    fn arguments(&self) -> Value {
-        self.arguments.clone().into()
+    /// A person may try an internal tool too.
+    fn invocation(&self) -> Invocation {
+        Invocation { internal: true, ..Invocation::new(&self.name, self.arguments.clone().into()) }
     }
 
     fn dry_run(&self, catalog: &Catalog) -> Result<ExitCode, Fatal> {
-        let tenant_id = catalog.settings.tenant_id.clone().unwrap_or_else(|| uuid::Uuid::nil().to_string());
-        let call =
-            call::Call::start(Id::first_at(now()), &tenant_id, self.vars.new_call(), midcall_engine::random_uuid())?;
-        match self.describe_request(catalog, &call) {
+        let with_usual_case = |mut request: ShownRequest| {
+            let headers = request.headers.into_iter();
+            request.headers = headers.map(|(name, value)| (terminal::header_name(&name), value)).collect();
+            request
+        };
+        match midcall_engine::preview(catalog, self.vars.new_call(), self.invocation())?.map(with_usual_case) {
             Ok(request) if self.json => terminal::out(safe(json::text(&request))),
             Ok(request) => {
                 terminal::out(paint(STRONG, safe(format_args!("{} {}", request.method, request.url))));
@@ -103,33 +101,6 @@ impl Call {
             }
         }
         Ok(ExitCode::SUCCESS)
-    }
-
-    fn describe_request(&self, catalog: &Catalog, call: &call::Call) -> Result<ShownRequest, Failure> {
-        let tool = catalog.tool(&self.name).ok_or_else(|| catalog.unknown_tool(call, &self.name))?;
-        let mut arguments = tool.parameters.accept(self.arguments())?;
-        tool.parameters.complete(&mut arguments, call)?;
-        let (endpoint, key) =
-            (tool.endpoint.as_ref().ok_or(Code::NoEndpoint)?, midcall_engine::random_uuid().to_string());
-        let input =
-            Input { name: &tool.name, call, arguments: &arguments, turn: 1, tool_call_id: None, idempotency_key: &key };
-        let request = endpoint.build(input)?;
-        let concealed = path::conceal(&arguments.clone().into(), &tool.reading.sensitive);
-        let mut shown = ShownRequest::parse(
-            &endpoint.show(Input { arguments: concealed.as_object().unwrap_or(&arguments), ..input }, None)?,
-        );
-        let message =
-            Message { now: now(), method: endpoint.method.as_str(), target: &request.target, body: &request.body };
-        for (name, value) in &endpoint.sign(&request, &call.record, message) {
-            let value = value
-                .to_str()
-                .ok()
-                .filter(|value| endpoint.keys.secrets().all(|secret| secret != *value))
-                .unwrap_or(MASK);
-            shown.headers.entry(name.as_str()).or_insert(value.into());
-        }
-        shown.headers = shown.headers.into_iter().map(|(name, value)| (terminal::header_name(&name), value)).collect();
-        Ok(shown)
     }
 }
 

@@ -25,7 +25,8 @@ impl Export {
     pub fn run(self) -> Result<ExitCode, Fatal> {
         let provider = midcall_formats::provider(&self.format).ok_or("there is no such format")?;
         let (catalog, nobody) = (self.defaults.load(&self.file)?, Call::default());
-        let tools: Vec<_> = catalog.tools().iter().map(|tool| ModelTool::of(tool, &nobody)).collect();
+        let tools: Vec<_> =
+            catalog.model_tools(&nobody).into_iter().map(|tool| ModelTool::of(&catalog, tool, &nobody)).collect();
         let tools = Value::Array(provider.tools(&declarations::of(&tools)));
         terminal::json_file(&Map::from_iter([("tools".to_owned(), tools)]))?;
         Ok(ExitCode::SUCCESS)

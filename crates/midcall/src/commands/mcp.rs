@@ -92,11 +92,12 @@ impl Session {
         }
         Ok(match mcp::read(&line, None) {
             Message::CallTool { responder, name, arguments } => {
-                let (call, invocation) = (self.call().await?, Invocation::new(&name, arguments));
-                let (id, responder) = (responder.id().to_owned(), responder.into_owned());
+                let (call, id) = (self.call().await?, responder.id().to_owned());
+                let invocation = Invocation { request_id: Some(id.clone()), ..Invocation::new(&name, arguments) };
+                let responder = responder.into_owned();
                 let task = self.running.spawn(async move {
                     match call.invoke(invocation).await {
-                        Ok(result) => responder.tool_result(&result.output, result.status.is_failure()),
+                        Ok(result) => responder.tool_result(&result.text_for_model(), result.status.is_failure()),
                         Err(error) => responder.failure(&error.to_string()),
                     }
                 });
@@ -109,6 +110,8 @@ impl Session {
             }
             Message::Cancelled(id) => {
                 self.cancellable.remove(id).iter().for_each(AbortHandle::abort);
+                // The client ignores an answer that crossed its cancel.
+                self.call().await?.cancel_request(id).await?;
                 None
             }
             Message::Answered(answer) => Some(answer),

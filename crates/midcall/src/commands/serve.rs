@@ -33,6 +33,9 @@ pub struct Serve {
     defaults: FileDefaults,
     #[command(flatten)]
     telemetry: TelemetryFlags,
+    /// The most memory that endpoints' answers may take at once. Default: 256
+    #[arg(long, env = "MIDCALL_ANSWER_MEMORY_MIB", value_name = "N", value_parser = clap::value_parser!(u16).range(64..))]
+    answer_memory_mib: Option<u16>,
     /// How long work in flight has to finish after SIGTERM
     #[arg(long, env = "MIDCALL_GRACE_SECONDS", value_name = "N", default_value_t = 25)]
     grace_seconds: u64,
@@ -54,9 +57,16 @@ impl Serve {
         // Each waiting invocation holds two sockets, and the usual soft limit is 1,024.
         let _ = rlimit::increase_nofile_limit(u64::MAX);
         let (database, encryption_key) = (self.database.location()?, encryption_key("MIDCALL_ENCRYPTION_KEY")?);
-        let engine =
-            Engine::start(Options { tools, database, encryption_key, egress, observer: Some(telemetry.clone()) })
-                .await?;
+        let engine = Engine::start(Options {
+            tools,
+            database,
+            encryption_key,
+            egress,
+            observer: Some(telemetry.clone()),
+            answer_bytes: self.answer_memory_mib.map(|mib| usize::from(mib) << 20),
+            calendar: None,
+        })
+        .await?;
         show_keys(
             engine
                 .enable_keys(variable("MIDCALL_API_KEY").as_deref(), variable("MIDCALL_ADMIN_KEY").as_deref())

@@ -34,6 +34,7 @@ pub struct Metrics {
     registry: Registry,
     invocations: Family<Ending, Counter>,
     attempts: Counter,
+    guard_refusals: Family<[(&'static str, &'static str); 1], Counter>,
     duration: Histogram,
     refusals: Family<[(&'static str, &'static str); 1], Counter>,
     notices: Family<[(&'static str, &'static str); 1], Counter>,
@@ -47,15 +48,18 @@ impl Default for Metrics {
             registry: Registry::with_prefix("midcall"),
             invocations: Family::default(),
             attempts: Counter::default(),
+            guard_refusals: Family::default(),
             duration: Histogram::new(exponential_buckets(0.001, 2.0, 18)),
             refusals: Family::default(),
             notices: Family::default(),
             in_flight: Gauge::default(),
             ready: Gauge::default(),
         };
-        let Self { registry, invocations, attempts, duration, refusals, notices, in_flight, ready } = &mut metrics;
+        let Self { registry, invocations, attempts, guard_refusals, duration, refusals, notices, in_flight, ready } =
+            &mut metrics;
         registry.register("invocations", "Invocations, by how they ended", invocations.clone());
         registry.register("attempts", "Attempts at requests to endpoints", attempts.clone());
+        registry.register("guard_refusals", "Invocations that a guard stopped, by its field", guard_refusals.clone());
         registry.register("invocation_duration_seconds", "From an invocation to its result", duration.clone());
         registry.register("api_errors", "Requests to the API that were refused, by code", refusals.clone());
         registry.register("notice_attempts", "Attempts at delivering a notice to an event endpoint", notices.clone());
@@ -73,6 +77,9 @@ impl Metrics {
             replayed: detail.replay_of.is_some(),
         };
         self.invocations.get_or_create(&ending).inc();
+        if let Some(guard) = detail.guard.filter(|_| detail.replay_of.is_none()) {
+            self.guard_refusals.get_or_create(&[("guard", guard.as_str())]).inc();
+        }
         self.attempts.inc_by(detail.attempts.len() as u64);
         self.duration.observe(detail.micros as f64 / 1e6);
     }

@@ -83,6 +83,7 @@ impl Observer for Telemetry {
                 tool = record.name,
                 status = record.status.as_str(),
                 code = detail.error.as_ref().map(|failure| tracing::field::display(failure.code)),
+                guard = detail.guard.map(|guard| guard.as_str()),
                 http_status = detail.http_status,
                 attempts = detail.attempts.len(),
                 replayed = detail.replay_of.is_some(),
@@ -96,7 +97,7 @@ impl Observer for Telemetry {
         self.metrics.count_notice(delivered);
     }
 
-    fn trace(&self, traceparent: Option<&str>) -> Option<Box<dyn Trace>> {
-        self.traces.as_ref().map(|traces| traces.begin(traceparent, None))
+    fn trace(&self, traceparent: Option<&str>, tracestate: Option<&str>) -> Option<Box<dyn Trace>> {
+        self.traces.as_ref().map(|traces| traces.begin(traceparent, tracestate))
     }
 }

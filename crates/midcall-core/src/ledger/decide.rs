@@ -1,0 +1,157 @@
+//! What becomes of an invocation that has sent nothing yet. [`decide`] lists the rules in the order that they apply.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::prepare::{self, Prepared};
+use super::repeat::{self, Earlier, Repeat};
+use super::{Ask, Context, Entry, Ledger, guards, order, retry, sharing};
+use crate::call::Call;
+use crate::guard;
+use crate::id::{InvocationId, Time};
+use crate::outcome::{Code, Failure, Outcome};
+use crate::response::Ending;
+
+/// The most invocations that one call's rules keep in mind at once.
+const MOST_ENTRIES: usize = 1000;
+const MOST_BYTES: usize = 16 << 20;
+
+/// Whether `reconcile` has been tried on an invocation's behalf.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Reconciled {
+    No,
+    Yes,
+}
+
+pub(super) enum Decision {
+    Wait { until: Option<Time> },
+    Reconcile { action: InvocationId, call: Option<String> },
+    Join(Earlier),
+    Send(Box<Prepared>),
+    RunSteps { goes_on_from: Option<InvocationId> },
+    RunStep { tool: String, arguments: Value, cancellable: bool },
+    End(Box<Verdict>),
+}
+
+/// A result that needs no request.
+pub(super) struct Verdict {
+    pub ending: Ending,
+    /// The invocation whose result this is.
+    pub replays: Option<Earlier>,
+    pub warns_of: Option<InvocationId>,
+    pub question: Option<u64>,
+    pub guard: Option<guard::Kind>,
+}
+
+impl Verdict {
+    pub fn of(ending: Ending) -> Self {
+        Self { ending, replays: None, warns_of: None, question: None, guard: None }
+    }
+
+    /// Notes on the entry why it ends so.
+    pub fn record(self, ledger: &mut Ledger, entry: &mut Entry) -> Ending {
+        match self.replays {
+            Some(earlier) => repeat::follow(entry, earlier),
+            None => repeat::stop_following(entry),
+        }
+        (entry.warns_of, entry.question, entry.record.detail.guard) = (self.warns_of, self.question, self.guard);
+        if entry.retries.is_none() {
+            guards::record_refusal(ledger, entry);
+        }
+        self.ending
+    }
+}
+
+impl From<Verdict> for Decision {
+    fn from(verdict: Verdict) -> Self {
+        Self::End(Box::new(verdict))
+    }
+}
+
+impl From<Failure> for Decision {
+    fn from(refusal: Failure) -> Self {
+        Verdict::of(Ending::unsent(Outcome::error(refusal))).into()
+    }
+}
+
+/// `refusal` is why the invocation could not be run afresh, which does not matter to a retry.
+pub(super) fn decide(
+    ledger: &Ledger,
+    entry: &Entry,
+    ask: &Ask,
+    refusal: Option<Failure>,
+    reconciled: Reconciled,
+    context: &Context,
+) -> Decision {
+    if let Some(decision) = retry::decide(ledger, entry) {
+        return decision;
+    }
+    let (Some(tool), None) = (&ask.tool, &refusal) else {
+        return refusal.unwrap_or_else(|| Code::UnknownTool.into()).into();
+    };
+    if let Some(decision) = repeat::after_joining(ledger, entry, tool, reconciled) {
+        return decision;
+    }
+    if order::must_wait(ledger, entry, tool, context) {
+        return Decision::Wait { until: None };
+    }
+    let unset = order::failed_setter(entry);
+    // Its own tool's failure may have been this very action's, which the rule for repeats must then report.
+    if let Some(failed) = unset.filter(|failed| failed.tool != tool.name) {
+        return failed.refusal().into();
+    }
+    let call = prepare::view(ledger, entry, ask, context);
+    if let Some(decision) = sharing::wait(tool, &call, context) {
+        return decision;
+    }
+    let resends = match repeat::decide(ledger, entry, tool, &call, reconciled, context) {
+        Repeat::New => None,
+        Repeat::Resend(first) => Some(first),
+        Repeat::Decided(decision) => return decision,
+    };
+    let begun = match (resends, unset) {
+        (None, Some(failed)) => Err(failed.refusal().into()),
+        _ => begin(ledger, entry, ask, resends, call, context),
+    };
+    match (begun, resends) {
+        // A refusal would say that nothing has changed, which nobody knows.
+        (Err(_), Some(first)) => repeat::replay(first, entry, Some(tool)).into(),
+        (Ok(decision) | Err(decision), _) => decision,
+    }
+}
+
+/// Checks the guard, and builds the request. The error is a refusal.
+fn begin(
+    ledger: &Ledger,
+    entry: &Entry,
+    ask: &Ask,
+    resends: Option<&Entry>,
+    call: Arc<Call>,
+    context: &Context,
+) -> Result<Decision, Decision> {
+    let tool = ask.tool.as_ref().ok_or_else(|| Failure::from(Code::UnknownTool))?;
+    check_room(ledger, entry)?;
+    guards::check_after(ledger, tool, context)?;
+    guards::check_at_most(ledger, tool)?;
+    let mut outgoing = prepare::outgoing(tool, &entry.arguments, &call)?;
+    guards::check_values(ledger, tool, &entry.arguments, &mut outgoing, &call, context)?;
+    let decision = match resends {
+        _ if !tool.steps.is_empty() => Decision::RunSteps { goes_on_from: resends.map(Entry::id) },
+        Some(first) => Decision::Send(Box::new(prepare::resend(tool, first, ask, call.clone(), context)?)),
+        None => Decision::Send(Box::new(prepare::request(tool, outgoing, entry, ask, call.clone(), context)?)),
+    };
+    if resends.is_none() {
+        guards::check_confirmed(ledger, entry, tool, &call, context)?;
+    }
+    Ok(decision)
+}
+
+fn check_room(ledger: &Ledger, entry: &Entry) -> Result<(), Failure> {
+    let is_full = || ledger.entries.len() >= MOST_ENTRIES || ledger.weight() > MOST_BYTES;
+    if entry.is_action() && is_full() {
+        let message = "This call has more actions than can be kept track of, so nothing was sent.";
+        return Err(Failure::new(Code::RateLimited, message));
+    }
+    Ok(())
+}

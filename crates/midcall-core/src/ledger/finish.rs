@@ -1,0 +1,194 @@
+//! What follows from a result: variables, history, guards' memory, notices, and the repeats that share it.
+
+use super::{Context, Entry, Ledger, State, delivery, guards, order, reconcile, repeat, steps};
+use crate::call::Found;
+use crate::id::InvocationId;
+use crate::log::{SettledBy, Told, Verdict};
+use crate::mask::{MASK, Masker};
+use crate::notice;
+use crate::outcome::{Outcome, Status};
+use crate::response::Ending;
+
+/// Gives an invocation that is in flight its result.
+pub fn end(ledger: &mut Ledger, mut entry: Box<Entry>, ending: &Ending, context: &Context) {
+    entry.record.end(ending, context.elapsed, context.catalog.settings.log_content());
+    if entry.state == State::Sending && !ending.sent {
+        guards::return_use(ledger, &entry);
+    }
+    conclude(ledger, &mut entry, ending, context);
+    if entry.was_sent() {
+        take_place_in_history(ledger, &mut entry, context);
+    }
+    if entry.follows.is_none() {
+        ledger.notify(notice::Event::Completed, &entry, context);
+    }
+    order::release_waiters(ledger, &entry, context);
+    steps::step_ended(ledger, &entry);
+    pass_on(ledger, entry, context);
+}
+
+/// Gives an action that has a result another.
+pub fn settle(ledger: &mut Ledger, mut entry: Box<Entry>, ending: &Ending, by: SettledBy, context: &Context) {
+    let status_before = entry.status();
+    replace_result(&mut entry, ending, context);
+    entry.record.detail.settled_by = Some(by);
+    if by == SettledBy::Person {
+        entry.record.detail.verdict = Some(Verdict { status: ending.outcome.status, at: context.now });
+    }
+    conclude(ledger, &mut entry, ending, context);
+    if by == SettledBy::LateAnswer {
+        take_place_in_history(ledger, &mut entry, context);
+    } else if entry.status() == Status::Ok {
+        // This settles what happened back then, so the action keeps its place.
+        record_success(ledger, &entry);
+    }
+    if entry.status() != status_before {
+        entry.sightings.clear();
+        ledger.notify(notice::Event::Settled, &entry, context);
+    }
+    pass_on(ledger, entry, context);
+}
+
+/// The log keeps what the model was told beside what is known now.
+fn replace_result(entry: &mut Entry, ending: &Ending, context: &Context) {
+    let record = &mut entry.record;
+    let has_been_told = entry.delivery != super::Delivery::Owed && !record.detail.unseen;
+    if has_been_told && record.detail.told.is_none() {
+        record.detail.told = Some(Told { status: record.status, output: record.detail.output.take() });
+    }
+    record.conclude(ending.shown.as_ref().unwrap_or(&ending.outcome), context.catalog.settings.log_content());
+    (record.detail.response, record.detail.hint) = (ending.response.clone(), ending.hint.clone());
+    record.detail.awaited = false;
+}
+
+/// A late answer adds to the last attempt.
+pub fn record_attempts(entry: &mut Entry, ending: &Ending) {
+    if !ending.attempts.is_empty() {
+        entry.record.detail.attempts = ending.attempts.clone();
+    }
+}
+
+/// All that a first result and a later one have in common.
+fn conclude(ledger: &mut Ledger, entry: &mut Entry, ending: &Ending, context: &Context) {
+    let tool = context.catalog.tool(entry.name());
+    let status = ending.outcome.status;
+    entry.state = if status == Status::Unknown { State::InDoubt } else { State::Done };
+    entry.sent.take_if(|_| status != Status::Unknown);
+    entry.body = ending.body.clone().filter(|_| entry.lasting && entry.is_action());
+    let keeps_variables = status != Status::Ok && tool.is_some_and(|tool| tool.declares_effect && entry.is_action());
+    if !keeps_variables && !ending.found.is_empty() {
+        entry.found = one_for_each_variable(&ending.found);
+    }
+    if !ledger.call.masks_all(&ending.sensitive) {
+        ledger.call_mut().remember_sensitive(ending.sensitive.clone());
+    }
+    if entry.retries.is_none() {
+        // Steps have set theirs one by one.
+        if !keeps_variables && !ending.found.is_empty() && entry.steps.is_empty() && !ledger.head.dropped {
+            order::set_variables(ledger, entry, context);
+        }
+        guards::record_latest(ledger, entry, context);
+    }
+    if entry.was_sent() {
+        guards::record_evidence(ledger, entry, ending, context);
+        reconcile::schedule(entry, tool.map(|tool| &**tool), context.now);
+    }
+    let outcome = hide_secrets(entry, &ending.outcome, context);
+    entry.unmasked = Some(outcome).filter(|outcome| !entry.record.shows(outcome));
+    if context.catalog.settings.log_content() {
+        let shown = |Found { name, value, sensitive }: &Found| {
+            let is_masked = *sensitive || ledger.call.conceals(name);
+            Some((name.clone(), value.as_ref().map(|value| if is_masked { MASK.into() } else { value.clone() })?))
+        };
+        entry.record.detail.vars = entry.found.iter().filter_map(shown).collect();
+    }
+}
+
+/// Of several paths for one variable, the last that yields a value counts.
+fn one_for_each_variable(found: &[Found]) -> Vec<Found> {
+    let mut chosen: Vec<Found> = Vec::with_capacity(found.len());
+    for next in found {
+        match chosen.iter_mut().find(|earlier| earlier.name == next.name) {
+            Some(earlier) if next.value.is_some() => *earlier = next.clone(),
+            Some(_) => {}
+            None => chosen.push(next.clone()),
+        }
+    }
+    chosen
+}
+
+/// An answer that yields a token for other tools' credentials shows it to neither the model nor the log.
+fn hide_secrets(entry: &mut Entry, outcome: &Outcome, context: &Context) -> Outcome {
+    let is_secret = |found: &&Found| context.catalog.secret_variables().contains(&found.name);
+    let secrets: Vec<_> = entry.found.iter().filter(is_secret).filter_map(|found| found.value.as_ref()).collect();
+    if secrets.is_empty() {
+        return outcome.clone();
+    }
+    let masker = Masker::for_sensitive(secrets);
+    let mask = |text: &String| match crate::json::parse(text) {
+        Some(mut value) => {
+            masker.value(&mut value);
+            crate::json::text(&value)
+        }
+        None => masker.text(text).into_owned(),
+    };
+    let detail = &mut entry.record.detail;
+    (detail.output, detail.response) = (detail.output.as_ref().map(mask), detail.response.as_ref().map(mask));
+    Outcome { output: mask(&outcome.output), ..outcome.clone() }
+}
+
+fn take_place_in_history(ledger: &mut Ledger, entry: &mut Entry, context: &Context) {
+    let counts = entry.is_action() || context.catalog.is_undo(entry.name());
+    if counts && entry.status() != Status::Error {
+        ledger.head_mut().finished += 1;
+        entry.finished = ledger.head.finished;
+        if entry.status() == Status::Ok {
+            record_success(ledger, entry);
+        }
+    }
+}
+
+fn record_success(ledger: &mut Ledger, entry: &Entry) {
+    // Its steps have each been counted.
+    if !entry.steps.is_empty() {
+        return;
+    }
+    let successes = &mut ledger.head_mut().successes;
+    match successes.get_mut(entry.name()) {
+        Some(latest) => *latest = entry.finished.max(*latest),
+        None => drop(successes.insert(entry.name().to_owned(), entry.finished)),
+    }
+}
+
+/// Puts the entry back, and tells those who share its result or are waiting to hear of it.
+fn pass_on(ledger: &mut Ledger, mut entry: Box<Entry>, context: &Context) {
+    let id = entry.id();
+    if entry.background {
+        delivery::publish_background_result(ledger, &mut entry);
+    }
+    update_followers(ledger, &entry, context);
+    ledger.put(entry);
+    delivery::announce_if_missed(ledger, id);
+}
+
+/// Every repeat that was given an action's earlier result shows the new one, so that no two views of it disagree.
+fn update_followers(ledger: &mut Ledger, action: &Entry, context: &Context) {
+    let is_outdated = |entry: &&Entry| {
+        entry.follows == Some(action.id()) && !entry.is_in_flight() && entry.status() != action.status()
+    };
+    let outdated: Vec<InvocationId> = ledger.entries().filter(is_outdated).map(Entry::id).collect();
+    for mut follower in outdated.into_iter().filter_map(|id| ledger.take(id)).collect::<Vec<_>>() {
+        let ending = repeat::replay(action, &follower, context.catalog.tool(action.name()).map(|tool| &**tool)).ending;
+        replace_result(&mut follower, &ending, context);
+        follower.state = if action.status() == Status::Unknown { State::InDoubt } else { State::Done };
+        follower.unmasked = Some(ending.outcome).filter(|outcome| !follower.record.shows(outcome));
+        follower.found = ending.found;
+        follower.record.detail.settled_by = action.record.detail.settled_by;
+        if follower.sent_at.is_some() {
+            follower.record.detail.settled_by.get_or_insert(SettledBy::Resend);
+            ledger.notify(notice::Event::Settled, &follower, context);
+        }
+        update_followers(ledger, &follower, context);
+        ledger.put(follower);
+    }
+}

@@ -1,0 +1,188 @@
+//! The order of a call's invocations, and the variables that each uses.
+//!
+//! Invocations run side by side, but none can tell: each waits for the earlier ones that it depends on, and uses a
+//! variable as the latest setter before it left it. In `[find Ann, note, find Bob, note]`, each note is its own person's.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{Ask, Context, Entry, Ledger, Origin, State, retry};
+use crate::catalog::Catalog;
+use crate::outcome::{Code, Failure, Status};
+use crate::tool::Tool;
+
+pub const WAITED_IN_VAIN: &str =
+    "An earlier invocation that this one depends on is still running, so nothing was sent.";
+
+/// A variable that an earlier invocation was to set, and did not.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct FailedSetter {
+    variable: String,
+    pub tool: String,
+}
+
+impl FailedSetter {
+    pub(super) fn refusal(&self) -> Failure {
+        let Self { variable, tool } = self;
+        let message =
+            format!("Nothing was sent: this needs `{variable}`, which `{tool}` sets, and `{tool}` did not succeed.");
+        Failure::new(Code::MissingVariable, message)
+    }
+}
+
+/// The tool, and those of its steps.
+pub fn tools_run<'c>(tool: &'c Tool, catalog: &'c Catalog) -> impl Iterator<Item = &'c Tool> + Clone {
+    let steps = if tool.steps.is_empty() { &[][..] } else { catalog.runs(tool) };
+    let steps = steps.iter().filter(|name| **name != tool.name).filter_map(|name| catalog.tool(name));
+    [tool].into_iter().chain(steps.map(|step| &**step))
+}
+
+/// The variables that the tool or its steps set.
+pub fn variables_set<'c>(tool: &'c Tool, catalog: &'c Catalog) -> impl Iterator<Item = &'c String> {
+    tools_run(tool, catalog).flat_map(|tool| tool.reading.variables.iter().map(|(name, _)| name))
+}
+
+/// The variables that an invocation of the tool depends on.
+pub fn variables_named<'c>(tool: &'c Tool, catalog: &'c Catalog) -> impl Iterator<Item = &'c String> {
+    let lookups = tool.reconcile.iter().filter_map(|reconcile| catalog.tool(&reconcile.tool));
+    let tools = tools_run(tool, catalog).chain(lookups.map(|lookup| &**lookup));
+    tools.flat_map(|tool| tool.needs.iter().chain(&tool.rules.variables).chain(&tool.target_variables))
+}
+
+fn sets(entry: &Entry, variable: &str, catalog: &Catalog) -> bool {
+    catalog.tool(entry.name()).is_some_and(|tool| variables_set(tool, catalog).any(|name| name == variable))
+}
+
+/// Takes the values of the variables that the entry names, and notes those that an earlier invocation has yet to set.
+pub fn bind_variables(ledger: &Ledger, entry: &mut Entry, tool: &Tool, context: &Context) {
+    let batch_start = retry::batch_start(entry);
+    for name in variables_named(tool, context.catalog) {
+        let set_at = ledger.head.set_at.get(name).copied().unwrap_or(0);
+        let counts = |earlier: &&Entry| {
+            let is_unfinished = earlier.is_in_flight() && earlier.position >= set_at;
+            let is_step = matches!(earlier.origin, Origin::Step(_));
+            (is_unfinished || earlier.position >= batch_start) && !is_step && sets(earlier, name, context.catalog)
+        };
+        entry.variables.insert(name.clone(), ledger.call.own_variable(name).unwrap_or_default());
+        match ledger.entries().filter(counts).max_by_key(|setter| setter.position) {
+            Some(setter) if setter.is_in_flight() => drop(entry.setters.insert(name.clone(), setter.id())),
+            Some(setter) => inherit(entry, name, setter, ledger.call.own_variable(name)),
+            None => {}
+        }
+    }
+}
+
+/// When `[note, find Bob]` comes again, the call already has Bob, but the note is still for the person before him.
+pub fn keep_variables_of_first_try(
+    retry: &mut Entry,
+    first: &Entry,
+    (before, rest): (&[Ask], &[Ask]),
+    catalog: &Catalog,
+) {
+    let setter_among = |asks: &[Ask], name: &String| {
+        let mut tools = asks.iter().filter_map(|ask| ask.tool.as_deref());
+        tools.find(|tool| variables_set(tool, catalog).any(|set| set == name)).map(|tool| tool.name.clone())
+    };
+    for (name, value) in &first.variables {
+        let (None, Some(tool)) = (setter_among(before, name), setter_among(&rest[1..], name)) else { continue };
+        retry.setters.remove(name);
+        retry.variables.insert(name.clone(), value.clone());
+        let was_never_set = first.setters.contains_key(name).then(|| FailedSetter { variable: name.clone(), tool });
+        retry.failed_setter = was_never_set.or_else(|| first.failed_setter.clone());
+    }
+}
+
+/// Gives a variable as a setter that has ended left it. `otherwise` is for one that yielded no value.
+fn inherit(entry: &mut Entry, name: &str, setter: &Entry, otherwise: Option<Value>) {
+    let value = setter.found.iter().find(|found| found.name == name).and_then(|found| found.value.clone());
+    entry.variables.insert(name.to_owned(), value.or(otherwise).unwrap_or_default());
+    if setter.status() != Status::Ok {
+        entry.failed_setter = Some(FailedSetter { variable: name.to_owned(), tool: setter.name().to_owned() });
+    }
+}
+
+/// Why an action may not be sent. A read goes on with what the call has.
+pub fn failed_setter(entry: &Entry) -> Option<&FailedSetter> {
+    entry.failed_setter.as_ref().filter(|_| entry.is_action())
+}
+
+/// Whether an earlier invocation that this one depends on is in flight.
+pub fn must_wait(ledger: &Ledger, entry: &Entry, tool: &Tool, context: &Context) -> bool {
+    let catalog = context.catalog;
+    let depends_on = |earlier: &Entry| {
+        // So that of two which wait for the same thing, the first is the one to be sent.
+        let is_ahead_in_line = earlier.state == State::Waiting && earlier.name() == tool.name && entry.is_action();
+        let is_related = |earlier_tool: &Tool| {
+            tools_run(tool, catalog).any(|own| tools_run(earlier_tool, catalog).any(|other| are_ordered(own, other)))
+        };
+        is_ahead_in_line || catalog.tool(earlier.name()).is_some_and(|earlier_tool| is_related(earlier_tool))
+    };
+    let mut earlier = ledger.entries().filter(|other| other.position < entry.position && other.is_in_flight());
+    let is_step = matches!(entry.origin, Origin::Step(_));
+    !entry.setters.is_empty() || (!is_step && earlier.any(depends_on))
+}
+
+/// Whether one undoes the other, or the `later` one's guard names the `earlier`.
+pub fn are_ordered(later: &Tool, earlier: &Tool) -> bool {
+    let undoes = |undo: &Tool, action: &Tool| action.undos.iter().any(|named| named.tool == undo.name);
+    let is_guarded_by = later.guard.as_ref().is_some_and(|guard| guard.named_tools().contains(&earlier.name));
+    undoes(later, earlier) || undoes(earlier, later) || is_guarded_by
+}
+
+/// Stores what an invocation found, unless a setter that began later has had its say.
+///
+/// Where it found nothing, its tool's own earlier value goes, so that a second look-up never leaves the first one's id.
+pub fn set_variables(ledger: &mut Ledger, entry: &mut Entry, context: &Context) {
+    let (tool, position) = (&entry.record.name, entry.position);
+    for found in &mut entry.found {
+        if ledger.head.set_at.get(&found.name).is_some_and(|set_at| *set_at > position) {
+            continue;
+        }
+        ledger.head_mut().set_at.insert(found.name.clone(), position);
+        if found.value.is_some() || ledger.call.was_set_by(&found.name, tool) {
+            ledger.call_mut().store(tool, found);
+        }
+    }
+    if ledger.call.needs_protecting(context.catalog) {
+        ledger.call_mut().protect(context.catalog);
+    }
+}
+
+/// Hands the variables of a setter that has ended to those that were waiting for them.
+pub fn release_waiters(ledger: &mut Ledger, setter: &Entry, context: &Context) {
+    let awaited = ledger.entries().flat_map(|waiter| &waiter.setters).filter(|(_, id)| **id == setter.id());
+    for name in awaited.map(|(name, _)| name.clone()).collect::<std::collections::BTreeSet<_>>() {
+        // The call's value is the right one only if no setter has overtaken this one, and none is still behind it.
+        let is_overtaken = ledger.head.set_at.get(&name).is_some_and(|position| *position > setter.position);
+        let has_overtaken = ledger.entries().any(|other| {
+            other.position < setter.position && other.is_in_flight() && sets(other, &name, context.catalog)
+        });
+        let otherwise = ledger.call.own_variable(&name).filter(|_| !is_overtaken && !has_overtaken);
+        ledger.change_each(
+            |waiter| waiter.setters.get(&name) == Some(&setter.id()),
+            |waiter| {
+                waiter.setters.remove(&name);
+                inherit(waiter, &name, setter, otherwise.clone());
+            },
+        );
+    }
+}
+
+/// The runtime has set these variables, and no answer to an earlier invocation may overwrite them.
+pub fn record_patch<'n>(ledger: &mut Ledger, names: impl Iterator<Item = &'n String>, context: &Context) {
+    ledger.head_mut().position += 1;
+    for name in names {
+        let may_yet_set = |entry: &Entry| entry.state != State::Done && sets(entry, name, context.catalog);
+        if ledger.entries().any(may_yet_set) {
+            ledger.head.set_at.insert(name.clone(), ledger.head.position);
+        }
+    }
+}
+
+impl Ledger {
+    /// Whether a `call_start` read has yet to set one of these variables.
+    pub fn awaits_at_start(&self, variables: &[&str], catalog: &Catalog) -> bool {
+        let mut running = self.entries().filter(|entry| entry.origin == Origin::CallStart && entry.is_in_flight());
+        running.any(|entry| variables.iter().any(|name| sets(entry, name, catalog)))
+    }
+}

@@ -1,0 +1,175 @@
+//! Finding out what became of an action in doubt, by asking the business's own system.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::undo::meaning;
+use super::{Ask, Context, Dispatch, Effect, Entry, Ledger, Lookup, Origin, State, prepare};
+use crate::call::Call;
+use crate::catalog::Catalog;
+use crate::id::{InvocationId, Time};
+use crate::json;
+use crate::outcome::Status;
+use crate::response::{self, Ending};
+use crate::template::Arguments;
+use crate::time::Locale;
+use crate::tool::Tool;
+
+/// The waits in seconds before each time of asking, after the first. They add up to an hour.
+const WAITS: [u64; 11] = [2, 4, 9, 15, 30, 60, 120, 240, 480, 960, 1680];
+
+const MOST_CANDIDATES: usize = 20;
+
+/// When to ask again about an action.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Schedule {
+    tries: usize,
+    /// In milliseconds. None once the hour is over, when only a repeat asks.
+    next_at: Option<i64>,
+}
+
+/// A record that may be of the action, and the result that the action would then have.
+pub struct Candidate {
+    pub value: Value,
+    pub ending: Ending,
+}
+
+/// How to read the answer to a question about an action.
+pub struct Inquiry {
+    tool: Arc<Tool>,
+    lookup: Arc<Tool>,
+    call: Arc<Call>,
+    arguments: Arguments,
+    sent_at: Time,
+}
+
+impl Ledger {
+    /// The request that asks about an action, if that is in doubt and can be asked about. `id` is for the log.
+    pub fn inquire(
+        &self,
+        action: InvocationId,
+        id: InvocationId,
+        idempotency_key: String,
+        context: &Context,
+    ) -> Option<(Box<Dispatch>, Inquiry)> {
+        let action = self.entry(action).filter(|action| action.reconcile.is_some())?;
+        let (tool, call) =
+            (context.catalog.tool(action.name())?, prepare::with_variables(self.call.clone(), &action.variables));
+        let (rule, mut at_sending) = (tool.reconcile.as_ref()?, Call::clone(&call));
+        let sent_at = Time(action.sent_at?);
+        let idempotency_key_sent = action.sent.as_ref().map(|sent| sent.idempotency_key.clone());
+        at_sending.moment = Some(crate::call::Moment { now: context.calendar, idempotency_key: idempotency_key_sent });
+        let arguments = rule.arguments(&tool.with_hidden(&action.arguments, &at_sending), &at_sending).ok()?;
+        let ask = Ask {
+            origin: Origin::Reconcile,
+            ..Ask::new(context.catalog, id, &rule.tool, arguments.into(), idempotency_key)
+        };
+        let dispatch = self.look_up(&ask, Lookup::Reconcile(action.id()), context).ok()?;
+        let arguments = action.sent_arguments.clone().unwrap_or_else(|| action.arguments.clone());
+        let inquiry = Inquiry { tool: tool.clone(), lookup: dispatch.tool.clone(), call, arguments, sent_at };
+        (!dispatch.tool.effect().is_action()).then_some((dispatch, inquiry))
+    }
+}
+
+impl Inquiry {
+    /// The records in the answer that `found` takes for the action. The error is a hint for the log.
+    pub fn candidates(&self, ending: &Ending, catalog: &Catalog) -> Result<Vec<Candidate>, String> {
+        let Some(rule) = self.tool.reconcile.as_ref().filter(|_| ending.outcome.status == Status::Ok) else {
+            return Ok(Vec::new());
+        };
+        let unreadable = "`reconcile` needs an answer in JSON or XML of at most 256 KiB. Narrow the look-up.";
+        let body = ending.body.as_deref().and_then(json::parse).ok_or(unreadable)?;
+        let locale = Locale::of(&self.call.record);
+        let context = response::Context {
+            secrets: &[catalog.masker()],
+            sensitive: self.call.masker().map(|masker| &**masker),
+            locale: self.tool.times.map(|_| &locale),
+            is_action: true,
+            keep_body: true,
+            ..response::Context::default()
+        };
+        let candidate = |value: Value| {
+            let mut ending = self.tool.reading.read_value(&self.lookup.reading.hide_within(&body, &value), &context);
+            ending.response.take_if(|_| !catalog.settings.log_content());
+            Candidate { value, ending }
+        };
+        Ok(rule
+            .found(&body, &self.arguments, self.sent_at, &locale)?
+            .into_iter()
+            .take(MOST_CANDIDATES)
+            .map(candidate)
+            .collect())
+    }
+}
+
+/// The invocation that leaves an action in doubt asks about it at once. This is for the times after that.
+pub fn schedule(action: &mut Entry, tool: Option<&Tool>, now: Time) {
+    let can_ask = action.state == State::InDoubt && tool.is_some_and(|tool| tool.reconcile.is_some());
+    action.reconcile = can_ask.then_some(Schedule { tries: 1, next_at: Some((now + Duration::from_secs(WAITS[0])).0) });
+}
+
+/// The action's own node is not there to ask about it.
+pub fn hasten(ledger: &mut Ledger, id: InvocationId, now: Time) {
+    let is_scheduled = |entry: &Entry| entry.id() == id && entry.reconcile.is_some();
+    ledger.change_each(is_scheduled, |action| action.reconcile = Some(Schedule { tries: 0, next_at: Some(now.0) }));
+}
+
+pub fn next_at(ledger: &Ledger) -> Option<Time> {
+    ledger.entries().filter_map(|entry| entry.reconcile?.next_at).min().map(Time)
+}
+
+/// Takes the actions that are due. If this node dies, they are due again after their next wait.
+pub fn take_due(ledger: &mut Ledger, now: Time) -> Vec<Effect> {
+    let mut due = Vec::new();
+    ledger.change_each(
+        |entry| entry.reconcile.and_then(|schedule| schedule.next_at).is_some_and(|at| at <= now.0),
+        |entry| {
+            let tries = entry.reconcile.map_or(0, |schedule| schedule.tries);
+            let next_at = WAITS.get(tries).map(|wait| (now + Duration::from_secs(*wait)).0);
+            entry.reconcile = Some(Schedule { tries: tries + 1, next_at });
+            due.push(Effect::Reconcile { action: entry.id(), call: None });
+        },
+    );
+    due
+}
+
+/// The result from the first candidate that is not another action's answer, if the action is still in doubt.
+pub fn choose<'c>(ledger: &Ledger, id: InvocationId, candidates: &'c [Candidate]) -> Option<&'c Ending> {
+    let action = ledger.entry(id).filter(|action| action.reconcile.is_some())?;
+    let is_another = |other: &&Entry| other.name() == action.name() && other.was_sent() && other.status() == Status::Ok;
+    let is_free =
+        |candidate: &&Candidate| !ledger.entries().filter(is_another).any(|other| is_answer_of(candidate, other));
+    candidates.iter().find(is_free).map(|candidate| &candidate.ending)
+}
+
+/// A list seldom shows a record just as the answer that made it did. They are taken for one if they set the same
+/// variables, or if some object in the answer agrees with the record in every field that both have.
+fn is_answer_of(candidate: &Candidate, action: &Entry) -> bool {
+    let mut set = candidate.ending.found.iter().filter(|found| found.value.is_some()).peekable();
+    if set.peek().is_some() && action.found.iter().any(|found| found.value.is_some()) {
+        let variables = action.vars();
+        return set.all(|found| variables.get(&found.name).map(meaning) == found.value.as_ref().map(meaning));
+    }
+    let answer = action.body.as_deref().and_then(json::parse).unwrap_or_default();
+    let mut unread = vec![&answer];
+    while let Some(value) = unread.pop() {
+        if is_same_record(&candidate.value, value) {
+            return true;
+        }
+        unread.extend(value.as_object().into_iter().flat_map(|fields| fields.values()));
+        unread.extend(value.as_array().into_iter().flatten());
+    }
+    false
+}
+
+fn is_same_record(record: &Value, other: &Value) -> bool {
+    let tells_apart = |value: &Value| value.is_string() || value.is_number();
+    let (Value::Object(ours), Value::Object(theirs)) = (record, other) else {
+        return tells_apart(record) && meaning(record) == meaning(other);
+    };
+    let mut common = ours.iter().filter_map(|(key, ours)| Some((ours, theirs.get(key)?)));
+    common.clone().any(|(ours, _)| tells_apart(ours)) && common.all(|(ours, theirs)| meaning(ours) == meaning(theirs))
+}

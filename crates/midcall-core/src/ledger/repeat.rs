@@ -1,0 +1,309 @@
+//! Repeats: what to do with an action that is identical to an earlier one. The table is in [`judge`].
+
+use std::time::Duration;
+
+use serde_json::Value;
+
+use super::decide::{Decision, Reconciled, Verdict};
+use super::undo::{self, Standing};
+use super::{Context, Delivery, Entry, Ledger, State, guards, sharing, steps};
+use crate::call::Call;
+use crate::catalog::Catalog;
+use crate::id::{InvocationId, Time};
+use crate::json;
+use crate::outcome::{Code, Outcome, Status};
+use crate::response::Ending;
+use crate::spec::{Effect, Retry};
+use crate::tool::Tool;
+
+/// How long a repeat waits to learn whether the model saw the earlier result. One that is still on its way by then,
+/// as in a batch that this very repeat holds up, has not been seen.
+const RECEIPT_TIMEOUT: Duration = Duration::from_secs(1);
+
+pub enum Repeat<'l> {
+    New,
+    Resend(&'l Entry),
+    Decided(Decision),
+}
+
+/// The action that an invocation shares the result of.
+#[derive(Clone)]
+pub struct Earlier {
+    pub action: InvocationId,
+    /// The call that made it, if that is another.
+    pub call: Option<String>,
+    /// Whether the invocation is a retry.
+    pub is_retried: bool,
+}
+
+impl Earlier {
+    fn in_this_call(action: &Entry) -> Self {
+        Self { action: action.id(), call: None, is_retried: false }
+    }
+}
+
+/// Whether the model had an action's present result in view when it asked again.
+#[derive(Clone, Copy)]
+enum Seen {
+    No,
+    /// The result is on its way, and is worth waiting for until then.
+    NotYet(Time),
+    InTurn(u32),
+}
+
+pub fn decide<'l>(
+    ledger: &'l Ledger,
+    entry: &Entry,
+    tool: &Tool,
+    call: &Call,
+    reconciled: Reconciled,
+    context: &Context,
+) -> Repeat<'l> {
+    if !entry.is_action() {
+        return Repeat::New;
+    }
+    let key = tool.across_calls.as_ref().and_then(|across| across.key(call));
+    let is_same_caller = |earlier: &Entry| {
+        earlier.shares.is_empty() || key.as_ref().is_none_or(|key| earlier.shares.iter().any(|share| share.key == *key))
+    };
+    let is_identical = |earlier: &Entry| is_identical(tool, entry, earlier);
+    let standing = |action: &Entry| match tool.steps.is_empty() {
+        true => undo::standing(ledger, action, tool, key.as_deref(), context),
+        false => steps::standing(ledger, action, context),
+    };
+    if let Some(earlier) = ledger.entries().rev().find(|earlier| is_identical(earlier) && is_same_caller(earlier)) {
+        let repeat = match unfinished(earlier, Earlier::in_this_call(earlier), standing(earlier), reconciled) {
+            Some(decision) => Repeat::Decided(decision),
+            None => judge(ledger, entry, tool, earlier, standing(earlier), context),
+        };
+        if !matches!(repeat, Repeat::New) {
+            return repeat;
+        }
+    }
+    let Some(shared) = key.as_deref().and_then(|key| sharing::latest(key, tool, is_identical, context)) else {
+        return Repeat::New;
+    };
+    // Whoever has not shown who they are must not learn even that there is something to learn.
+    if let Err(refusal) = guards::check_after(ledger, tool, context) {
+        return Repeat::Decided(refusal);
+    }
+    let (action, standing) = (&shared.entry, standing(&shared.entry));
+    let earlier = Earlier { action: action.id(), call: Some(shared.call_id.clone()), is_retried: false };
+    if let Some(decision) = unfinished(action, earlier.clone(), standing, reconciled) {
+        return Repeat::Decided(decision);
+    }
+    match (standing, action.status()) {
+        (Standing::Undone, _) => Repeat::New,
+        (Standing::Unclear(undo), Status::Ok) => maybe_done(ledger, entry, action, undo),
+        _ => Repeat::Decided(from_earlier_call(action, earlier).into()),
+    }
+}
+
+/// The repeat waits for an action that is still running, and asks the business about one in doubt.
+fn unfinished(action: &Entry, earlier: Earlier, standing: Standing, reconciled: Reconciled) -> Option<Decision> {
+    let is_worth_asking = action.reconcile.is_some() && !matches!(standing, Standing::Undone);
+    if is_worth_asking && reconciled == Reconciled::No {
+        return Some(Decision::Reconcile { action: earlier.action, call: earlier.call });
+    }
+    action.is_running().then_some(Decision::Join(earlier))
+}
+
+/// The table, for an `earlier` action of this call that ended `ok` or `unknown`.
+fn judge<'l>(
+    ledger: &Ledger,
+    entry: &Entry,
+    tool: &Tool,
+    earlier: &'l Entry,
+    standing: Standing,
+    context: &Context,
+) -> Repeat<'l> {
+    let since = succeeded_since(ledger, earlier);
+    let seen = seen(ledger, earlier, entry, context.now);
+    let given_again = || Repeat::Decided(replay(earlier, entry, Some(tool)).into());
+    let done = || Repeat::Decided(already_done(earlier, &since).into());
+    let effect = if tool.steps.is_empty() { tool.effect() } else { steps::effect(ledger, earlier, tool) };
+    if matches!(standing, Standing::Undone) {
+        return Repeat::New;
+    }
+    if earlier.status() == Status::Unknown {
+        return match (effect, seen) {
+            _ if differs(tool, entry, earlier) => given_again(),
+            _ if !tool.steps.is_empty() => Repeat::Resend(earlier),
+            (Effect::Once, _) => given_again(),
+            (Effect::Read | Effect::Idempotent, _) => Repeat::Resend(earlier),
+            (Effect::Write, _) if tool.rules.retry == Retry::Always => Repeat::Resend(earlier),
+            (Effect::Write, Seen::NotYet(until)) => Repeat::Decided(Decision::Wait { until: Some(until) }),
+            (Effect::Write, Seen::InTurn(turn)) if entry.record.detail.turn > turn => Repeat::Resend(earlier),
+            (Effect::Write, _) => given_again(),
+        };
+    }
+    match (effect, seen, standing) {
+        (Effect::Once, _, Standing::Unclear(undo)) => maybe_done(ledger, entry, earlier, undo),
+        (Effect::Once, ..) => done(),
+        (_, Seen::InTurn(_), _) | (Effect::Read, ..) => Repeat::New,
+        (Effect::Idempotent, _, Standing::Unclear(_)) => Repeat::New,
+        (Effect::Idempotent, ..) if !since.is_empty() => Repeat::New,
+        (_, Seen::NotYet(until), _) => Repeat::Decided(Decision::Wait { until: Some(until) }),
+        (_, Seen::No, Standing::Unclear(undo)) => maybe_done(ledger, entry, earlier, undo),
+        (_, Seen::No, _) if since.is_empty() => given_again(),
+        (_, Seen::No, _) => done(),
+    }
+}
+
+/// What a repeat that joined an action in flight does once that has ended. None if it is to be decided afresh.
+pub fn after_joining(ledger: &Ledger, entry: &Entry, tool: &Tool, reconciled: Reconciled) -> Option<Decision> {
+    let action = ledger.entry(entry.follows?).filter(|_| entry.state == State::Joined && entry.retries.is_none())?;
+    if let Some(decision) = unfinished(action, Earlier::in_this_call(action), Standing::Stands, reconciled) {
+        return Some(decision);
+    }
+    let was_given_up = matches!(action.record.outcome().code(), Some(Code::Cancelled | Code::Interrupted));
+    if action.status() == Status::Error && (was_given_up || differs(tool, entry, action)) {
+        return None;
+    }
+    Some(replay(action, entry, Some(tool)).into())
+}
+
+/// Whether `earlier` is an action of this tool that may have taken effect, and agrees with `entry` on its identity.
+fn is_identical(tool: &Tool, entry: &Entry, earlier: &Entry) -> bool {
+    let same_arguments = || {
+        let [ours, theirs] = [entry, earlier].map(|entry| tool.comparable(&entry.arguments));
+        match &tool.rules.arguments {
+            Some(names) => names.iter().all(|name| ours.get(name) == theirs.get(name)),
+            None => ours == theirs,
+        }
+    };
+    earlier.name() == tool.name
+        && earlier.was_sent()
+        && earlier.status() != Status::Error
+        && variables_agree(&tool.rules.variables, entry, earlier)
+        && same_arguments()
+}
+
+/// Whether the two ask for different things, although their identity is the same.
+fn differs(tool: &Tool, entry: &Entry, earlier: &Entry) -> bool {
+    tool.comparable(&entry.arguments) != tool.comparable(&earlier.arguments)
+        || !variables_agree(&tool.target_variables, entry, earlier)
+}
+
+/// A variable agrees if it has the value that the earlier action used, or the one that it left.
+fn variables_agree(names: &[String], entry: &Entry, earlier: &Entry) -> bool {
+    names.iter().all(|name| {
+        let Some(used) = earlier.variables.get(name) else { return true };
+        let left = earlier.found.iter().find(|found| found.name == *name);
+        let left = left.map(|found| found.value.as_ref().unwrap_or(&Value::Null));
+        let now = entry.variables.get(name).unwrap_or(&Value::Null);
+        [used].into_iter().chain(left).any(|value| json::as_text(value) == json::as_text(now))
+    })
+}
+
+fn seen(ledger: &Ledger, action: &Entry, repeat: &Entry, now: Time) -> Seen {
+    let before = action.sightings.iter().filter(|sighting| sighting.position < repeat.position);
+    if let Some(turn) = before.map(|sighting| sighting.turn).min() {
+        return Seen::InTurn(turn);
+    }
+    let giving = ledger.entries().filter(|entry| entry.follows.unwrap_or(entry.id()) == action.id());
+    let waits = giving.filter_map(|entry| match entry.delivery {
+        Delivery::OnItsWay { status, position, since } if status == action.status() && position < repeat.position => {
+            Some(Time(since) + RECEIPT_TIMEOUT)
+        }
+        _ => None,
+    });
+    waits.max().filter(|until| now < *until).map_or(Seen::No, Seen::NotYet)
+}
+
+/// The tools whose actions have succeeded since this one ended, in the order of their latest success.
+fn succeeded_since(ledger: &Ledger, action: &Entry) -> Vec<String> {
+    let mut later: Vec<_> = ledger.head.successes.iter().filter(|(_, place)| **place > action.finished).collect();
+    later.sort_by_key(|(_, place)| **place);
+    later.into_iter().map(|(tool, _)| tool.clone()).collect()
+}
+
+/// Words an action's result twice: for the model, and from what the log shows of it.
+fn retell(action: &Entry, words: impl Fn(&Value, &Outcome) -> Outcome) -> Ending {
+    let outcome = words(&action.arguments.clone().into(), &action.outcome());
+    let shown = words(&action.record.shown_arguments(), &action.record.outcome());
+    let found = if outcome.status == Status::Ok { action.found.clone() } else { Vec::new() };
+    Ending { shown: Some(shown), found, ..Ending::unsent(outcome) }
+}
+
+/// The earlier action's result: bare if the repeat asked for the very same, and otherwise with the earlier arguments.
+pub fn replay(action: &Entry, repeat: &Entry, tool: Option<&Tool>) -> Verdict {
+    let differs = tool.map_or(repeat.arguments != action.arguments, |tool| differs(tool, repeat, action));
+    let ending = retell(action, |arguments, outcome| match outcome.status {
+        Status::Ok if differs => Outcome::already_done(arguments, outcome, &[]),
+        Status::Unknown if differs => outcome.of_other_arguments(arguments),
+        _ => outcome.clone(),
+    });
+    Verdict { replays: Some(Earlier::in_this_call(action)), ..Verdict::of(ending) }
+}
+
+fn already_done(action: &Entry, since: &[String]) -> Verdict {
+    let ending = retell(action, |arguments, outcome| Outcome::already_done(arguments, outcome, since));
+    Verdict { replays: Some(Earlier::in_this_call(action)), ..Verdict::of(ending) }
+}
+
+fn from_earlier_call(action: &Entry, earlier: Earlier) -> Verdict {
+    let mut ending = retell(action, |arguments, outcome| match outcome.status {
+        Status::Ok => Outcome::already_done(arguments, outcome, &[]).of_earlier_call(),
+        _ => outcome.of_other_arguments(arguments).of_earlier_call(),
+    });
+    ending.sensitive =
+        action.found.iter().filter(|found| found.sensitive).filter_map(|found| found.value.clone()).collect();
+    Verdict { replays: Some(earlier), ..Verdict::of(ending) }
+}
+
+/// An undo may or may not have freed the action. The model is told so once, and may then ask again.
+fn maybe_done<'l>(ledger: &Ledger, repeat: &Entry, action: &Entry, undo: Option<&Entry>) -> Repeat<'l> {
+    let has_been_seen = |warning: &Entry| {
+        let is_current = warning.warns_of == Some(action.id()) && undo.is_none_or(|undo| undo.id() < warning.id());
+        let delivery = steps::outermost(ledger, warning).delivery;
+        is_current && matches!(delivery, Delivery::Seen { position } if position < repeat.position)
+    };
+    if ledger.entries().any(has_been_seen) {
+        return Repeat::New;
+    }
+    let [outcome, shown] = [
+        (action.arguments.clone().into(), action.outcome(), undo.map(|undo| undo.arguments.clone().into())),
+        (action.record.shown_arguments(), action.record.outcome(), undo.map(|undo| undo.record.shown_arguments())),
+    ]
+    .map(|(arguments, result, undo_arguments)| {
+        Outcome::maybe_done(&arguments, &result, undo.map(Entry::name).zip(undo_arguments))
+    });
+    let ending = Ending { shown: Some(shown), ..Ending::unsent(outcome) };
+    Repeat::Decided(Verdict { warns_of: Some(action.id()), ..Verdict::of(ending) }.into())
+}
+
+pub fn follow(entry: &mut Entry, earlier: Earlier) {
+    entry.follows = Some(earlier.action);
+    entry.retries = entry.retries.filter(|_| earlier.is_retried);
+    (entry.record.detail.replay_of, entry.record.detail.earlier_call) = (Some(earlier.action), earlier.call);
+}
+
+pub fn stop_following(entry: &mut Entry) {
+    (entry.follows, entry.retries) = (None, None);
+    (entry.record.detail.replay_of, entry.record.detail.earlier_call) = (None, None);
+}
+
+/// A resend and the action that it repeats are one action, which the resend stands for from now on.
+pub fn take_over(ledger: &mut Ledger, resend: &mut Entry, first: InvocationId) {
+    let Some(action) = ledger.entry(first) else { return };
+    resend.record.detail.resend_of = Some(first);
+    (resend.sent_at, resend.variables) = (action.sent_at, action.variables.clone());
+    steps::go_on_from(ledger, resend, action);
+    ledger.change_each(
+        |entry| entry.id() == first || entry.follows == Some(first),
+        |entry| {
+            entry.follows = Some(resend.id());
+            (entry.sent, entry.reconcile, entry.is_news) = (None, None, false);
+        },
+    );
+}
+
+/// Whether an action of this tool can matter to a later one even after the model has seen its result.
+pub fn outlasts_sighting(tool: &Tool, catalog: &Catalog) -> bool {
+    tool.effect() == Effect::Once
+        || !tool.undos.is_empty()
+        || tool.reconcile.is_some()
+        || !tool.steps.is_empty()
+        || catalog.is_undo(&tool.name)
+}

@@ -1,0 +1,210 @@
+//! Tools with `steps`. Each step is an ordinary invocation with an entry of its own, in its parent's place in the order.
+
+use serde_json::{Value, json};
+
+use super::decide::{Decision, Verdict};
+use super::undo::{self, Standing};
+use super::{Ask, Context, Entry, Ledger, Origin, Rejection, State, order, prepare};
+use crate::call::Call;
+use crate::catalog::Catalog;
+use crate::id::InvocationId;
+use crate::json;
+use crate::outcome::{Code, Failure, Outcome, Status};
+use crate::response::Ending;
+use crate::spec::Effect;
+use crate::template::Arguments;
+use crate::tool::Tool;
+
+/// Definitions are checked for cycles, but one can change in the middle of a call.
+const DEEPEST: usize = 8;
+const MOST_STEPS: usize = 1000;
+
+fn steps_of<'l>(ledger: &'l Ledger, parent: &Entry) -> impl Iterator<Item = &'l Entry> + Clone {
+    parent.steps.iter().filter_map(|id| ledger.entry(*id))
+}
+
+/// The entry, then its parent, and so on.
+fn ancestry<'l>(ledger: &'l Ledger, entry: &'l Entry) -> impl Iterator<Item = &'l Entry> {
+    let parent = |step: &&'l Entry| if let Origin::Step(parent) = step.origin { ledger.entry(parent) } else { None };
+    std::iter::successors(Some(entry), parent)
+}
+
+/// The invocation that this one is a step of, at any depth. For any other, itself.
+pub fn outermost<'l>(ledger: &'l Ledger, entry: &'l Entry) -> &'l Entry {
+    ancestry(ledger, entry).last().unwrap_or(entry)
+}
+
+/// A step may begin only while its parent runs.
+pub fn check_parent(ledger: &Ledger, parent: InvocationId) -> Result<(), Rejection> {
+    let parent = ledger.entry(parent).filter(|parent| parent.state == State::RunningSteps);
+    parent.map(drop).ok_or(Rejection::NoSuchEntry)
+}
+
+/// Gives a step its parent's place, turn and variables.
+pub fn adopt(ledger: &mut Ledger, parent: InvocationId, step: &mut Entry, tool: Option<&Tool>, context: &Context) {
+    let call = ledger.call.clone();
+    let Some(parent) = ledger.entry_mut(parent) else { return };
+    parent.steps.push(step.id());
+    (step.position, step.request.index, step.lasting) = (parent.position, parent.request.index, true);
+    (step.record.detail.turn, step.record.detail.parent) = (parent.record.detail.turn, Some(parent.id()));
+    for name in tool.into_iter().flat_map(|tool| order::variables_named(tool, context.catalog)) {
+        let value =
+            parent.step_variables.get(name).or(parent.variables.get(name)).cloned().or_else(|| call.own_variable(name));
+        step.variables.insert(name.clone(), value.unwrap_or_default());
+    }
+}
+
+/// The step never began after all.
+pub fn withdraw(ledger: &mut Ledger, step: &Entry) {
+    ledger.change_each(
+        |parent| step.origin == Origin::Step(parent.id()),
+        |parent| parent.steps.retain(|id| *id != step.id()),
+    );
+}
+
+/// What a step has set is for the steps after it.
+pub fn step_ended(ledger: &mut Ledger, step: &Entry) {
+    let Origin::Step(parent) = step.origin else { return };
+    let call = ledger.call.clone();
+    let Some(parent) = ledger.entry_mut(parent) else { return };
+    for found in &step.found {
+        parent.found.retain(|earlier| earlier.name != found.name);
+        parent.found.push(found.clone());
+        let value = found.value.clone().or_else(|| call.own_variable(&found.name));
+        parent.step_variables.insert(found.name.clone(), value.unwrap_or_default());
+    }
+}
+
+/// The next step, or the parent's result.
+pub fn next(ledger: &Ledger, parent: &Entry, ask: &Ask, context: &Context) -> Decision {
+    let end = |ending: Ending| Decision::from(Verdict::of(ending));
+    if let Some(failure) = steps_of(ledger, parent).last().and_then(|last| reason_to_stop(ledger, parent, last)) {
+        return end(stop(ledger, parent, failure));
+    }
+    let Some((tool, step)) = ask.tool.as_ref().and_then(|tool| Some((tool, tool.steps.get(parent.steps.len())?)))
+    else {
+        return end(report(ledger, parent, |steps| Outcome::ok_with(&json!({"steps": steps}))));
+    };
+    if ancestry(ledger, parent).count() > DEEPEST {
+        return end(stop(
+            ledger,
+            parent,
+            Failure::new(Code::InvalidArguments, "The tool's steps are nested too deep."),
+        ));
+    }
+    let call = prepare::view(ledger, parent, ask, context);
+    match step.arguments(&tool.with_hidden(&parent.arguments, &call), &call) {
+        Ok(arguments) => {
+            let cancellable = !ancestry(ledger, parent).any(|sequence| has_acted(ledger, sequence));
+            Decision::RunStep { tool: step.tool.clone(), arguments: arguments.into(), cancellable }
+        }
+        Err(failure) => end(stop(ledger, parent, failure)),
+    }
+}
+
+fn reason_to_stop(ledger: &Ledger, parent: &Entry, last: &Entry) -> Option<Failure> {
+    let outcome = last.outcome();
+    if outcome.status != Status::Ok {
+        let message = format!("The step `{}` failed, and nothing was changed.", last.name());
+        return Some(Failure::new(outcome.code().unwrap_or(Code::Interrupted), message));
+    }
+    let stopped_at = parent.stopped_step.and_then(|id| ledger.entry(id));
+    let is_its_own = stopped_at.is_some_and(|stopped| stopped.was_sent() && last.follows == Some(stopped.id()));
+    let message = format!("`{}` had been done before, so the steps after it were not run.", last.name());
+    (last.follows.is_some() && outcome.is_already_done() && !is_its_own)
+        .then(|| Failure::new(Code::AlreadyDone, message))
+}
+
+/// Whether a step has changed something at the business, or may have.
+fn has_acted(ledger: &Ledger, parent: &Entry) -> bool {
+    steps_of(ledger, parent).any(|step| {
+        let is_anothers_success = step.follows.is_some() && step.outcome().is_already_done();
+        let is_unsent = step.status() == Status::Error || step.state == State::Waiting;
+        step.is_action() && !is_unsent && !is_anothers_success
+    })
+}
+
+/// The parent's result when it cannot go on.
+pub fn stop(ledger: &Ledger, parent: &Entry, failure: Failure) -> Ending {
+    let is_partly_done = has_acted(ledger, parent) || parent.record.detail.resend_of.is_some();
+    let failure = if is_partly_done { Code::PartlyDone.into() } else { failure };
+    let status = if is_partly_done { Status::Unknown } else { Status::Error };
+    report(ledger, parent, |steps| Outcome {
+        status,
+        error: Some(failure.clone()),
+        ..Outcome::ok_with(&json!({"error": failure, "steps": steps}))
+    })
+}
+
+fn report(ledger: &Ledger, parent: &Entry, words: impl Fn(Value) -> Outcome) -> Ending {
+    let listed = |outcome_of: fn(&Entry) -> Outcome| {
+        let item = |step: &Entry| {
+            let status = if step.is_in_flight() { Status::Unknown } else { step.status() };
+            json!({"name": step.name(), "status": status, "output": json::parse(&outcome_of(step).output)})
+        };
+        words(steps_of(ledger, parent).map(item).collect())
+    };
+    let (outcome, shown) = (listed(Entry::outcome), listed(|step| step.record.outcome()));
+    let body = Some(outcome.output.clone());
+    Ending { shown: Some(shown), sent: !parent.steps.is_empty(), body, ..Ending::unsent(outcome) }
+}
+
+/// A repeat of a sequence that was partly done keeps the steps that succeeded.
+pub fn go_on_from(ledger: &Ledger, repeat: &mut Entry, earlier: &Entry) {
+    let has_succeeded = |step: &&Entry| reason_to_stop(ledger, earlier, step).is_none();
+    repeat.steps = steps_of(ledger, earlier).take_while(has_succeeded).map(Entry::id).collect();
+    repeat.stopped_step = earlier.steps.get(repeat.steps.len()).or(earlier.stopped_step.as_ref()).copied();
+    repeat.step_variables = earlier.step_variables.clone();
+    for found in steps_of(ledger, repeat).flat_map(|step| step.found.clone()).collect::<Vec<_>>() {
+        repeat.step_variables.insert(found.name.clone(), found.value.clone().unwrap_or_default());
+        repeat.found.push(found);
+    }
+}
+
+/// A sequence no longer stands once an undo has touched any of its actions. Run again, each step answers for itself.
+pub fn standing<'l>(ledger: &'l Ledger, parent: &Entry, context: &Context<'l>) -> Standing<'l> {
+    let is_touched = |step: &Entry| {
+        let action = step.follows.and_then(|id| ledger.entry(id)).unwrap_or(step);
+        let Some(tool) = context.catalog.tool(action.name()).filter(|_| action.was_sent()) else { return false };
+        let standing = match tool.steps.is_empty() {
+            true => undo::standing(ledger, action, tool, None, context),
+            false => standing(ledger, action, context),
+        };
+        action.status() != Status::Error && !matches!(standing, Standing::Stands)
+    };
+    if steps_of(ledger, parent).any(is_touched) { Standing::Undone } else { Standing::Stands }
+}
+
+/// What a repeat of a whole sequence would do: as its tool declares, or else the most that one of its steps would.
+pub fn effect(ledger: &Ledger, parent: &Entry, tool: &Tool) -> Effect {
+    let has_once = steps_of(ledger, parent).any(|step| step.record.detail.effect == Some(Effect::Once));
+    match (tool.declares_effect, has_once) {
+        (true, _) => tool.effect(),
+        (false, true) => Effect::Once,
+        (false, false) => Effect::Write,
+    }
+}
+
+/// The entry and, if it has steps, the actions whose results its own shows.
+pub fn actions_shown(ledger: &Ledger, id: InvocationId) -> Vec<InvocationId> {
+    let steps = ledger.entry(id).into_iter().flat_map(|parent| steps_of(ledger, parent));
+    steps.flat_map(|step| actions_shown(ledger, step.follows.unwrap_or(step.id()))).chain([id]).collect()
+}
+
+/// A tool and its steps in their order, each with its arguments as far as they are known before any has run.
+pub fn foreseen<'c>(
+    tool: &'c Tool,
+    arguments: &Arguments,
+    call: &Call,
+    catalog: &'c Catalog,
+) -> Vec<(&'c Tool, Arguments)> {
+    let (mut foreseen, mut unread) = (Vec::new(), vec![(tool, arguments.clone(), 0)]);
+    while let Some((tool, arguments, depth)) = unread.pop().filter(|_| foreseen.len() < MOST_STEPS) {
+        for step in tool.steps.iter().rev().filter(|_| depth < DEEPEST) {
+            let known = step.known_arguments(&tool.with_hidden(&arguments, call), call);
+            unread.extend(catalog.tool(&step.tool).map(|step_tool| (&**step_tool, known, depth + 1)));
+        }
+        foreseen.push((tool, arguments));
+    }
+    foreseen
+}

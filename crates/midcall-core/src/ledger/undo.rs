@@ -1,0 +1,182 @@
+//! Whether an action still stands.
+//!
+//! That is not stored, but worked out by going through the undos in their order. So an action or an undo that is
+//! settled later needs no bookkeeping: the next repeat simply finds another answer.
+
+use std::cell::OnceCell;
+use std::collections::HashSet;
+
+use serde_json::Value;
+
+use super::{Context, Entry, Ledger, State, sharing};
+use crate::json;
+use crate::outcome::Status;
+use crate::tool::{Tool, Undo};
+
+#[derive(Clone, Copy)]
+pub enum Standing<'l> {
+    Stands,
+    Undone,
+    /// This undo may have been of the action. None for one that the ledger no longer has.
+    Unclear(Option<&'l Entry>),
+}
+
+/// An action that no undo so far is known to have freed.
+struct Candidate<'l> {
+    action: &'l Entry,
+    doubted_by: Option<&'l Entry>,
+    /// The meanings of all the values in its result.
+    in_result: OnceCell<HashSet<String>>,
+}
+
+/// `key` names the caller whose calls share the tool's actions, if they do.
+pub fn standing<'l>(
+    ledger: &'l Ledger,
+    action: &Entry,
+    tool: &Tool,
+    key: Option<&str>,
+    context: &Context<'l>,
+) -> Standing<'l> {
+    if tool.undos.is_empty() || action.is_in_flight() {
+        return Standing::Stands;
+    }
+    let mut candidates = Vec::new();
+    let history = sharing::history(ledger, key, context);
+    for entry in
+        history.iter().filter(|entry| entry.was_sent() && matches!(entry.status(), Status::Ok | Status::Unknown))
+    {
+        for rule in tool.undos.iter().filter(|rule| rule.tool == entry.name()) {
+            apply_undo(ledger, &mut candidates, entry, rule, context);
+        }
+        if entry.name() == tool.name {
+            candidates.push(Candidate { action: entry, doubted_by: None, in_result: OnceCell::new() });
+        }
+    }
+    match candidates.iter().find(|candidate| candidate.action.id() == action.id()) {
+        None => Standing::Undone,
+        Some(Candidate { doubted_by: Some(undo), .. }) => Standing::Unclear(Some(undo)),
+        Some(_) if follows_a_forgotten_undo(ledger, action, tool) => Standing::Unclear(None),
+        Some(_) => Standing::Stands,
+    }
+}
+
+/// As when `undone_by` is given a tool that the call has used already.
+fn follows_a_forgotten_undo(ledger: &Ledger, action: &Entry, tool: &Tool) -> bool {
+    let is_forgotten = |rule: &Undo| {
+        let Some(&place) = ledger.head.successes.get(&rule.tool) else { return false };
+        place > action.finished && !ledger.entries().any(|entry| entry.name() == rule.tool && entry.finished == place)
+    };
+    ledger.entry(action.id()).is_some() && tool.undos.iter().any(is_forgotten)
+}
+
+fn apply_undo<'l>(
+    ledger: &Ledger,
+    candidates: &mut Vec<Candidate<'l>>,
+    undo: &'l Entry,
+    rule: &Undo,
+    context: &Context,
+) {
+    let verdicts: Vec<Standing> = match (values(undo, rule, context), &rule.by) {
+        (None, _) => vec![Standing::Unclear(Some(undo)); candidates.len()],
+        (Some(values), Some(_)) => candidates.iter().map(|candidate| candidate.judge_by(&values, undo)).collect(),
+        (Some(values), None) => {
+            let holding: Vec<bool> = candidates
+                .iter()
+                .map(|candidate| values.iter().all(|(name, value)| candidate.holds(name, value)))
+                .collect();
+            let is_clear = holding.iter().filter(|holds| **holds).count() == 1;
+            let verdict = |holds: &bool| match (is_clear, holds) {
+                (true, true) => Standing::Undone,
+                (true, false) => Standing::Stands,
+                (false, _) => Standing::Unclear(Some(undo)),
+            };
+            holding.iter().map(verdict).collect()
+        }
+    };
+    let mut verdicts = verdicts.into_iter();
+    candidates.retain_mut(|candidate| match verdicts.next() {
+        Some(Standing::Undone) if undo.status() == Status::Ok && !may_have_crossed(ledger, candidate.action, undo) => {
+            false
+        }
+        Some(Standing::Undone | Standing::Unclear(_)) => {
+            candidate.doubted_by = Some(undo);
+            true
+        }
+        Some(Standing::Stands) | None => true,
+    });
+}
+
+/// Whether the business may have handled the action after the undo, since its answer came later or has yet to.
+fn may_have_crossed(ledger: &Ledger, action: &Entry, undo: &Entry) -> bool {
+    let are_in_this_call = [action, undo].iter().all(|entry| ledger.entry(entry.id()).is_some());
+    action.state == State::AwaitingLateAnswer || (are_in_this_call && action.finished > undo.finished)
+}
+
+/// What the undo says of its action, each with its name. None if it lacks one that `by` counts.
+fn values<'l>(undo: &'l Entry, rule: &Undo, context: &Context) -> Option<Vec<(&'l String, &'l Value)>> {
+    let tool = context.catalog.tool(undo.name());
+    let variable = |name: &String| undo.variables.get_key_value(name);
+    let is_given = |(_, value): &(&String, &Value)| !value.is_null();
+    let Some(by) = &rule.by else {
+        let variables = tool.iter().flat_map(|tool| &tool.target_variables).filter_map(variable);
+        return Some(undo.arguments.iter().chain(variables).filter(is_given).collect());
+    };
+    let counted = |name: &String| {
+        let in_constant = || variable(tool?.parameters.constant_variables(name)?.first()?);
+        undo.arguments.get_key_value(name).or_else(in_constant).filter(is_given)
+    };
+    by.iter().map(counted).collect()
+}
+
+impl Candidate<'_> {
+    /// Under `by`, an action is freed or stands by itself, whatever the others hold. A list names several.
+    fn judge_by<'l>(&self, values: &[(&String, &Value)], undo: &'l Entry) -> Standing<'l> {
+        let holds = |name: &str, value: &Value| {
+            self.holds(name, value)
+                || value.as_array().is_some_and(|items| items.iter().any(|item| self.holds(name, item)))
+        };
+        let mut lacking = values.iter().filter(|(name, value)| !holds(name, value)).peekable();
+        if lacking.peek().is_none() {
+            return Standing::Undone;
+        }
+        let is_about_another = lacking.any(|(name, _)| self.action.arguments.contains_key(*name));
+        if is_about_another || self.action.body.is_some() { Standing::Stands } else { Standing::Unclear(Some(undo)) }
+    }
+
+    /// Whether the value is anywhere in the action's result, or in its argument or variable of the same name.
+    fn holds(&self, name: &str, value: &Value) -> bool {
+        let (action, wanted) = (self.action, meaning(value));
+        let own = [action.arguments.get(name), action.variables.get(name)];
+        own.into_iter().flatten().any(|own| meaning(own) == wanted) || self.in_result().contains(&wanted)
+    }
+
+    fn in_result(&self) -> &HashSet<String> {
+        self.in_result.get_or_init(|| {
+            let action = self.action;
+            let output = (action.status() == Status::Ok).then(|| action.outcome().output);
+            let answers: Vec<Value> = action.body.iter().chain(&output).filter_map(|text| json::parse(text)).collect();
+            let variables = action.found.iter().filter_map(|found| found.value.as_ref());
+            let (mut unread, mut meanings): (Vec<_>, HashSet<_>) =
+                (answers.iter().chain(variables).collect(), HashSet::new());
+            while let Some(value) = unread.pop() {
+                meanings.insert(meaning(value));
+                match value {
+                    Value::Array(items) => unread.extend(items),
+                    Value::Object(fields) => unread.extend(fields.values()),
+                    _ => {}
+                }
+            }
+            meanings
+        })
+    }
+}
+
+/// Equal for 17 and "17", and for one instant however it is spelled.
+pub fn meaning(value: &Value) -> String {
+    match value {
+        Value::String(text) => {
+            text.parse::<jiff::Timestamp>().map_or_else(|_| text.clone(), |instant| instant.to_string())
+        }
+        other => json::canonical(json::by_meaning(other)),
+    }
+}

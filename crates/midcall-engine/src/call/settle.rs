@@ -1,0 +1,45 @@
+//! A person's word on what became of an action in doubt.
+
+use midcall_core::id::InvocationId;
+use midcall_core::ledger::Event;
+use midcall_core::log::Entry;
+use midcall_core::outcome::{Outcome, Status};
+use midcall_core::response::Ending;
+use midcall_core::{json, path};
+use serde_json::Value;
+
+use crate::{Result, Tenant};
+
+impl Tenant {
+    /// Says what became of an `unknown` action. The model's next identical request is answered accordingly.
+    ///
+    /// `id` may also be a replay or a resend of it. `output` is what the model is told if it asks again.
+    pub async fn settle(&self, id: InvocationId, succeeded: bool, output: Option<Value>) -> Result<Entry> {
+        let (catalog, mut entry) = (self.catalog().await?, self.invocation(id).await?);
+        if let Some(action) = entry.replay_of {
+            entry = self.invocation(action).await?;
+        }
+        let mut output = output.map(|output| output.as_str().and_then(json::parse).unwrap_or(output));
+        output.iter_mut().for_each(|output| catalog.masker().value(output));
+        let call = self.call(&entry.call_id);
+        let masker = call.read(|ledger| ledger.call().masker().cloned()).await?;
+        let sensitive = catalog.tool(&entry.name).map_or(&[][..], |tool| &tool.reading.sensitive);
+        let mut shown = output.as_ref().map(|output| path::conceal(output, sensitive));
+        shown.iter_mut().zip(masker).for_each(|(shown, masker)| masker.value(shown));
+        let unknown = Outcome {
+            status: Status::Unknown,
+            error: entry.error.clone(),
+            http_status: entry.http_status,
+            attempts: entry.attempts as u8,
+            ..Outcome::ok(String::new())
+        };
+        let ending = Ending {
+            shown: Some(unknown.settled(succeeded, shown.as_ref())),
+            body: output.as_ref().filter(|output| succeeded && !json::is_scalar(output)).map(json::text),
+            response: entry.response.clone(),
+            ..Ending::unsent(unknown.settled(succeeded, output.as_ref()))
+        };
+        call.apply(Event::Settled { id: entry.id, ending: &ending }, None).await?;
+        self.invocation(entry.id).await
+    }
+}

@@ -1,0 +1,162 @@
+//! Reads that midcall makes by itself: to learn what became of an action, and to have the model's next read ready.
+//!
+//! They are logged, and count against the tenant's limits. They set no variable and count for no guard.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use futures_util::future::{BoxFuture, Shared};
+use midcall_core::id::InvocationId;
+use midcall_core::json;
+use midcall_core::ledger::{Ask, Dispatch, Event, Lookup, Origin};
+use midcall_core::outcome::Status;
+use midcall_core::response::Ending;
+use midcall_core::template::Arguments;
+use midcall_core::tool::Tool;
+use midcall_store::Urgency;
+use serde_json::Value;
+use tokio::time::{Instant, timeout_at};
+use tokio_util::sync::CancellationToken;
+
+use super::session::{Session, Terms};
+use crate::Call;
+use crate::live::Haste;
+
+const PREFETCH_LASTS: Duration = Duration::from_secs(30);
+const MOST_PREFETCHED: usize = 64;
+
+/// Sends a look-up's request. `hint` says what else the log should know of how it ended.
+async fn send(session: &Session, mut dispatch: Box<Dispatch>, hint: impl FnOnce(&Ending) -> Option<String>) -> Ending {
+    let (started, stop) = (Instant::now(), CancellationToken::new());
+    let terms = Terms {
+        started,
+        deadline: started + dispatch.tool.timeout,
+        stop: &stop,
+        tool_call_id: None,
+        traceparent: None,
+        tracestate: None,
+        may_send: &|| true,
+    };
+    let (ending, _) = session.exchange(&dispatch, terms).run().await;
+    let hint = hint(&ending);
+    if let Some(mut record) = dispatch.unrecorded.take() {
+        record.end(&ending, started.elapsed(), session.catalog().settings.log_content());
+        (record.detail.unseen, record.detail.hint) = (true, hint.or(record.detail.hint.take()));
+        session.scope().count(&record);
+        session.scope().log(dispatch.call.key, record, Vec::new());
+    }
+    ending
+}
+
+/// Asks the business's own system about an action in doubt. If that fails, the ledger has it asked again later.
+pub async fn reconcile(call: Call, action: InvocationId) {
+    let node = call.tenant().node().clone();
+    // In a task, so that what it finds is recorded even if the invocation that wanted it has stopped waiting.
+    let _ = node.work.spawn_on(ask_about(call, action), &node.runtime).await;
+}
+
+async fn ask_about(call: Call, action: InvocationId) -> Option<()> {
+    let session = Session::open(call.clone(), call.hold()).await.ok()?;
+    let _admission = session.admit()?;
+    call.read(|_| ()).await.ok()?;
+    let (id, key) = (session.scope().store().new_id(), crate::random_uuid().to_string());
+    let (dispatch, inquiry) = session.peek(|ledger, context| ledger.inquire(action, id, key, context))??;
+    let mut candidates = Vec::new();
+    send(&session, dispatch, |ending| {
+        let found = inquiry.candidates(ending, session.catalog());
+        found.map(|found| candidates = found).err()
+    })
+    .await;
+    if !candidates.is_empty() {
+        let event = Event::Reconciled { id: action, candidates: &candidates };
+        session.insist(event, None, Haste::Now(Urgency::Awaited)).await.ok()?;
+    }
+    Some(())
+}
+
+/// A read that was begun before the model asked for it.
+#[derive(Clone)]
+pub struct Prefetched {
+    wanted: Wanted,
+    began: Instant,
+    ending: Shared<BoxFuture<'static, Option<Ending>>>,
+}
+
+/// What makes two reads the same.
+#[derive(Clone)]
+struct Wanted {
+    tool: Arc<Tool>,
+    arguments: Arguments,
+    variables: Vec<Option<Value>>,
+    epoch: u64,
+}
+
+impl Wanted {
+    /// None while an action is running in the call, which could change the answer.
+    fn of(ask: &Ask, dispatch: &Dispatch) -> Option<Self> {
+        let Dispatch { tool, call, epoch, .. } = dispatch;
+        let (arguments, epoch) = (tool.comparable(ask.arguments.as_ref().ok()?), (*epoch)?);
+        let variables = tool.needs.iter().map(|name| call.own_variable(name)).collect();
+        Some(Self { tool: tool.clone(), arguments, variables, epoch })
+    }
+
+    fn is_same(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.tool, &other.tool)
+            && self.epoch == other.epoch
+            && self.arguments == other.arguments
+            && self.variables == other.variables
+    }
+}
+
+impl Prefetched {
+    pub fn is_fresh(&self) -> bool {
+        self.began.elapsed() < PREFETCH_LASTS
+    }
+
+    /// None unless it succeeds in time. The read is then sent as any other.
+    pub async fn ending(self, stop: &CancellationToken, deadline: Instant) -> Option<Ending> {
+        let ending = stop.run_until_cancelled(timeout_at(deadline, self.ending)).await?.ok()??;
+        let ending = Ending { attempts: Vec::new(), ..ending };
+        (ending.outcome.status == Status::Ok).then_some(ending)
+    }
+}
+
+/// The same read, if it has been begun already and no action has come between.
+pub fn find_prefetched(session: &Session, ask: &Ask, dispatch: &Dispatch) -> Option<Prefetched> {
+    session.live().activity.with_prefetched(|prefetched| {
+        let wanted = prefetched.first().and_then(|_| Wanted::of(ask, dispatch))?;
+        prefetched.iter().find(|ahead| ahead.wanted.is_same(&wanted)).cloned()
+    })
+}
+
+/// Begins the reads that this answer of the tool's makes likely.
+pub fn prefetch(session: &Session, tool: &Tool, ending: &Ending) {
+    let Some(body) = ending.body.as_deref().filter(|_| !tool.prefetch.is_empty()).and_then(json::parse) else { return };
+    for rule in &tool.prefetch {
+        for value in rule.each.all(&body).into_iter().take(rule.max) {
+            let arguments = Arguments::from_iter([(rule.argument.clone(), value.clone())]);
+            begin_prefetch(session, &rule.tool, arguments.into());
+        }
+    }
+}
+
+fn begin_prefetch(session: &Session, tool: &str, arguments: Value) -> Option<()> {
+    let (node, key) = (session.call().tenant().node(), crate::random_uuid().to_string());
+    let ask = Ask { origin: Origin::Model, ..Ask::new(session.catalog(), node.store.new_id(), tool, arguments, key) };
+    let dispatch = session.peek(|ledger, context| ledger.look_up(&ask, Lookup::Prefetch, context))?.ok()?;
+    let wanted = Wanted::of(&ask, &dispatch).filter(|wanted| !wanted.tool.effect().is_action())?;
+    session.live().activity.with_prefetched(|prefetched| {
+        prefetched.retain(|ahead| ahead.wanted.epoch == wanted.epoch);
+        let is_wanted =
+            prefetched.len() < MOST_PREFETCHED && !prefetched.iter().any(|ahead| ahead.wanted.is_same(&wanted));
+        let (admission, session) = (is_wanted.then(|| session.admit())??, session.clone());
+        let sending = async move {
+            let _admission = admission;
+            send(&session, dispatch, |_| None).await
+        };
+        let ending = node.work.spawn_on(sending, &node.runtime).map(Result::ok).boxed().shared();
+        prefetched.push(Prefetched { wanted, began: Instant::now(), ending });
+        Some(())
+    })
+}

@@ -1,0 +1,313 @@
+//! One invocation that the ledger has admitted: a loop that carries out effects until there is a result to give.
+
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use midcall_core::call;
+use midcall_core::id::Time;
+use midcall_core::ledger::{Answer, Ask, Dispatch, Effect, Event, Reconciled};
+use midcall_core::log::Record;
+use midcall_core::outcome::{Code, Outcome, ToolResult};
+use midcall_core::response::Ending;
+use midcall_store::{StoreError, Urgency, now};
+use serde_json::Value;
+use tokio::time::{Instant, sleep_until, timeout_at};
+use tokio_util::sync::CancellationToken;
+
+use super::session::{Session, Terms};
+use super::{Arrival, Cause, Invocation, TIME_TO_SAY_SO, begin, lookups};
+use crate::exchange::Overdue;
+use crate::live::{Applied, Haste};
+use crate::{Error, Report, Trace};
+
+/// How often a waiting invocation looks for what another node or another call may have done.
+const LOOK_AGAIN: Duration = Duration::from_millis(50);
+/// How long a runtime waits for a result that cannot be recorded, before it is told `unknown`.
+const RECORDING_TIMEOUT: Duration = Duration::from_secs(3);
+
+pub struct Run<'s> {
+    session: &'s Session,
+    arrival: Arrival,
+    ask: Ask,
+    call: Arc<call::Call>,
+    started: Instant,
+    deadline: Instant,
+    trace: Option<Box<dyn Trace>>,
+    reconciled: Reconciled,
+    /// Whether it, or a step of it, may have changed something.
+    may_have_acted: bool,
+    /// Why it should begin nothing more, other than its deadline or a cancel.
+    gives_up: Option<Code>,
+}
+
+/// An action that is answered `unknown` while its node goes on listening.
+struct Listening {
+    dispatch: Box<Dispatch>,
+    overdue: Overdue,
+}
+
+impl<'s> Run<'s> {
+    pub fn new(
+        session: &'s Session,
+        mut arrival: Arrival,
+        ask: Ask,
+        call: Arc<call::Call>,
+        started: Instant,
+        deadline: Instant,
+    ) -> Self {
+        let observer = session.call().tenant().node().observer.as_ref();
+        let (parent, state) = (arrival.traceparent.as_deref(), arrival.tracestate.as_deref());
+        let trace = observer.and_then(|observer| observer.trace(parent, state));
+        arrival.traceparent = trace.as_ref().map(|trace| trace.traceparent()).or(arrival.traceparent.take());
+        let reconciled = Reconciled::No;
+        Self {
+            session,
+            arrival,
+            ask,
+            call,
+            started,
+            deadline,
+            trace,
+            reconciled,
+            may_have_acted: false,
+            gives_up: None,
+        }
+    }
+
+    /// `mark` came with the `effect`.
+    pub async fn drive(mut self, mut effect: Effect, mut mark: u64) {
+        let mut listening = None;
+        if !matches!(effect, Effect::Answer(_)) {
+            self.tell_pending_if_in_background();
+        }
+        loop {
+            let next = match effect {
+                Effect::Answer(answer) => break self.give(*answer).await,
+                Effect::Send(dispatch) => self.send(dispatch, &mut listening).await,
+                other => Box::pin(self.carry_out_and_resume(other, mark)).await,
+            };
+            match next {
+                Some(next) => (effect, mark) = next,
+                None => break,
+            }
+        }
+        if let Some(listening) = listening {
+            Box::pin(self.listen(*listening)).await;
+        }
+    }
+
+    /// The effects after which the ledger decides anew. None if the runtime has had to be told without it.
+    async fn carry_out_and_resume(&mut self, effect: Effect, mark: u64) -> Option<(Effect, u64)> {
+        match effect {
+            Effect::Wait { until } => self.wait(until, mark).await,
+            Effect::RunStep { tool, arguments, cancellable } => {
+                let stop = if cancellable { self.arrival.stop.clone() } else { CancellationToken::new() };
+                self.run_step(&tool, arguments, stop).await;
+            }
+            Effect::Reconcile { action, call } => {
+                let own = self.session.call();
+                let call = call.map_or_else(|| own.clone(), |id| own.tenant().call(&id));
+                let asking = timeout_at(self.deadline, lookups::reconcile(call, action));
+                self.arrival.stop.run_until_cancelled(asking).await;
+                self.reconciled = Reconciled::Yes;
+            }
+            Effect::Send(_) | Effect::Answer(_) | Effect::RunAtCallEnd(_) | Effect::Drop => {}
+        }
+        let is_late = (Instant::now() >= self.deadline).then_some(Code::Timeout);
+        let gives_up = self.gives_up.or(is_late).or(self.arrival.stop.is_cancelled().then_some(Code::Cancelled));
+        let event = Event::Resumed { ask: &self.ask, gives_up, reconciled: self.reconciled };
+        match self.session.apply_by(event, self.started, self.deadline).await {
+            Ok(applied) => first_effect(applied),
+            Err(error) => {
+                self.tell_unrecorded(error.clone());
+                self.session.withdraw(std::slice::from_ref(&self.ask), &error).await;
+                None
+            }
+        }
+    }
+
+    async fn wait(&self, until: Option<Time>, mark: u64) {
+        let asked = until.map(|until| Duration::from_millis((until.0 - now().0).max(0) as u64));
+        let wake_at = self.deadline.min(Instant::now() + asked.map_or(LOOK_AGAIN, |asked| asked.min(LOOK_AGAIN)));
+        let stop = &self.arrival.stop;
+        tokio::select! {
+            biased;
+            () = std::future::ready(()), if asked == Some(Duration::ZERO) => {}
+            () = self.session.live().ledger.changed_since(mark) => {}
+            () = stop.cancelled(), if !stop.is_cancelled() => {}
+            () = sleep_until(wake_at) => {}
+        }
+    }
+
+    async fn run_step(&mut self, tool: &str, arguments: Value, stop: CancellationToken) {
+        let (traceparent, tracestate) = (self.arrival.traceparent.clone(), self.arrival.tracestate.clone());
+        let step = Invocation { traceparent, tracestate, ..Invocation::new(tool, arguments) };
+        let cause = Cause::Step { parent: self.ask.id, deadline: self.deadline, stop };
+        self.may_have_acted = true;
+        if begin(self.session.call(), vec![step], cause).reply().await.is_err() {
+            self.gives_up = Some(Code::Interrupted);
+        }
+    }
+
+    fn terms<'t>(&'t self, may_send: &'t (dyn Fn() -> bool + Sync)) -> Terms<'t> {
+        let Arrival { stop, traceparent, tracestate, .. } = &self.arrival;
+        Terms {
+            started: self.started,
+            deadline: self.deadline,
+            stop,
+            tool_call_id: self.ask.tool_call_id.as_deref(),
+            traceparent: traceparent.as_deref(),
+            tracestate: tracestate.as_deref(),
+            may_send,
+        }
+    }
+
+    /// Sends the request, and records how that ended.
+    async fn send(
+        &mut self,
+        mut dispatch: Box<Dispatch>,
+        listening: &mut Option<Box<Listening>>,
+    ) -> Option<(Effect, u64)> {
+        let mut prefetched = None;
+        if let Some(ahead) = lookups::find_prefetched(self.session, &self.ask, &dispatch) {
+            prefetched = Box::pin(ahead.ending(&self.arrival.stop, self.deadline)).await;
+        }
+        let is_prefetched = prefetched.is_some();
+        let (ending, overdue) = match prefetched {
+            Some(ending) => (ending, None),
+            None => {
+                let may_send = || self.session.may_send(&dispatch);
+                self.session.exchange(&dispatch, self.terms(&may_send)).run().await
+            }
+        };
+        self.may_have_acted = dispatch.tool.effect().is_action() && (ending.sent || dispatch.in_doubt);
+        let (id, tool) = (self.ask.id, dispatch.tool.clone());
+        let next = match (dispatch.unrecorded.take(), overdue) {
+            (Some(mut record), _) => {
+                record.end(&ending, self.started.elapsed(), self.session.catalog().settings.log_content());
+                record.detail.prefetched = is_prefetched;
+                lookups::prefetch(self.session, &tool, &ending);
+                return Some((
+                    Effect::Answer(Box::new(Answer::unrecorded(&self.call.record.id, record, ending.outcome))),
+                    0,
+                ));
+            }
+            (None, Some(overdue)) => {
+                *listening = Some(Box::new(Listening { dispatch, overdue }));
+                Box::pin(self.record(Event::TimedOut { id, ending: &ending }, &ending)).await
+            }
+            (None, None) if is_prefetched => {
+                Box::pin(self.record(Event::Prefetched { id, ending: &ending }, &ending)).await
+            }
+            (None, None) => Box::pin(self.record(Event::Answered { id, ending: &ending }, &ending)).await,
+        };
+        lookups::prefetch(self.session, &tool, &ending);
+        next
+    }
+
+    /// The result exists nowhere else, so this goes on after the runtime has been told that it could not be recorded.
+    async fn record(&mut self, event: Event<'_>, ending: &Ending) -> Option<(Effect, u64)> {
+        let session = self.session;
+        let mut recording = pin!(session.insist(event, Some(self.started), Haste::Now(Urgency::Awaited)));
+        let until = (Instant::now() + RECORDING_TIMEOUT).min(self.deadline.max(Instant::now()) + TIME_TO_SAY_SO);
+        let recorded = match timeout_at(until, &mut recording).await {
+            Ok(recorded) => recorded,
+            Err(_) => {
+                self.tell_unrecorded(StoreError::Unavailable("a result could not be recorded in time".into()).into());
+                recording.await
+            }
+        };
+        match recorded {
+            Ok(applied) => first_effect(applied),
+            // The call has been erased, so there is nothing to record the result in.
+            Err(Error::NotFound(_)) => {
+                self.arrival.replier.reply(self.result(ending.outcome.clone()));
+                None
+            }
+            Err(error) => {
+                self.tell_unrecorded(error);
+                None
+            }
+        }
+    }
+
+    /// Answers without the ledger. An error says that nothing was sent.
+    fn tell_unrecorded(&mut self, error: Error) {
+        self.arrival.admission = None;
+        if self.may_have_acted {
+            self.arrival.replier.reply(self.result(Outcome::failed(Code::Interrupted.into(), true)));
+        } else {
+            self.arrival.replier.fail(error);
+        }
+    }
+
+    fn tell_pending_if_in_background(&mut self) {
+        if self.ask.origin.is_outside() && self.ask.tool.as_ref().is_some_and(|tool| tool.background) {
+            self.arrival.replier.reply(self.result(Outcome::pending()));
+        }
+    }
+
+    /// A result that the ledger did not give.
+    fn result(&self, outcome: Outcome) -> ToolResult {
+        let Ask { id, tool_call_id, name, .. } = &self.ask;
+        let mut record =
+            Record { id: *id, tool_call_id: tool_call_id.clone(), name: name.clone(), ..Record::default() };
+        record.detail.replay_of = self.session.peek(|ledger, _| ledger.entry(*id)?.record.detail.replay_of).flatten();
+        record.detail.micros = self.started.elapsed().as_micros() as u64;
+        record.result(&self.call.record.id, outcome, Default::default())
+    }
+
+    /// Gives the runtime its result, and tells the ledger whether it took it.
+    async fn give(&mut self, Answer { result, mut record, is_recorded, wants_receipt }: Answer) {
+        self.arrival.admission = None;
+        self.report(&record);
+        let (id, status, stop) = (self.ask.id, result.status, &self.arrival.stop);
+        let is_in_background = self.is_answered_on_the_stream();
+        if !is_recorded {
+            record.detail.unseen = stop.is_cancelled();
+            self.session.log(&self.call, record);
+        }
+        if !is_recorded || !self.ask.origin.is_outside() || is_in_background {
+            return self.arrival.replier.reply(result);
+        }
+        let was_taken = self.arrival.replier.reply_for_receipt(result).await.is_ok() && !stop.is_cancelled();
+        let event = match (was_taken, wants_receipt) {
+            (true, true) => Event::Delivered { id, status },
+            (true, false) => return,
+            (false, _) => Event::Missed(id),
+        };
+        let _ = Box::pin(self.session.insist(event, None, Haste::Lazy)).await;
+    }
+
+    fn is_answered_on_the_stream(&self) -> bool {
+        !self.arrival.replier.is_owed() && self.ask.tool.as_ref().is_some_and(|tool| tool.background)
+    }
+
+    fn report(&mut self, record: &Record) {
+        if record.detail.replay_of.is_none() {
+            self.session.scope().count(record);
+        }
+        let report = Report { tenant_id: self.session.tenant_id(), call_id: &self.call.record.id, record };
+        self.session.call().tenant().node().observer.iter().for_each(|observer| observer.observe(&report));
+        self.trace.take().into_iter().for_each(|trace| trace.end(&report));
+    }
+
+    async fn listen(&mut self, Listening { dispatch, overdue }: Listening) {
+        let id = self.ask.id;
+        let late_answer = async {
+            let ending = self.session.exchange(&dispatch, self.terms(&|| false)).late_answer(overdue).await;
+            self.session.insist(Event::Answered { id, ending: &ending }, None, Haste::Now(Urgency::Awaited)).await
+        };
+        let asking = async {
+            if dispatch.tool.reconcile.is_some() {
+                lookups::reconcile(self.session.call().clone(), id).await;
+            }
+        };
+        let _ = tokio::join!(late_answer, asking);
+    }
+}
+
+fn first_effect(Applied { effects, mark, .. }: Applied) -> Option<(Effect, u64)> {
+    effects.into_iter().next().map(|effect| (effect, mark))
+}

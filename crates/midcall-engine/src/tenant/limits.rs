@@ -1,0 +1,47 @@
+//! A tenant's limits on this node.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::Duration;
+
+use midcall_core::rate::{Allowance, Limits};
+use parking_lot::Mutex;
+use tokio::time::Instant;
+
+#[derive(Default)]
+pub struct Limiter {
+    in_flight: Arc<AtomicU32>,
+    invocations: Mutex<Allowance>,
+    requests: Mutex<Allowance>,
+}
+
+/// One of a tenant's places in flight.
+pub struct Admission(Arc<AtomicU32>);
+
+impl Drop for Admission {
+    fn drop(&mut self) {
+        self.0.fetch_sub(1, Ordering::Relaxed);
+    }
+}
+
+impl Limiter {
+    /// None if the tenant has too many invocations in flight, or has begun too many this second.
+    pub fn admit(&self, limits: Limits) -> Option<Admission> {
+        let before = self.in_flight.fetch_add(1, Ordering::Relaxed);
+        let admission = Admission(self.in_flight.clone());
+        let has_room = limits.in_flight.is_none_or(|most| before < most);
+        let is_within_rate = |rate| self.invocations.lock().take(rate, Instant::now().into_std());
+        (has_room && limits.per_second.is_none_or(is_within_rate)).then_some(admission)
+    }
+
+    /// For a request that is not an invocation.
+    pub fn admit_request(&self, limits: Limits) -> bool {
+        limits.per_second.is_none_or(|rate| self.requests.lock().take(rate, Instant::now().into_std()))
+    }
+}
+
+/// Holds back a refusal for a limit, so that a client that floods cannot take the node's time. The wait varies, or
+/// all of that client's connections would come back at the same instant.
+pub async fn delay_refusal() {
+    tokio::time::sleep(Duration::from_millis(rand::random_range(150..450))).await;
+}

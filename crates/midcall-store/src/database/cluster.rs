@@ -1,0 +1,130 @@
+//! A node among others on PostgreSQL: its lease, and the signals that it hears.
+//!
+//! One connection does both, so a node that cannot hear finds out within a beat, and distrusts its caches.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use futures_util::StreamExt;
+use midcall_core::id::NODES;
+use parking_lot::Mutex;
+use tokio::time::{sleep, timeout};
+use tokio_postgres::AsyncMessage;
+
+use super::postgres::{for_postgres, patiently};
+use super::postgres_url::Address;
+use super::{Connection, Shared, params};
+use crate::{Result, Signal, StoreError};
+
+const BEAT: Duration = Duration::from_millis(500);
+const RECONNECT: Duration = Duration::from_millis(200);
+/// Leases are in the database's time, so the nodes' clocks need not agree.
+pub const NOW_MS: &str = "CAST(extract(epoch FROM clock_timestamp()) * 1000 AS BIGINT)";
+pub const LEASE_MS: i64 = 5000;
+
+/// A node stops sending this long before the others could take it for dead.
+const MARGIN: Duration = Duration::from_millis(500);
+
+/// One unbroken stretch of a node's lease. Work that began in one must send nothing in the next.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct LeaseTerm(u64);
+
+/// What this node knows of its own lease.
+pub struct Lease(Mutex<Held>);
+
+struct Held {
+    term: u64,
+    /// None where no other node could take over.
+    until: Option<Instant>,
+}
+
+impl Lease {
+    pub fn unlimited() -> Self {
+        Self(Mutex::new(Held { term: 0, until: None }))
+    }
+
+    /// Notes a renewal that was asked for at this time.
+    pub fn renewed(&self, asked_at: Instant) {
+        let mut held = self.0.lock();
+        if held.until.is_some_and(|until| Instant::now() >= until) {
+            held.term += 1;
+        }
+        held.until = Some(asked_at + Duration::from_millis(LEASE_MS as u64) - MARGIN);
+    }
+
+    pub fn give_up(&self) {
+        self.0.lock().until = Some(Instant::now());
+    }
+
+    /// None while it has lapsed.
+    pub fn term(&self) -> Option<LeaseTerm> {
+        let held = self.0.lock();
+        held.until.is_none_or(|until| Instant::now() < until).then_some(LeaseTerm(held.term))
+    }
+}
+
+/// Lets the other nodes close at once whatever this one leaves open.
+pub fn leave(connection: &mut dyn Connection, node: i64) -> Result<()> {
+    connection.execute(&format!("UPDATE midcall_nodes SET expires_at = {NOW_MS} WHERE token = ?1"), params![node])
+}
+
+/// Takes the slot that goes into this node's keys: one never used, or else the one that has been free for longest.
+pub fn join(connection: &mut dyn Connection, node: i64) -> Result<i64> {
+    let free = format!(
+        "SELECT CAST(wanted AS BIGINT) FROM generate_series(0, {NODES} - 1) AS wanted LEFT JOIN midcall_nodes ON slot = wanted \
+         WHERE coalesce(expires_at, 0) < {NOW_MS} ORDER BY coalesce(expires_at, 0), wanted LIMIT 1"
+    );
+    let slot = connection
+        .number(&free, &[])?
+        .ok_or_else(|| StoreError::Setup(format!("{NODES} nodes are running already")))?;
+    let take = format!(
+        "INSERT INTO midcall_nodes VALUES (?1, ?2, {NOW_MS} + {LEASE_MS}) \
+            ON CONFLICT (slot) DO UPDATE SET token = ?2, expires_at = excluded.expires_at"
+    );
+    connection.execute(&take, params![slot, node])?;
+    Ok(slot)
+}
+
+pub async fn keep(address: Address, shared: Arc<Shared>) {
+    loop {
+        let lost = attend(&address, &shared).await;
+        shared.note_health(&lost);
+        shared.tell(&Signal::Missed);
+        sleep(RECONNECT).await;
+    }
+}
+
+async fn attend(address: &Address, shared: &Shared) -> Result<()> {
+    let (client, mut connection) = patiently(address.config.connect(address.tls.clone())).await?;
+    let hear = async {
+        let mut messages = futures_util::stream::poll_fn(|context| connection.poll_message(context));
+        while let Some(message) = messages.next().await {
+            if let AsyncMessage::Notification(note) = message?
+                && let Ok((node, signal)) = serde_json::from_str::<(i64, Signal)>(note.payload())
+                && node != shared.node
+            {
+                shared.tell(&signal);
+            }
+        }
+        Err(StoreError::Unavailable("PostgreSQL closed the connection".into()))
+    };
+    let beat = async {
+        patiently(client.batch_execute("LISTEN midcall")).await?;
+        shared.tell(&Signal::Missed);
+        let renew =
+            for_postgres(&format!("UPDATE midcall_nodes SET expires_at = {NOW_MS} + {LEASE_MS} WHERE token = ?1"));
+        loop {
+            let asked_at = Instant::now();
+            let renewed =
+                timeout(Duration::from_millis(LEASE_MS as u64 / 2), client.execute(&renew, &[&shared.node])).await;
+            renewed.map_err(|_| StoreError::Unavailable("the lease could not be renewed in time".into()))??;
+            shared.lease.renewed(asked_at);
+            shared.note_health(&Ok(()));
+            sleep(BEAT).await;
+        }
+    };
+    tokio::select! {
+        lost = hear => lost,
+        lost = beat => lost,
+    }
+}

@@ -1,0 +1,16 @@
+//! Connections to the two databases, the threads that own them, and a node's place among others.
+
+pub mod cluster;
+mod connection;
+pub mod postgres;
+pub mod postgres_url;
+pub mod sqlite;
+mod table;
+mod transaction;
+mod workers;
+
+pub(crate) use self::connection::params;
+pub use self::connection::{Cell, Connection, Mode, Param, Row, ToParam, word};
+pub use self::table::{Column, Rows, Table, borrowed};
+pub use self::transaction::{Shared, Transaction};
+pub use self::workers::{Grouping, Workers};

@@ -1,0 +1,11 @@
+//! Calls' ledgers. The store keeps what a ledger hands it, and refuses a change that was made on an outdated copy.
+
+mod change;
+mod commit;
+mod load;
+mod upkeep;
+
+pub use self::change::{Change, Committed, Urgency};
+pub use self::commit::prepare;
+pub use self::load::Loaded;
+pub use self::upkeep::{DueCall, Orphan};

@@ -1,0 +1,237 @@
+//! The log's way in for invocations that change nothing: rows wait here briefly, and are written in batches.
+//!
+//! When the database falls behind, intake slows. Nothing is dropped.
+
+use std::collections::{BTreeMap, HashSet};
+use std::sync::atomic::Ordering;
+use std::sync::{Arc, LazyLock, Weak};
+use std::time::Duration;
+
+use midcall_core::id::{Id, InvocationId};
+use midcall_core::log::Record;
+use midcall_core::notice::Notice;
+use midcall_core::stats::{self, SLOT_MS};
+use parking_lot::Mutex;
+use tokio::sync::{Notify, oneshot};
+use tokio::time::{sleep, timeout};
+
+use super::rows::{INVOCATIONS, record_cells};
+use crate::database::{Cell, Mode, Param, Rows, Transaction, borrowed, params};
+use crate::open::Opened;
+use crate::outbox::{NOTICES, notice_cells};
+use crate::{Result, Scope, Signal, Store, StoreError};
+
+/// Leaves most of the 100 ms that a read may go unrecorded for the commit itself.
+const GATHER: Duration = Duration::from_millis(25);
+const BATCH_BYTES: usize = 512 << 10;
+const MOST_BYTES: usize = 8 << 20;
+const RETRY: Duration = Duration::from_millis(200);
+
+/// The lock holds off a call's erasure until these rows are there for it to find.
+static INSERT: LazyLock<String> = LazyLock::new(|| {
+    let (next, exists) = (&mut 2, "call IN (SELECT key FROM existing)");
+    let (invocations, notices) = (INVOCATIONS.insert_unnested(next, exists), NOTICES.insert_unnested(next, exists));
+    format!(
+        "WITH existing AS (SELECT key FROM midcall_calls WHERE key = ANY (CAST(?1 AS BIGINT[])) FOR KEY SHARE), \
+         invocations AS ({invocations}) {notices}"
+    )
+});
+
+/// One invocation's rows.
+struct Line {
+    id: InvocationId,
+    tenant: Id,
+    call: Id,
+    row: [Cell; 15],
+    notices: Rows,
+    webhooks: Vec<String>,
+}
+
+impl Line {
+    fn tool_call_id(&self) -> Option<&str> {
+        let [_, _, _, tool_call_id, ..] = &self.row;
+        if let Cell::Text(id) = tool_call_id { Some(id) } else { None }
+    }
+}
+
+/// A bucket of one tool's histogram in one slot of time.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Bucket {
+    tenant: Id,
+    slot: i64,
+    name: String,
+    bucket: i64,
+}
+
+#[derive(Default)]
+struct Tally {
+    count: i64,
+    errors: i64,
+}
+
+#[derive(Default)]
+struct Batch {
+    lines: Vec<Line>,
+    tallies: BTreeMap<Bucket, Tally>,
+    bytes: usize,
+}
+
+#[derive(Default)]
+struct State {
+    waiting: Batch,
+    writing: Arc<Batch>,
+    flushes: Vec<oneshot::Sender<Result<()>>>,
+}
+
+#[derive(Default)]
+pub struct Journal {
+    state: Mutex<State>,
+    filled: Notify,
+    urgent: Notify,
+    drained: Notify,
+}
+
+impl Journal {
+    fn add(&self, bytes: usize, add: impl FnOnce(&mut Batch)) {
+        let waiting = &mut self.state.lock().waiting;
+        if waiting.bytes == 0 {
+            self.filled.notify_one();
+        }
+        if (waiting.bytes..waiting.bytes + bytes).contains(&BATCH_BYTES) {
+            self.urgent.notify_one();
+        }
+        waiting.bytes += bytes;
+        add(waiting);
+    }
+
+    /// The latest invocation with this id that has yet to be written.
+    pub fn latest_bearer(&self, call: Id, tool_call_id: &str) -> Option<InvocationId> {
+        let state = self.state.lock();
+        let lines = state.waiting.lines.iter().chain(&state.writing.lines);
+        lines.filter(|line| line.call == call && line.tool_call_id() == Some(tool_call_id)).map(|line| line.id).max()
+    }
+
+    pub async fn keep(self: Arc<Self>, opened: Weak<Opened>) {
+        loop {
+            self.filled.notified().await;
+            let _ = timeout(GATHER, self.urgent.notified()).await;
+            let (batch, mut flushes) = {
+                let mut state = self.state.lock();
+                state.waiting.lines.sort_by_key(|line| line.id);
+                state.writing = Arc::new(std::mem::take(&mut state.waiting));
+                (state.writing.clone(), std::mem::take(&mut state.flushes))
+            };
+            loop {
+                let Some(store) = opened.upgrade().map(Store) else { return };
+                let rows = batch.clone();
+                let Err(error) = store.run(Mode::Write, move |tx| write(tx, &rows)).await else { break };
+                flushes.append(&mut self.state.lock().flushes);
+                flushes.drain(..).for_each(|flush| drop(flush.send(Err(error.clone()))));
+                self.drained.notify_waiters();
+                sleep(RETRY).await;
+            }
+            self.state.lock().writing = Arc::default();
+            flushes.into_iter().for_each(|flush| drop(flush.send(Ok(()))));
+            self.drained.notify_waiters();
+        }
+    }
+}
+
+/// Safe to repeat, but for the statistics, should a commit's answer be lost.
+fn write(tx: &mut Transaction, batch: &Batch) -> Result<()> {
+    let mut calls: HashSet<_> = batch.lines.iter().map(|line| line.call).collect();
+    if !tx.shared.clustered {
+        for call in calls.clone() {
+            if tx.one("SELECT key FROM midcall_calls WHERE key = ?1", params![call])?.is_none() {
+                calls.remove(&call);
+            }
+        }
+    }
+    let lines = batch.lines.iter().filter(|line| calls.contains(&line.call));
+    let rows = lines.clone().flat_map(|line| borrowed(&line.row));
+    let notices = lines.clone().flat_map(|line| borrowed(&line.notices));
+    if !tx.shared.clustered {
+        INVOCATIONS.insert(&mut **tx, &rows.collect::<Vec<_>>())?;
+        NOTICES.insert(&mut **tx, &notices.collect::<Vec<_>>())?;
+    } else if !calls.is_empty() {
+        let keys = calls.iter().map(|call| Param::Int(call.0)).collect();
+        let arrays = [vec![keys], INVOCATIONS.arrays(rows), NOTICES.arrays(notices)].concat();
+        tx.execute(&INSERT, &arrays.iter().map(|array| Param::List(array)).collect::<Vec<_>>())?;
+    }
+    for Line { tenant, webhooks, .. } in lines {
+        webhooks
+            .iter()
+            .try_for_each(|webhook| tx.signal(Signal::Queued { tenant: *tenant, webhook: webhook.clone() }))?;
+    }
+    batch.tallies.iter().try_for_each(|(Bucket { tenant, slot, name, bucket }, Tally { count, errors })| {
+        let sql = "INSERT INTO midcall_stats AS stats VALUES (?1, ?2, ?3, ?4, ?5, ?6) \
+            ON CONFLICT (tenant, slot, name, bucket) \
+            DO UPDATE SET count = stats.count + excluded.count, errors = stats.errors + excluded.errors";
+        tx.execute(sql, params![tenant, slot, name, bucket, count, errors])
+    })
+}
+
+impl Scope {
+    /// Records an invocation that has no entry in its call's ledger, soon.
+    pub fn log(&self, call: Id, record: Record, notices: Vec<Notice>) {
+        let (id, tenant) = (record.id, self.tenant);
+        let webhooks = notices.iter().map(|notice| notice.webhook_id.clone()).collect();
+        let notices: Rows = notices.into_iter().flat_map(|notice| notice_cells(tenant, Some(call), notice)).collect();
+        let row = record_cells(tenant, call, record);
+        let bytes = size_of::<Line>() + row.iter().chain(&notices).map(Cell::bytes).sum::<usize>();
+        self.store.0.journal.add(bytes, |batch| batch.lines.push(Line { id, tenant, call, row, notices, webhooks }));
+    }
+
+    /// Adds an invocation to its tool's statistics, soon.
+    pub fn count(&self, record: &Record) {
+        // Counting names that are no tool's would let a model fill the statistics.
+        if record.detail.effect.is_none() {
+            return;
+        }
+        let (slot, bucket) = (record.id.time().0 / SLOT_MS, stats::bucket(record.detail.micros));
+        let bucket = Bucket { tenant: self.tenant, slot, name: record.name.clone(), bucket };
+        self.store.0.journal.add(1, |batch| {
+            let tally = batch.tallies.entry(bucket).or_default();
+            tally.count += 1;
+            tally.errors += i64::from(record.status.is_failure());
+        });
+    }
+}
+
+impl Store {
+    /// Whether the log can take another row now.
+    pub fn has_room_in_log(&self) -> bool {
+        self.0.journal.state.lock().waiting.bytes <= MOST_BYTES
+    }
+
+    /// Waits until the log can take another row. Fails if it is full and cannot be written.
+    pub async fn room_in_log(&self) -> Result<()> {
+        let journal = &self.0.journal;
+        let is_full = || !self.has_room_in_log();
+        while is_full() {
+            let drained = journal.drained.notified();
+            if self.0.shared.failing.load(Ordering::Relaxed) {
+                return Err(StoreError::Unavailable("the log cannot be written".into()));
+            }
+            if is_full() {
+                drained.await;
+            }
+        }
+        Ok(())
+    }
+
+    /// Waits until all that this node has logged so far can be read.
+    pub async fn flush(&self) -> Result<()> {
+        let (journal, (flush, flushed)) = (&self.0.journal, oneshot::channel());
+        {
+            let mut state = journal.state.lock();
+            if state.waiting.bytes + state.writing.bytes == 0 {
+                return Ok(());
+            }
+            state.flushes.push(flush);
+        }
+        journal.filled.notify_one();
+        journal.urgent.notify_one();
+        flushed.await.unwrap_or(Ok(()))
+    }
+}

@@ -1,0 +1,128 @@
+//! Reading the log and its statistics.
+
+use std::collections::BTreeMap;
+
+use midcall_core::id::{Id, InvocationId, Time};
+use midcall_core::log::Entry;
+use midcall_core::outcome::Status;
+use midcall_core::stats::{Histogram, SLOT_MS, Stats, ToolStats};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::rows::{RECORD, read_record};
+use crate::database::{Mode, Row, params};
+use crate::page::{Page, Paging, Search};
+use crate::{Result, Scope, now};
+
+// Each repeats the condition of a partial index, without which that index is not used.
+const FAILED: &str = "status <> 'ok' AND status <> 'pending'";
+const TO_SETTLE: &str = "status <> 'ok' AND status <> 'pending' AND follows IS NULL";
+const OPEN: &str = "node IS NOT NULL";
+const STEPS: i64 = 24;
+
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+pub struct LogFilter {
+    pub call_id: Option<String>,
+    pub name: Option<String>,
+    /// `unknown` leaves out replays, so that each entry is one to settle.
+    pub status: Option<Status>,
+}
+
+fn select() -> String {
+    format!(
+        "SELECT id, {RECORD}, (SELECT calls.id FROM midcall_calls AS calls WHERE key = call) AS call_id FROM midcall_invocations"
+    )
+}
+
+fn read_entry(id: Id, mut row: Row) -> Result<Entry> {
+    Ok(read_record(id.0, &mut row)?.entry(row.maybe_text().unwrap_or_default()))
+}
+
+impl Scope {
+    /// What is stored can be read even while nothing more can be written.
+    async fn catch_up(&self) {
+        let _ = self.store.flush().await;
+    }
+
+    pub async fn entries(&self, filter: LogFilter, paging: Paging) -> Result<Page<Entry>> {
+        self.catch_up().await;
+        self.run(Mode::Read, move |tx, tenant| {
+            let find = |id: &String| {
+                tx.number("SELECT key FROM midcall_calls WHERE tenant = ?1 AND id = ?2", params![tenant, id])
+            };
+            let call = filter.call_id.as_ref().map(find).transpose()?.map(|key| key.unwrap_or(-1));
+            // SQLite has no statistics to choose an index by, so only the narrowest condition is left usable.
+            let (owner_is, name_is, condition, key) = match filter.status {
+                None | Some(Status::Ok) => ("tenant =", "name =", None, "id"),
+                Some(Status::Error) => ("tenant =", "name || '' =", Some(FAILED), "id"),
+                Some(Status::Unknown) => ("tenant =", "name || '' =", Some(TO_SETTLE), "id"),
+                Some(Status::Pending) => ("tenant + 0 =", "name || '' =", Some(OPEN), "id + 0"),
+            };
+            let (owner, status) = (call.is_none().then_some(tenant), filter.status.map(Status::as_str));
+            let search = Search::new(&select()).and("call =", &call).and(owner_is, &owner).and(name_is, &filter.name);
+            search.and("status =", &status).and_only(condition).page(&mut **tx, key, &paging, read_entry)
+        })
+        .await
+    }
+
+    pub async fn entry(&self, id: InvocationId) -> Result<Option<Entry>> {
+        self.catch_up().await;
+        self.run(Mode::Read, move |tx, tenant| {
+            let row = tx.one(&format!("{} WHERE id = ?1 AND tenant = ?2", select()), params![id, tenant])?;
+            row.map(|mut row| read_entry(row.id()?, row)).transpose()
+        })
+        .await
+    }
+
+    /// The latest of a call's last 1,000 invocations to bear this id.
+    pub async fn latest_bearer(&self, call: Id, tool_call_id: String) -> Result<Option<InvocationId>> {
+        if let Some(waiting) = self.store.0.journal.latest_bearer(call, &tool_call_id) {
+            return Ok(Some(waiting));
+        }
+        self.run(Mode::Read, move |tx, tenant| {
+            let sql = "SELECT max(id) FROM (SELECT id, tenant, tool_call_id FROM midcall_invocations WHERE call = ?1 \
+                ORDER BY id DESC LIMIT 1000) AS recent WHERE tenant = ?2 AND tool_call_id = ?3";
+            Ok(tx.number(sql, params![call, tenant, tool_call_id])?.map(Id))
+        })
+        .await
+    }
+
+    pub async fn stats(&self, hours: u32) -> Result<Stats> {
+        self.catch_up().await;
+        let slots = i64::from(hours.max(1)) * 3_600_000 / SLOT_MS;
+        let slots_a_step = (slots / STEPS).max(1);
+        let steps = slots / slots_a_step;
+        let first = (now().0 / SLOT_MS / slots_a_step - steps + 1) * slots_a_step;
+        self.run(Mode::Read, move |tx, tenant| {
+            let mut tools = BTreeMap::<String, (Histogram, Vec<Histogram>)>::new();
+            tx.each(
+                "SELECT name, slot, bucket, count, errors FROM midcall_stats WHERE tenant = ?1 AND slot >= ?2",
+                params![tenant, first],
+                &mut |mut row| {
+                    let (total, series) = tools
+                        .entry(row.text()?)
+                        .or_insert_with(|| (Histogram::default(), vec![Histogram::default(); steps as usize]));
+                    let (step, bucket, count, errors) =
+                        ((row.int()? - first) / slots_a_step, row.int()?, row.int()?, row.int()?);
+                    series
+                        .get_mut(step as usize)
+                        .into_iter()
+                        .chain([total])
+                        .for_each(|histogram| histogram.add(bucket, count, errors));
+                    Ok(())
+                },
+            )?;
+            let tool = |(name, (total, series)): (_, (Histogram, Vec<_>))| ToolStats {
+                name,
+                total: total.summary(),
+                series: series.iter().map(Histogram::summary).collect(),
+            };
+            Ok(Stats {
+                step_minutes: slots_a_step * SLOT_MS / 60_000,
+                starts: (0..steps).map(|step| Time((first + step * slots_a_step) * SLOT_MS)).collect(),
+                tools: tools.into_iter().map(tool).collect(),
+            })
+        })
+        .await
+    }
+}

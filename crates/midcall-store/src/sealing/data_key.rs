@@ -1,0 +1,91 @@
+//! The key that seals the rows, and the operator's key that seals it in turn.
+
+use std::fs::{self, File};
+use std::io::Write;
+use std::path::Path;
+
+use crate::database::{Connection, Mode, params};
+use crate::open::{Location, about, beside, off_the_runtime, private_file};
+use crate::sealing::{EncryptionKey, Sealer};
+use crate::{Result, StoreError, schema};
+
+fn write_key_file(database: &Path, key: &EncryptionKey) -> Result<()> {
+    let (draft, path) = (beside(database, ".key.new"), beside(database, ".key"));
+    let mut file = private_file(&draft)?;
+    writeln!(file, "{}", key.encoded())
+        .and_then(|()| file.sync_all())
+        .and_then(|()| fs::rename(&draft, &path))
+        .map_err(about(&path))?;
+    #[cfg(unix)]
+    path.parent().map_or(Ok(()), |folder| File::open(folder)?.sync_all()).map_err(about(&path))?;
+    Ok(())
+}
+
+impl Location {
+    fn operator_key(&self, given: Option<EncryptionKey>, is_new: bool) -> Result<EncryptionKey> {
+        let needed = |why: &str| StoreError::Setup(format!("set MIDCALL_ENCRYPTION_KEY: {why}"));
+        match (given, self) {
+            (Some(key), _) => Ok(key),
+            (None, Self::Memory) => Ok(EncryptionKey::random()),
+            (None, Self::Postgres(_)) => {
+                Err(needed("all nodes need the same one, which `openssl rand -base64 32` can make"))
+            }
+            (None, Self::Sqlite(database)) => {
+                let path = beside(database, ".key");
+                match (path.exists(), is_new) {
+                    (false, false) => {
+                        return Err(needed(&format!("the store is sealed, and {} is missing", path.display())));
+                    }
+                    (false, true) => write_key_file(database, &EncryptionKey::random())?,
+                    (true, _) => {}
+                }
+                fs::read_to_string(&path).map_err(about(&path))?.parse()
+            }
+        }
+    }
+
+    /// The key that seals the rows. A new store gets one.
+    pub(crate) fn data_key(
+        &self,
+        connection: &mut dyn Connection,
+        given: Option<EncryptionKey>,
+    ) -> Result<EncryptionKey> {
+        let stored = connection.query("SELECT sealed FROM midcall_data_keys", &[])?;
+        let operator = Sealer::new(&self.operator_key(given, stored.is_empty())?);
+        if stored.is_empty() {
+            let key = EncryptionKey::random();
+            connection.execute("INSERT INTO midcall_data_keys VALUES (?1)", params![operator.seal(0, &key.0)])?;
+            return Ok(key);
+        }
+        stored
+            .into_iter()
+            .find_map(|mut row| operator.open(0, row.maybe_bytes()?).ok())
+            .map(EncryptionKey)
+            .ok_or(StoreError::WrongKey)
+    }
+}
+
+/// Seals the data key with a `new` key in place of the `old`. Running nodes are not affected until they restart.
+///
+/// With no `old`, the key is the one in the file beside a SQLite database, and that file is rewritten.
+pub async fn rotate_key(location: Location, old: Option<EncryptionKey>, new: EncryptionKey) -> Result<()> {
+    off_the_runtime(move || {
+        let mut connection = location.connect()?;
+        let in_file = old.is_none();
+        // Both keys open the store until the file has the new one, so a crash at any point loses nothing.
+        connection.begin(Mode::Durable)?;
+        schema::expect_current(&mut *connection)?;
+        let sealed = Sealer::new(&new).seal(0, &location.data_key(&mut *connection, old)?.0);
+        connection.execute("INSERT INTO midcall_data_keys VALUES (?1)", params![sealed])?;
+        connection.commit()?;
+        if let (Location::Sqlite(database), true) = (&location, in_file) {
+            write_key_file(database, &new)?;
+        }
+        connection.begin(Mode::Durable)?;
+        connection.execute("DELETE FROM midcall_data_keys WHERE sealed <> ?1", params![sealed])?;
+        connection.commit()?;
+        connection.scrub();
+        Ok(())
+    })
+    .await
+}

@@ -1,0 +1,104 @@
+//! Encryption of what must not be readable in the database.
+//!
+//! Rows are sealed with a random data key, which is stored sealed with the operator's key, so a rotation rewrites one
+//! row. Each process derives its own AES key from the data key and counts its nonces, so no nonce repeats however many
+//! rows are written.
+
+pub mod data_key;
+
+use std::fmt;
+use std::str::FromStr;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use base64::Engine as _;
+use base64::engine::general_purpose::STANDARD;
+use midcall_core::json;
+use midcall_core::signature::Key;
+use ring::aead::{AES_256_GCM, Aad, LessSafeKey, Nonce, UnboundKey};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::{Result, StoreError};
+
+#[derive(Clone, PartialEq)]
+pub struct EncryptionKey(pub(crate) [u8; 32]);
+
+impl EncryptionKey {
+    pub fn random() -> Self {
+        Self(rand::random())
+    }
+
+    pub fn encoded(&self) -> String {
+        STANDARD.encode(self.0)
+    }
+}
+
+impl fmt::Debug for EncryptionKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("EncryptionKey")
+    }
+}
+
+impl FromStr for EncryptionKey {
+    type Err = StoreError;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let bytes = STANDARD.decode(text.trim()).ok().and_then(|bytes| bytes.try_into().ok());
+        let problem = "an encryption key is 32 bytes in base64, as `openssl rand -base64 32` prints";
+        bytes.map(Self).ok_or_else(|| StoreError::Setup(problem.into()))
+    }
+}
+
+type Salt = [u8; 16];
+
+pub struct Sealer {
+    root: Key,
+    salt: Salt,
+    own: LessSafeKey,
+    sealed: AtomicU64,
+}
+
+fn derive(root: &Key, salt: &Salt) -> LessSafeKey {
+    LessSafeKey::new(
+        UnboundKey::new(&AES_256_GCM, &root.digest(b"\0", &[b"seal", salt])).expect("the digest is 32 bytes"),
+    )
+}
+
+fn nonce(count: [u8; 8]) -> Nonce {
+    Nonce::assume_unique_for_key(std::array::from_fn(|index| count.get(index).copied().unwrap_or(0)))
+}
+
+impl Sealer {
+    pub fn new(key: &EncryptionKey) -> Self {
+        let (root, salt) = (Key::from_bytes("", &key.0), rand::random());
+        Self { own: derive(&root, &salt), root, salt, sealed: AtomicU64::new(0) }
+    }
+
+    /// `owner` binds the result to its row, so that it cannot be moved to another tenant's.
+    pub fn seal(&self, owner: i64, value: &impl Serialize) -> Vec<u8> {
+        let count = self.sealed.fetch_add(1, Ordering::Relaxed).to_be_bytes();
+        let mut sealed = json::bytes(value);
+        let owner = Aad::from(owner.to_be_bytes());
+        self.own
+            .seal_in_place_append_tag(nonce(count), owner, &mut sealed)
+            .expect("a row is far below AES-GCM's limit");
+        sealed.extend(self.salt.iter().chain(&count));
+        sealed
+    }
+
+    pub fn open<T: DeserializeOwned>(&self, owner: i64, mut sealed: Vec<u8>) -> Result<T> {
+        let mut open = || {
+            let (rest, count) = sealed.split_last_chunk_mut::<8>()?;
+            let (body, salt) = rest.split_last_chunk_mut::<16>()?;
+            let other = (*salt != self.salt).then(|| derive(&self.root, salt));
+            let plain =
+                other.as_ref().unwrap_or(&self.own).open_in_place(nonce(*count), Aad::from(owner.to_be_bytes()), body);
+            plain.ok().map(|plain| serde_json::from_slice(plain))
+        };
+        Ok(open().ok_or_else(|| StoreError::Corrupt("its seal is broken".into()))??)
+    }
+
+    pub fn digest(&self, parts: &[&[u8]]) -> [u8; 32] {
+        self.root.digest(b"\0", &[&[b"digest".as_slice()], parts].concat())
+    }
+}
