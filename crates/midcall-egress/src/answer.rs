@@ -6,12 +6,12 @@ use std::time::Duration;
 
 use async_compression::tokio::bufread::{BrotliDecoder, GzipDecoder, ZlibDecoder};
 use bytes::Bytes;
-use futures_util::TryStreamExt;
+use futures_util::{FutureExt, TryStreamExt};
 use http::header::CONTENT_ENCODING;
 use http::{HeaderMap, HeaderName};
 use http_body_util::BodyExt;
 use hyper::body::{Body, Incoming};
-use midcall_core::response::Response;
+use midcall_core::response::{MAX_BODY_BYTES, Response};
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt};
 use tokio_util::io::StreamReader;
 
@@ -51,6 +51,7 @@ impl Answer {
     pub async fn read_into(mut self, buffer: &mut BodyBuffer<'_>) -> Result<Response, BodyError> {
         let coding = self.header(CONTENT_ENCODING).map(|coding| coding.trim().to_ascii_lowercase());
         let body = match coding {
+            Some(coding) if coding == "br" => Box::pin(collect_brotli(&mut self.body, buffer)).await?,
             Some(coding) => Box::pin(decompress(&mut self.body, &coding, buffer)).await?,
             None => collect(&mut self.body, buffer).await.map_err(io::Error::other)?,
         };
@@ -84,6 +85,28 @@ async fn collect(body: &mut Incoming, buffer: &mut BodyBuffer<'_>) -> hyper::Res
     Ok(buffer.finish())
 }
 
+/// Brotli fills a window of up to 16 MiB before it gives a byte, so it cannot be decoded piece by piece as gzip is.
+async fn collect_brotli(body: &mut Incoming, buffer: &mut BodyBuffer<'_>) -> io::Result<Bytes> {
+    buffer.expect(MAX_BODY_BYTES as u64).await;
+    while !buffer.overflowed()
+        && let Some(frame) = body.frame().await
+    {
+        buffer.push(&frame.map_err(io::Error::other)?.into_data().unwrap_or_default()).await;
+    }
+    buffer.decode_with(decode_brotli).await?;
+    Ok(buffer.finish())
+}
+
+fn decode_brotli(packed: &[u8]) -> io::Result<Vec<u8>> {
+    let mut decoded = Vec::new();
+    if !packed.is_empty() {
+        let mut decoder = BrotliDecoder::new(packed).take(MAX_BODY_BYTES as u64 + 1);
+        // A slice is always ready.
+        decoder.read_to_end(&mut decoded).now_or_never().unwrap_or(Err(io::ErrorKind::WouldBlock.into()))?;
+    }
+    Ok(decoded)
+}
+
 async fn decompress(body: &mut Incoming, coding: &str, buffer: &mut BodyBuffer<'_>) -> io::Result<Bytes> {
     let mut raw = StreamReader::new(body.into_data_stream().map_err(io::Error::other));
     if raw.fill_buf().await?.is_empty() {
@@ -96,7 +119,6 @@ async fn decompress(body: &mut Incoming, coding: &str, buffer: &mut BodyBuffer<'
             Box::pin(decoder)
         }
         "deflate" => Box::pin(ZlibDecoder::new(raw)),
-        "br" => Box::pin(BrotliDecoder::new(raw)),
         _ => Box::pin(raw),
     };
     let mut piece = Vec::with_capacity(DECODED_AT_ONCE);

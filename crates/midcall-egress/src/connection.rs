@@ -25,8 +25,9 @@ type SharedDriver = http2::Connection<TokioIo<Box<dyn Stream>>, Body, TokioExecu
 const MOST_STREAMS: usize = 100;
 /// What an HTTP/1 connection may read ahead, which is also the limit on a response's head.
 const READ_AHEAD: usize = 64 << 10;
-/// What an HTTP/2 server may send ahead on one stream, while its answer waits for room.
-const STREAM_WINDOW: u32 = 256 << 10;
+/// What an HTTP/2 server may send ahead on one stream, while its answer waits for room. It is also the most that one
+/// round trip brings of an answer.
+const STREAM_WINDOW: u32 = 128 << 10;
 
 pub(crate) enum Sender {
     Single(http1::SendRequest<Body>),

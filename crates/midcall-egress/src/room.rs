@@ -4,6 +4,7 @@
 //! wait for each other for good: one whose length is unknown takes room bit by bit only while a whole body's worth stays
 //! free, and otherwise waits for all that it could need.
 
+use std::io;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -23,6 +24,8 @@ pub struct Room {
     bytes: usize,
     /// Large bodies take one piece at a time between them, so that many delay other tasks no more than one does.
     turn: Arc<Mutex<()>>,
+    /// One body at a time is decoded on another thread.
+    decoding: Arc<Mutex<()>>,
 }
 
 impl Room {
@@ -39,7 +42,12 @@ impl Room {
     fn part(&self, bytes: usize) -> Self {
         let bytes = bytes.clamp(MAX_BODY_BYTES, Semaphore::MAX_PERMITS);
         let own = Arc::new(Semaphore::new(bytes));
-        Self { limits: [own].into_iter().chain(self.limits.iter().cloned()).collect(), bytes, turn: Arc::default() }
+        Self {
+            limits: [own].into_iter().chain(self.limits.iter().cloned()).collect(),
+            bytes,
+            turn: Arc::default(),
+            decoding: Arc::default(),
+        }
     }
 }
 
@@ -86,7 +94,7 @@ impl<'a> BodyBuffer<'a> {
     /// Makes room for a body whose length is known.
     pub(crate) async fn expect(&mut self, length: u64) {
         let length = length.min(MAX_BODY_BYTES as u64) as usize;
-        if length > SMALL_BODY {
+        if length > self.reserved.max(SMALL_BODY) {
             self.wait_for(length).await;
         }
     }
@@ -107,6 +115,21 @@ impl<'a> BodyBuffer<'a> {
             // This also has the runtime look at its sockets, which it seldom does while tasks are ready.
             tokio::task::yield_now().await;
         }
+    }
+
+    /// Replaces what has been read by what `decode` makes of it on another thread. It must have room for any body.
+    pub(crate) async fn decode_with(&mut self, decode: fn(&[u8]) -> io::Result<Vec<u8>>) -> io::Result<()> {
+        let turn = self.room.decoding.clone().lock_owned().await;
+        let mut held = std::mem::take(&mut self.held);
+        let decoding = tokio::task::spawn_blocking(move || {
+            let _turn = turn;
+            held.bytes = decode(&held.bytes)?;
+            io::Result::Ok(held)
+        });
+        self.held = decoding.await??;
+        self.overflowed |= self.held.bytes.len() > MAX_BODY_BYTES;
+        self.held.bytes.truncate(MAX_BODY_BYTES);
+        Ok(())
     }
 
     pub(crate) fn finish(&mut self) -> Bytes {

@@ -135,3 +135,11 @@ async fn bodies_of_unknown_length_never_wait_for_each_other_for_good() {
     };
     assert_eq!(timeout(Duration::from_secs(60), join_all((0..8).map(read))).await.unwrap(), [7 << 20; 8]);
 }
+
+#[tokio::test]
+async fn brotli_stops_at_8_mib_too() {
+    let text = vec![b'a'; MAX_BODY_BYTES + 1];
+    let packed = all(BrotliEncoder::with_quality(&text[..], async_compression::Level::Fastest)).await;
+    let response = read("Content-Encoding: br", packed, 1).await.unwrap();
+    assert_eq!((response.body.len(), response.overflowed), (MAX_BODY_BYTES, true));
+}
