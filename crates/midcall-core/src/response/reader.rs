@@ -54,48 +54,33 @@ pub enum Complaint<'a> {
     Sign(&'a FailureSign),
 }
 
-/// The sensitive parts of one document.
-struct Redaction {
-    marks: Marks,
-    values: Vec<Value>,
-    /// Finds those values anywhere else.
-    masker: Masker,
+/// One document, as each of its readers may see it.
+struct Views<'a> {
+    for_model: View<'a>,
+    /// The model's, as the log may show it. None where that is the same.
+    for_log: Option<View<'a>>,
+    /// All of it, as the log may show it.
+    redacted: View<'a>,
 }
 
 impl Reader<'_> {
     pub fn success(&self, document: Document, source: Source) -> Ending {
-        let document = self.without_secrets(document);
-        let selects = source == Source::Endpoint && !self.reading.select.is_empty();
-        let selected = selects.then(|| self.mark(&self.reading.select, &document));
-        let hidden = self.mark(&self.reading.hide, &document);
-        let for_model =
-            View { selected: selected.as_ref(), hidden: Some(&hidden), locale: self.context.locale, ..View::default() };
-
-        let redaction = self.redaction(&document);
-        let maskers = self.sensitive_maskers(&redaction, &document);
-        let redacted = View { concealed: Some(&redaction.marks), maskers: &maskers, ..View::default() };
-        let for_log = View { concealed: redacted.concealed, maskers: redacted.maskers, ..for_model };
-        let output_is_the_body = for_model.changes_nothing() && self.reading.headers.is_empty();
-
-        let has_values = source != Source::StandIn;
-        let mut hints = Vec::new();
-        let found = if has_values {
-            self.variables(document.root(), &redacted, &mut hints)
-        } else {
-            self.reading.nothing_found()
-        };
-        if selected.as_ref().is_some_and(Marks::is_empty) {
-            hints.push(NOTHING_SELECTED.to_owned());
-        }
-        Ending {
-            shown: (!redacted.changes_nothing()).then(|| self.output(&document, &for_log)),
-            response: (!output_is_the_body).then(|| redacted.fit(&document).0),
-            found,
-            hint: (!hints.is_empty()).then(|| hints.join(" ")),
-            body: (self.context.keep_body && has_values).then(|| whole_if_small(&document)).flatten(),
-            sensitive: redaction.values.clone(),
-            ..Ending::unsent(self.output(&document, &for_model))
-        }
+        let select = if source == Source::Endpoint { &self.reading.select[..] } else { &[] };
+        self.with_views(document, select, |document, Views { for_model, for_log, redacted }| {
+            let mut ending = self.without_values(self.output(document, &for_model));
+            ending.shown = for_log.map(|view| self.output(document, &view));
+            let output_is_the_body = for_model.changes_nothing() && self.reading.headers.is_empty();
+            ending.response = (!output_is_the_body).then(|| redacted.fit(document).0);
+            let mut hints = Vec::new();
+            if for_model.selected.is_some_and(Marks::is_empty) {
+                hints.push(NOTHING_SELECTED.to_owned());
+            }
+            if source != Source::StandIn {
+                self.find_variables(&mut ending.found, document.root(), &redacted, &mut hints);
+                ending.body = self.context.keep_body.then(|| whole_if_small(document)).flatten();
+            }
+            Ending { hint: (!hints.is_empty()).then(|| hints.join(" ")), ..ending }
+        })
     }
 
     /// The success of a `body` that is not JSON, for which `stand_in` speaks.
@@ -114,24 +99,36 @@ impl Reader<'_> {
 
     pub fn failure(&self, body: Body, complaint: Complaint) -> Ending {
         let Body::Structured(document) = body else { return self.text_failure(&body, complaint) };
+        let select = if self.selects_from(complaint) { &self.reading.select[..] } else { &[] };
+        self.with_views(document, select, |document, Views { for_model, for_log, redacted }| {
+            let outcome = |view: View| self.refusal(&view.fit(document).0, complaint);
+            Ending {
+                shown: for_log.map(outcome),
+                response: Some(redacted.fit(document).0),
+                ..self.without_values(outcome(for_model))
+            }
+        })
+    }
+
+    /// Masks the document's secrets, marks its paths, and has `tell` make an ending of that.
+    fn with_views(&self, document: Document, select: &[Path], tell: impl FnOnce(&Document, Views) -> Ending) -> Ending {
         let document = self.without_secrets(document);
+        let selected = (!select.is_empty()).then(|| self.mark(select, &document));
         let hidden = self.mark(&self.reading.hide, &document);
-        let selected = self.selects_from(complaint).then(|| self.mark(&self.reading.select, &document));
-        let for_model =
-            View { selected: selected.as_ref(), hidden: Some(&hidden), locale: self.context.locale, ..View::default() };
+        let locale = self.context.locale;
+        let for_model = View { selected: selected.as_ref(), hidden: Some(&hidden), locale, ..View::default() };
 
-        let redaction = self.redaction(&document);
-        let maskers = self.sensitive_maskers(&redaction, &document);
-        let redacted = View { concealed: Some(&redaction.marks), maskers: &maskers, ..View::default() };
-        let for_log = View { concealed: redacted.concealed, maskers: redacted.maskers, ..for_model };
+        let concealed = self.mark(&self.reading.sensitive, &document);
+        let sensitive = sensitive::values(&document, &concealed, &self.reading.sensitive);
+        let of_this_answer = Masker::for_sensitive(&sensitive);
+        let shows_headers = !self.reading.headers.is_empty();
+        let has_work = |masker: &&Masker| !masker.hides_nothing() && (shows_headers || masker.finds(document.text()));
+        let maskers: Vec<_> = self.context.sensitive.into_iter().chain([&of_this_answer]).filter(has_work).collect();
+        let redacted = View { concealed: Some(&concealed), maskers: &maskers, ..View::default() };
+        let for_log = View { concealed: Some(&concealed), maskers: &maskers, ..for_model };
 
-        let outcome = |view: &View| self.refusal(&view.fit(&document).0, complaint);
-        Ending {
-            shown: (!redacted.changes_nothing()).then(|| outcome(&for_log)),
-            response: Some(redacted.fit(&document).0),
-            sensitive: redaction.values.clone(),
-            ..self.without_values(outcome(&for_model))
-        }
+        let views = Views { for_model, for_log: (!redacted.changes_nothing()).then_some(for_log), redacted };
+        Ending { sensitive, ..tell(&document, views) }
     }
 
     /// Ends early once nobody waits for the result.
@@ -209,9 +206,10 @@ impl Reader<'_> {
         self.reading.headers.iter().filter_map(joined).collect()
     }
 
-    fn variables(&self, root: Node, redacted: &View, hints: &mut Vec<String>) -> Vec<Found> {
-        let (mut found, mut room) = (self.reading.nothing_found(), MAX_VARS_BYTES);
-        for ((name, path), found) in self.while_wanted(&self.reading.variables).zip(&mut found) {
+    /// Fills in `found`, which has one entry for each of the tool's variables.
+    fn find_variables(&self, found: &mut [Found], root: Node, redacted: &View, hints: &mut Vec<String>) {
+        let mut room = MAX_VARS_BYTES;
+        for ((name, path), found) in self.while_wanted(&self.reading.variables).zip(found) {
             let (mut first, mut is_ambiguous) = (None, false);
             path.each(root, |node| {
                 match first {
@@ -235,7 +233,6 @@ impl Reader<'_> {
                 found.sensitive |= redacted.maskers.iter().any(|masker| masker.finds(&text));
             }
         }
-        found
     }
 
     fn without_values(&self, outcome: Outcome) -> Ending {
@@ -256,19 +253,6 @@ impl Reader<'_> {
         let mut masked = Document::written(text);
         masked.from_xml = from_xml;
         masked
-    }
-
-    fn redaction(&self, document: &Document) -> Redaction {
-        let marks = self.mark(&self.reading.sensitive, document);
-        let values = sensitive::values(document, &marks, &self.reading.sensitive);
-        Redaction { marks, masker: Masker::for_sensitive(&values), values }
-    }
-
-    /// Those that have something to do in this answer.
-    fn sensitive_maskers<'m>(&'m self, redaction: &'m Redaction, document: &Document) -> Vec<&'m Masker> {
-        let shows_headers = !self.reading.headers.is_empty();
-        let all = self.context.sensitive.into_iter().chain([&redaction.masker]);
-        all.filter(|masker| !masker.hides_nothing() && (shows_headers || masker.finds(document.text()))).collect()
     }
 
     fn must_keep_from_log(&self, body: &Body) -> bool {

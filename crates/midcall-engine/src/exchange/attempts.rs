@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
-use futures_util::future::BoxFuture;
 use http::header::{AUTHORIZATION, LOCATION, RETRY_AFTER};
 use http::{HeaderMap, HeaderName, Method};
 use midcall_core::outcome::Code;
@@ -19,6 +18,7 @@ use midcall_store::now;
 use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 
 use super::breakers::Health;
+use super::reply::{AttemptError, Reply, Sending};
 use super::{Exchange, LATE_WINDOW};
 use crate::mcp::{InSession, McpError};
 use crate::oauth::{Source, Token};
@@ -59,58 +59,6 @@ pub struct Progress {
     doubted_before: bool,
     /// Whether the latest request went to another address than the tool's.
     redirected: bool,
-}
-
-/// A request that is out, and whose answer has not begun.
-pub type Sending = BoxFuture<'static, Result<Answer, SendError>>;
-
-/// How an attempt ended.
-pub enum Reply {
-    Answered(Response),
-    /// An action got this 2xx status, and then its body was lost or late.
-    BodyLost(u16),
-    /// This 2xx status came, but the node had no room or time for the body.
-    Unread(u16),
-    Failed(Code),
-    /// An action was sent and the deadline came. Its answer may still.
-    Overdue(Sending),
-}
-
-struct AttemptError {
-    /// What the exchange ends with if there is no other attempt.
-    reply: Reply,
-    kind: FailureKind,
-    /// For the log.
-    cause: Option<String>,
-}
-
-impl AttemptError {
-    fn new(code: Code, kind: FailureKind, cause: impl ToString) -> Self {
-        Self { reply: Reply::Failed(code), kind, cause: Some(cause.to_string()) }
-    }
-
-    fn cancelled() -> Self {
-        Self::new(Code::Cancelled, FailureKind::Stopped, "cancelled")
-    }
-
-    fn timed_out() -> Self {
-        Self::new(Code::Timeout, FailureKind::TimedOut, "no answer came before the deadline")
-    }
-
-    fn too_late_to_send() -> Self {
-        Self::new(Code::Timeout, FailureKind::Stopped, "the deadline came before the request could be sent")
-    }
-
-    /// Whatever went wrong in fetching the answer of an action that has been done says nothing about the action.
-    fn after_acting(self) -> Self {
-        match self {
-            Self { reply: Reply::Overdue(_), .. } => Self::timed_out(),
-            Self { kind: FailureKind::Stopped | FailureKind::TimedOut, .. } => {
-                Self { kind: FailureKind::TimedOut, ..self }
-            }
-            _ => Self { kind: FailureKind::AfterRedirect, ..self },
-        }
-    }
 }
 
 #[derive(Default)]
@@ -293,8 +241,11 @@ impl<'a> Attempts<'a> {
         let connecting = exchange.client.connect(&destination, &mut self.timings.setup);
         // Fetching the answer of an action that has been done is part of running it to its end.
         let waited = if hop.after_acting {
-            let connected = exchange.after_sending(exchange.deadline, connecting).await;
-            connected.and_then(|connected| connected.ok_or_else(AttemptError::timed_out))
+            exchange
+                .after_sending(exchange.deadline, connecting)
+                .await
+                .transpose()
+                .unwrap_or(Err(AttemptError::timed_out()))
         } else {
             exchange.before_sending(connecting).await
         };

@@ -13,7 +13,8 @@ use midcall_core::tool::Tool;
 use tokio::time::{Instant, sleep_until};
 
 use super::Exchange;
-use super::attempts::{Progress, Reply};
+use super::attempts::Progress;
+use super::reply::Reply;
 use crate::oauth::Token;
 
 /// An answer that takes more effort than this many bytes of plain JSON, about a third of a millisecond, is heavy work.

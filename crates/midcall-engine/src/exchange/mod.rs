@@ -7,6 +7,7 @@ mod attempts;
 mod breakers;
 mod ending;
 mod outbound;
+mod reply;
 #[cfg(test)]
 mod tests;
 
@@ -24,9 +25,10 @@ use midcall_egress::{Client, Destination};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use self::attempts::{Attempts, Progress, Reply, Sending};
+use self::attempts::{Attempts, Progress};
 use self::breakers::Health;
 pub use self::outbound::{Budgets, Outbound};
+use self::reply::{Reply, Sending};
 
 /// How long after its deadline an action's answer is still listened for.
 pub const LATE_WINDOW: Duration = Duration::from_secs(60);

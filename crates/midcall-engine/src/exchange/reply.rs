@@ -1,0 +1,60 @@
+//! The ways in which one attempt can end.
+
+use futures_util::future::BoxFuture;
+use midcall_core::outcome::Code;
+use midcall_core::response::Response;
+use midcall_core::retry::FailureKind;
+use midcall_egress::{Answer, SendError};
+
+/// A request that is out, and whose answer has not begun.
+pub type Sending = BoxFuture<'static, Result<Answer, SendError>>;
+
+/// How an attempt ended.
+pub enum Reply {
+    Answered(Response),
+    /// An action got this 2xx status, and then its body was lost or late.
+    BodyLost(u16),
+    /// This 2xx status came, but the node had no room or time for the body.
+    Unread(u16),
+    Failed(Code),
+    /// An action was sent and the deadline came. Its answer may still.
+    Overdue(Sending),
+}
+
+/// An attempt that did not succeed.
+pub struct AttemptError {
+    /// What the exchange ends with if there is no other attempt.
+    pub reply: Reply,
+    pub kind: FailureKind,
+    /// For the log.
+    pub cause: Option<String>,
+}
+
+impl AttemptError {
+    pub fn new(code: Code, kind: FailureKind, cause: impl ToString) -> Self {
+        Self { reply: Reply::Failed(code), kind, cause: Some(cause.to_string()) }
+    }
+
+    pub fn cancelled() -> Self {
+        Self::new(Code::Cancelled, FailureKind::Stopped, "cancelled")
+    }
+
+    pub fn timed_out() -> Self {
+        Self::new(Code::Timeout, FailureKind::TimedOut, "no answer came before the deadline")
+    }
+
+    pub fn too_late_to_send() -> Self {
+        Self::new(Code::Timeout, FailureKind::Stopped, "the deadline came before the request could be sent")
+    }
+
+    /// Whatever went wrong in fetching the answer of an action that has been done says nothing about the action.
+    pub fn after_acting(self) -> Self {
+        match self {
+            Self { reply: Reply::Overdue(_), .. } => Self::timed_out(),
+            Self { kind: FailureKind::Stopped | FailureKind::TimedOut, .. } => {
+                Self { kind: FailureKind::TimedOut, ..self }
+            }
+            _ => Self { kind: FailureKind::AfterRedirect, ..self },
+        }
+    }
+}
