@@ -239,7 +239,7 @@ def test_a_pattern_that_would_backtrack(node, define, endpoint):
 
 
 def test_choices_within_choices(node, define, endpoint):
-    define(parameters={"anyOf": [{"properties": {"a": {"$ref": "#"}}, "required": [key]} for key in "xy"]})
+    define(parameters={"anyOf": [{"properties": {"a": {"$ref": "#"}, key: {}}, "required": [key]} for key in "xy"]})
     assert "intricate" in why_unsent(node.use("t", '{"a":' * 60 + "1" + "}" * 60), endpoint)
 
 

@@ -22,9 +22,14 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
 
     let body = body.replacen('@', &"1".repeat(6000), 4).replacen('^', &"[1,\"é\"],".repeat(900), 3);
     let body = body.replacen('#', echoes[2], 4);
+    let is_json = serde_json::from_str::<serde::de::IgnoredAny>(&body).is_ok();
+    assert_eq!(
+        json::Document::parse(&body).is_some(),
+        is_json && json::outline(body.as_bytes()).depth <= json::MAX_DEPTH
+    );
     for status in [200, 500] {
         let response = Response { status, body: body.clone().into(), ..Response::default() };
-        let context = Context { maskers: &[&masker], tool_call_id: "", in_doubt: false, conceal: false };
+        let context = Context { secrets: &[&masker], ..Context::default() };
         let outcome = Reading::default().read(&response, &context).outcome;
         assert!(outcome.output.chars().count() <= 15_000);
         let output: Value = serde_json::from_str(&outcome.output).unwrap();

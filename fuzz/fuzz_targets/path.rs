@@ -1,23 +1,23 @@
-//! A path, and JSON. What `select` keeps and what `hide` keeps are the two halves of the whole.
+//! A path, and JSON. Searching the text finds what searching its tree finds.
 #![no_main]
 
-use midcall_core::mask::MASK;
-use midcall_core::path::{self, Path};
-use midcall_fuzz::{scalars, two_parts};
-use serde_json::Value;
+use midcall_core::json::{self, Document};
+use midcall_core::path::Path;
+use midcall_fuzz::two_parts;
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
-    let (path, body) = two_parts(text);
-    let (Ok(path), Some(body)) = (Path::parse(path), midcall_core::json::parse(body)) else { return };
-    let paths = [path];
-    let sorted = |values: &[&Value]| {
-        let mut all: Vec<_> = values.iter().flat_map(|value| scalars(value)).map(Value::to_string).collect();
-        all.sort();
-        all
-    };
-    let (selected, rest) = (path::filter(&body, &paths, &[]), path::filter(&body, &[], &paths));
-    assert_eq!(sorted(&[&selected, &rest]), sorted(&[&body]));
-    assert!(scalars(&path::filter(&body, &paths, &paths)).is_empty());
-    let unmasked = |value| scalars(value).into_iter().filter(|scalar| *scalar != MASK).collect::<Vec<_>>();
-    assert_eq!(unmasked(&path::conceal(&body, &paths)), unmasked(&rest));
+    let (written, body) = two_parts(text);
+    let (Ok(path), Some(document)) = (Path::parse(written), Document::parse(body)) else { return };
+    path.each(document.root(), |_| {});
+    // Written again, it has no repeated keys, which a tree cannot hold.
+    let tree = document.root().to_value();
+    let document = Document::written(json::text(&tree));
+    let mut found = Vec::new();
+    path.each(document.root(), |node| found.push(node.to_value().to_string()));
+    let mut expected: Vec<_> = path.all(&tree).iter().map(ToString::to_string).collect();
+    found.sort();
+    expected.sort();
+    if !written.contains('?') {
+        assert_eq!(found, expected);
+    }
 });
