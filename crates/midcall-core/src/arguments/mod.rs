@@ -128,6 +128,20 @@ impl Parameters {
             }
     }
 
+    /// The first of a path's names that the schema does not allow where it stands. Lists on the way are passed through.
+    pub fn stray_name<'n>(&self, names: impl Iterator<Item = &'n str>) -> Option<&'n str> {
+        let (graph, mut ids) = (self.graph()?, vec![ROOT]);
+        for name in names {
+            let items = graph.of_item(&ids, usize::MAX);
+            let holders = if items.is_empty() { ids } else { items };
+            if !graph.allows_key(&holders, name) {
+                return Some(name);
+            }
+            ids = graph.of_field(&holders, name);
+        }
+        None
+    }
+
     /// The arguments that it declares by name, hidden ones included.
     pub fn names(&self) -> impl Iterator<Item = &str> {
         let nodes = self.graph().into_iter().flat_map(|graph| graph.family(&[ROOT]));

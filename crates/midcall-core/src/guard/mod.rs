@@ -6,6 +6,7 @@
 mod evidence;
 pub mod expression;
 mod offered;
+mod wanted;
 
 use std::collections::BTreeSet;
 
@@ -122,14 +123,21 @@ impl Guard {
         if self.from.is_empty() && self.rules.is_empty() {
             return Ok(());
         }
-        let locale = Locale::of(&facts.call.record);
+        let (locale, mut steps) = (Locale::of(&facts.call.record), Steps::default());
         for offered in &self.from {
-            offered.check(outgoing, tool.times, facts, &locale)?;
+            offered.check(outgoing, tool.times, facts, &locale, &mut steps)?;
         }
-        self.check_rules(tool, arguments, facts, &locale)
+        self.check_rules(tool, arguments, facts, &locale, &mut steps)
     }
 
-    fn check_rules(&self, tool: &Tool, arguments: &Arguments, facts: &Facts, locale: &Locale) -> Result<(), Refusal> {
+    fn check_rules(
+        &self,
+        tool: &Tool,
+        arguments: &Arguments,
+        facts: &Facts,
+        locale: &Locale,
+        steps: &mut Steps,
+    ) -> Result<(), Refusal> {
         if self.rules.is_empty() {
             return Ok(());
         }
@@ -140,7 +148,6 @@ impl Guard {
         inputs.add_time("now", facts.now);
         inputs.add_variables(names().flat_map(|names| &names.variables), facts.call);
         inputs.add_results(names().flat_map(|names| &names.results), facts.evidence);
-        let mut steps = Steps::default();
         for rule in &self.rules {
             let refusal = |message, why: String| Refusal {
                 kind: Kind::Rules,
@@ -154,7 +161,7 @@ impl Guard {
             }
             let message =
                 || format!("Nothing was sent. {}", tool.say(&rule.message, arguments, &facts.call.concealed()));
-            match rule.check.is_true(&inputs, locale, &mut steps) {
+            match rule.check.is_true(&inputs, locale, steps) {
                 Ok(true) => {}
                 Ok(false) => return Err(refusal(message(), "is false".into())),
                 Err(error) => return Err(refusal(message(), error.to_string())),

@@ -2,22 +2,24 @@
 
 use std::collections::HashMap;
 
-use jiff::Timestamp;
-use jiff::tz::Offset;
-use serde_json::{Number, Value};
+use serde_json::Value;
 
+use super::expression::Steps;
+use super::wanted::Wanted;
 use super::{Evidence, Facts, Kind, Refusal};
 use crate::json;
 use crate::path::Path;
 use crate::spec::Times;
 use crate::template::Arguments;
-use crate::time::{self, Locale, WrittenTime};
+use crate::time::Locale;
 
 const MOST_CHOICES: usize = 10;
 /// A longer value is not listed as a choice.
 const LONGEST_CHOICE: usize = 200;
 /// Each is sought among all that were offered.
 const MOST_VALUES: usize = 100;
+/// Of one answer's values in the output, how many are tried as choices.
+const MOST_SHOWN: usize = 30;
 
 /// One entry of `from`.
 pub(crate) struct Offered {
@@ -34,14 +36,6 @@ pub(crate) struct Source {
     pub path: Path,
 }
 
-/// A value that is sought, with what it means as a time worked out once.
-struct Wanted<'a> {
-    value: &'a Value,
-    time: Option<WrittenTime>,
-    instant: Option<Timestamp>,
-    locale: &'a Locale,
-}
-
 impl Offered {
     /// Refuses a value that was not offered, and gives each that was its source's spelling.
     pub fn check(
@@ -50,10 +44,11 @@ impl Offered {
         times: Option<Times>,
         facts: &Facts,
         locale: &Locale,
+        steps: &mut Steps,
     ) -> Result<(), Refusal> {
         let mut root = Value::Object(std::mem::take(outgoing));
         let checked =
-            self.spellings(&root, times, facts, locale).map(|mut spellings| respell(&mut root, &mut spellings));
+            self.spellings(&root, times, facts, locale, steps).map(|mut spellings| respell(&mut root, &mut spellings));
         if let Value::Object(arguments) = root {
             *outgoing = arguments;
         }
@@ -67,6 +62,7 @@ impl Offered {
         times: Option<Times>,
         facts: &Facts,
         locale: &Locale,
+        steps: &mut Steps,
     ) -> Result<HashMap<*const Value, Value>, Refusal> {
         let mut spellings = HashMap::new();
         let values = values_at(&self.path, arguments);
@@ -77,6 +73,12 @@ impl Offered {
             let message = format!("Nothing was sent. `{}` may hold at most {MOST_VALUES} values.", self.key);
             return Err(Refusal { kind: Kind::From, message, hint: None });
         }
+        let searched: usize = self.answers(facts).map(|(_, evidence)| evidence.answer.bytes()).sum();
+        steps.spend_on_text(searched.saturating_mul(values.len())).ok_or_else(|| Refusal {
+            kind: Kind::From,
+            message: format!("Nothing was sent. `{}` cannot be checked in this call; offer other help.", self.key),
+            hint: Some(format!("`guard.from.{}` takes too many steps", self.key)),
+        })?;
         let offered: Vec<_> = self
             .answers(facts)
             .flat_map(|(source, evidence)| values_at(&source.path, evidence.answer.body()))
@@ -128,7 +130,7 @@ impl Offered {
         let mut choices = Vec::new();
         for (source, evidence) in self.answers(facts).filter(|(_, evidence)| evidence.seen && !self.is_sensitive) {
             let (output, offered) = (evidence.answer.output(), values_at(&source.path, evidence.answer.body()));
-            for shown in values_at(&source.path, &output).into_iter().take(MOST_VALUES) {
+            for shown in values_at(&source.path, &output).into_iter().take(MOST_SHOWN) {
                 let (wanted, text) = (Wanted::new(shown, None, locale), json::text(shown));
                 let would_pass = offered.iter().any(|candidate| wanted.agrees_with(candidate));
                 let is_sensitive = facts.call.sensitive_values().any(|value| wanted.agrees_with(value));
@@ -143,72 +145,6 @@ impl Offered {
         }
         choices
     }
-}
-
-impl<'a> Wanted<'a> {
-    /// `times` says how a number is to be read as a time.
-    fn new(value: &'a Value, times: Option<Times>, locale: &'a Locale) -> Self {
-        let time = value.as_str().and_then(WrittenTime::parse);
-        let instant = match (time, times, value.as_i64()) {
-            (Some(time), ..) => locale.instant_of(time),
-            (None, Some(Times::Unix), Some(seconds)) => Timestamp::from_second(seconds).ok(),
-            (None, Some(Times::UnixMs), Some(milliseconds)) => Timestamp::from_millisecond(milliseconds).ok(),
-            _ => None,
-        };
-        Self { value, time, instant, locale }
-    }
-
-    fn agrees_with(&self, candidate: &Value) -> bool {
-        match (self.value, candidate) {
-            (Value::String(wanted), Value::String(text)) => {
-                wanted == text || self.is_time_in(text) || is_same_time_of_day(wanted, text)
-            }
-            (Value::Number(wanted), Value::String(text)) => is_number_in(wanted, text) || self.is_time_in(text),
-            (Value::String(wanted), Value::Number(number)) => is_number_in(number, wanted) || self.is_unix_time(number),
-            (wanted, _) => json::by_meaning(wanted) == json::by_meaning(candidate),
-        }
-    }
-
-    fn is_time_in(&self, text: &str) -> bool {
-        let Some(other) = WrittenTime::parse(text) else { return false };
-        self.time == Some(other) || (self.instant.is_some() && self.instant == self.locale.instant_of(other))
-    }
-
-    fn is_unix_time(&self, number: &Number) -> bool {
-        let Some((instant, count)) = self.instant.zip(number.as_i64()) else { return false };
-        Timestamp::from_second(count).is_ok_and(|other| other == instant) || instant.as_millisecond() == count
-    }
-
-    /// The source's spelling in the argument's own type. None if the endpoint writes times in another way than the source.
-    fn spelt_as(&self, found: &Value, times: Option<Times>) -> Option<Value> {
-        let found_time = found.as_str().and_then(WrittenTime::parse);
-        match (self.value, found) {
-            (Value::String(_), Value::String(_)) => {
-                let suits_endpoint = match (times, found_time) {
-                    (Some(Times::Utc), Some(time)) => time.offset == Some(Offset::UTC),
-                    (Some(Times::Local), Some(time)) => time.offset.is_none(),
-                    _ => true,
-                };
-                suits_endpoint.then(|| found.clone())
-            }
-            (Value::String(_), Value::Number(number)) => self.time.is_none().then(|| number.as_str().into()),
-            (Value::Number(_), Value::String(text)) => text.parse().ok().map(Value::Number),
-            _ => {
-                let mut spelling = found.clone();
-                spelling.sort_all_objects();
-                Some(spelling)
-            }
-        }
-    }
-}
-
-fn is_number_in(number: &Number, text: &str) -> bool {
-    let meaning = |number: Number| json::by_meaning(&Value::Number(number));
-    text.parse().is_ok_and(|other| meaning(other) == meaning(number.clone()))
-}
-
-fn is_same_time_of_day(one: &str, other: &str) -> bool {
-    time::parse_time_of_day(one).is_some_and(|time| time::parse_time_of_day(other) == Some(time))
 }
 
 /// The values at `path`, with a list standing for its items, and null for nothing.

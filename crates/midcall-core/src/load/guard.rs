@@ -23,6 +23,9 @@ impl Loader<'_> {
         let rules = self.within_limit(rules.unwrap_or_default(), MOST_ENTRIES, place.at("rules"));
         let sensitive = spec.sensitive.as_deref().unwrap_or_default();
         let confirm = confirm.filter(|line| !line.trim().is_empty());
+        if confirm.as_ref().is_some_and(|line| ["true", "false", "yes", "no"].contains(&line.to_lowercase().trim())) {
+            self.faults.add(place.at("confirm"), "this is the question to ask, as in \"Shall I book {slot}?\"");
+        }
         let mut guard = Guard {
             after: after.iter().flatten().map(|name| name.trim().to_owned()).collect(),
             at_most,
@@ -53,6 +56,12 @@ impl Loader<'_> {
         let argument = if is_declared { Some(key.as_str()) } else { first_name(&key) };
         if let Some(argument) = argument {
             self.check_argument(argument, parameters, &place);
+            // A key that matches nothing would let every value through.
+            let has_only_names = !is_declared && !["..", ".*", "?", ",", ":"].iter().any(|sign| key.contains(sign));
+            let names = names_in(&key).filter(|name| has_only_names && name.parse::<i64>().is_err());
+            if let Some(stray) = parameters.stray_name(names).filter(|stray| *stray != argument) {
+                self.faults.add(place.clone(), format!("`{argument}` has no `{stray}` there"));
+            }
             if parameters.is_hidden(argument) {
                 self.faults.add(place.clone(), format!("`{argument}` is a `const`, which the model cannot choose"));
             }

@@ -118,6 +118,14 @@ fn every_value_at_the_key_must_come_from_some_source() {
 }
 
 #[test]
+fn seeking_many_values_in_a_large_answer_runs_out_of_steps() {
+    let scene = Scene::new(from_look("a", "$[*]")).after_look((0..100_000).collect());
+    assert!(scene.send(json!({"a": [99_998, 99_999]})).is_ok());
+    let refusal = scene.send(json!({"a": (0..100).collect::<Value>()})).unwrap_err();
+    assert!(refusal.hint.unwrap().contains("too many steps"));
+}
+
+#[test]
 fn a_refusal_gives_the_next_step_and_at_most_ten_choices() {
     let scene = Scene::new(from_look("a", "$[*]"));
     assert!(scene.send(json!({"a": 0})).unwrap_err().message.ends_with("Use `look` first."));

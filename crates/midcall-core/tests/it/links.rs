@@ -57,6 +57,14 @@ fn each_fault_names_its_cause() {
             "cannot choose",
         ),
         (json!({"guard": {"rules": [{"check": "'{{a}}' == ''"}]}}), "would stay as text"),
+        (json!({"guard": {"confirm": true}}), "the question to ask"),
+        (
+            json!({
+                "guard": {"from": {"$.items[*].skuu": {"tool": "get", "path": "x"}}},
+                "parameters": {"properties": {"items": {"items": {"properties": {"sku": {}}}}}},
+            }),
+            "`items` has no `skuu` there",
+        ),
         (json!({"steps": []}), "at least one step"),
         (json!({"steps": [step("wrap")]}), "in a circle: t, wrap, t"),
         (json!({"steps": vec![step("many"); 3]}), "at most 50 steps"),

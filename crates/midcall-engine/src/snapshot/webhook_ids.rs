@@ -64,7 +64,7 @@ pub(crate) async fn keep(scope: &Scope, file: &mut Catalog) -> Result<()> {
         }
     };
     for (webhook, endpoint) in file.webhooks.iter_mut().zip(kept) {
-        Arc::get_mut(webhook).into_iter().for_each(|webhook| webhook.id = endpoint.id.clone());
+        Arc::make_mut(webhook).id = endpoint.id;
     }
     Ok(())
 }

@@ -35,7 +35,7 @@ pub const MATCHES: &str = "@matches";
 /// Standard CEL, the string extensions, and the functions above.
 pub static ENVIRONMENT: LazyLock<Arc<Env>> = LazyLock::new(|| Arc::new(environment().unwrap_or_default()));
 
-/// The steps that are left. One guard's rules share them.
+/// The steps that are left. One guard's `from` and `rules` share them.
 #[derive(Clone, Copy, Debug)]
 pub struct Steps(isize);
 
@@ -62,6 +62,14 @@ type Outcome<'b, 'v> = Result<CowVal<'b, 'v>, ExecutionError>;
 impl Default for Steps {
     fn default() -> Self {
         Self(MOST_STEPS)
+    }
+}
+
+impl Steps {
+    /// Pays for going through this much text. None once they have run out.
+    pub fn spend_on_text(&mut self, bytes: usize) -> Option<()> {
+        self.0 = self.0.saturating_sub_unsigned(bytes / BYTES_PER_STEP);
+        (self.0 >= 0).then_some(())
     }
 }
 
