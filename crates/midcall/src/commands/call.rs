@@ -22,6 +22,9 @@ pub struct Call {
     arguments: Option<String>,
     #[command(flatten)]
     vars: VarFlags,
+    /// Answer the tool's `confirm` with a yes
+    #[arg(long)]
+    yes: bool,
     /// Print the request, and open no connection
     #[arg(long)]
     dry_run: bool,
@@ -47,7 +50,10 @@ impl Call {
         let engine = Engine::start(Options { tools, egress: self.network.egress()?, ..Options::default() }).await?;
         let tenant = engine.default_tenant();
         let call = tenant.start_quiet_call(self.vars.new_call()).await?.call;
-        let mut result = call.invoke(self.invocation()).await?;
+        let mut result = call.invoke(self.invocation(1)).await?;
+        if self.yes && result.error.as_ref().is_some_and(|failure| failure.code == Code::NeedsConfirmation) {
+            result = call.invoke(self.invocation(2)).await?;
+        }
         if result.status == Status::Pending
             && let Some(CallEvent::Result(_, finished)) =
                 futures_util::TryStreamExt::try_next(&mut Box::pin(call.events(0).await?)).await?
@@ -69,6 +75,7 @@ impl Call {
             (Some(Code::BlockedAddress), Some(origin), _) => {
                 terminal::note(format_args!("hint: the address is not public; `{}` permits it", allow_flag(&origin)))
             }
+            (Some(Code::NeedsConfirmation), ..) => terminal::note("hint: `--yes` answers the question"),
             (_, _, Some(hint)) => terminal::note(format_args!("hint: {hint}")),
             _ => {}
         }
@@ -76,8 +83,8 @@ impl Call {
     }
 
     /// A person may try an internal tool too.
-    fn invocation(&self) -> Invocation {
-        Invocation { internal: true, ..Invocation::new(&self.name, self.arguments.clone().into()) }
+    fn invocation(&self, turn: u32) -> Invocation {
+        Invocation { internal: true, turn: Some(turn), ..Invocation::new(&self.name, self.arguments.clone().into()) }
     }
 
     fn dry_run(&self, catalog: &Catalog) -> Result<ExitCode, Fatal> {
@@ -86,7 +93,7 @@ impl Call {
             request.headers = headers.map(|(name, value)| (terminal::header_name(&name), value)).collect();
             request
         };
-        match midcall_engine::preview(catalog, self.vars.new_call(), self.invocation())?.map(with_usual_case) {
+        match midcall_engine::preview(catalog, self.vars.new_call(), self.invocation(1))?.map(with_usual_case) {
             Ok(request) if self.json => terminal::out(safe(json::text(&request))),
             Ok(request) => {
                 terminal::out(paint(STRONG, safe(format_args!("{} {}", request.method, request.url))));

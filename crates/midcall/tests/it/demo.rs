@@ -3,13 +3,14 @@ use serde_json::Value;
 use crate::desk::{Desk, finish, holds, send};
 
 #[test]
-fn it_books_once_in_one_screen_and_leaves_nothing_behind() {
+fn it_puts_the_model_right_books_once_and_leaves_nothing_behind() {
     let desk = Desk::new();
     let demo = desk.run(&["demo"]);
     assert_eq!((demo.status, demo.err.as_str()), (0, ""));
     holds(&demo.out, &["X-Signature is good", "interrupts", "already_done", "number is A1", "at the clinic: 1."]);
+    holds(&demo.out, &["T11:30\", \"", "Shall I book ", " at 11:30 AM?"]);
     assert_eq!(demo.out.matches("POST /appointments/book").count(), 1);
-    assert!(demo.out.lines().count() <= 24, "{}", demo.out);
+    assert!(demo.out.lines().count() <= 36, "{}", demo.out);
     assert_eq!(desk.0.path().read_dir().unwrap().count(), 0);
 }
 
@@ -32,7 +33,8 @@ fn its_console_has_a_failure_a_write_in_doubt_and_deliveries() {
         let page: Value = send(&url, &format!("GET /v1/{route}"), &key, "").1.parse().unwrap();
         page["data"].as_array().unwrap().iter().map(|item| item[field].clone()).collect::<Vec<_>>()
     };
-    assert_eq!(list("invocations?status=error", "name"), ["check_insurance", "search_appointments"]);
+    let failed = list("invocations?status=error", "name");
+    assert!(["check_insurance", "search_appointments"].iter().all(|name| failed.contains(&(*name).into())));
     assert_eq!(list("invocations?status=unknown", "name"), ["text_confirmation"]);
     assert!(list("deliveries", "type").contains(&"tool.completed".into()));
 

@@ -66,6 +66,71 @@ fn faults_meet_the_engines_real_rules() {
 }
 
 #[test]
+fn a_scenario_sees_the_requests_of_steps_and_names_the_guard_that_refused() {
+    let desk = Desk::new();
+    let tools = "
+defaults: {url: 'https://127.0.0.1:1/'}
+agents: {desk: {tools: [both]}}
+tools:
+  - {name: first}
+  - {name: second}
+  - {name: both, steps: [{tool: first}, {tool: second}], guard: {at_most: 1}}
+";
+    let scenario = "
+tools: tools.yaml
+call: {agent: desk}
+answers: {first: {}, second: {}}
+steps:
+  - {invoke: both, turn: 1, expect: {requests: [{tool: first}, {tool: second}]}}
+  - {invoke: both, turn: 2, expect: {guard: rules}}
+  - {invoke: both, call: {}, answers: {second: {status: 409}}, expect: {error: partly_done}}
+";
+    desk.write("tools.yaml", tools);
+    desk.write("s.yaml", scenario);
+    let test = desk.run(&["test", "s.yaml"]);
+    holds(
+        &(test.out + &test.err),
+        &[r#"s.yaml:7: steps[1].expect.guard: expected "rules", got "at_most""#, "2 passed"],
+    );
+}
+
+#[test]
+fn the_starters_guards_hold_once_they_are_all_switched_on() {
+    let desk = Desk::new();
+    desk.run(&["init"]);
+    desk.write("tools.yaml", desk.read("tools.yaml").replace("# from:", "from:").replace("# confirm:", "confirm:"));
+    let scenario = "
+tools: tools.yaml
+now: 2030-01-31T08:00:00Z
+answers: {search_appointments: {body: {slots: ['09:00']}}, book_appointment: {}}
+steps:
+  - {invoke: search_appointments, arguments: {date: '2030-01-30'}, expect: {guard: rules}}
+  - {invoke: search_appointments, arguments: {date: '2030-01-31'}}
+  - {invoke: book_appointment, arguments: {slot: '10:00'}, expect: {guard: from}}
+  - {invoke: book_appointment, arguments: {slot: '09:00'}, turn: 1, expect: {guard: confirm}}
+  - {invoke: book_appointment, arguments: {slot: '09:00'}, turn: 2}
+";
+    desk.write("s.yaml", scenario);
+    let test = desk.run(&["test", "s.yaml"]);
+    holds(&(test.out + &test.err), &["5 passed, 0 failed"]);
+}
+
+#[test]
+fn call_shows_a_question_and_answers_it_when_told_to() {
+    let desk = Desk::new();
+    let (_listener, url) = desk.listen("the-right-secret", &[]);
+    desk.write(
+        "tools.yaml",
+        format!("{{name: pay, url: '{url}', secret: the-right-secret, guard: {{confirm: Pay now}}}}"),
+    );
+    let call = |flags: &[&str]| desk.run(&[&["call", "tools.yaml", "pay", "--allow", "127.0.0.1"], flags].concat());
+    let asked = call(&[]);
+    assert_eq!(asked.status, 1);
+    holds(&(asked.out + &asked.err), &["Pay now", "--yes"]);
+    assert_eq!(call(&["--yes"]).out, "{\"ok\":true}\n");
+}
+
+#[test]
 fn live_requests_pass_the_address_check_and_keep_their_signatures() {
     let desk =
         with_steps(&["{invoke: find, answer: {body: canned}, faults: [{status: 500}], expect: {output: {ok: true}}}"]);

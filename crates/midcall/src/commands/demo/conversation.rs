@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
+use midcall_core::outcome::Code;
 use midcall_core::verify::Verdict;
-use midcall_engine::{Call, Invocation, Status, Tenant, ToolResult};
-use serde_json::json;
+use midcall_engine::{Call, Invocation, Tenant, ToolResult};
+use serde_json::{Value, json};
 use tokio::sync::broadcast;
 
 use super::clinic::Clinic;
@@ -37,7 +38,7 @@ impl Narrator {
     /// Uses a tool, and shows what the clinic gets. The caller may talk over it as soon as that has arrived.
     async fn invoke(&mut self, invocation: Invocation, interruption: Option<&str>) -> Result<ToolResult, Fatal> {
         line("model", format_args!("{}({})", invocation.name, invocation.arguments));
-        let (call, id) = (self.call.clone(), format!("turn-{}", self.turn));
+        let (call, id) = (self.call.clone(), format!("{}-in-turn-{}", invocation.name, self.turn));
         let invoking = call.invoke(Invocation { tool_call_id: Some(id.clone()), turn: Some(self.turn), ..invocation });
         tokio::pin!(invoking);
         loop {
@@ -62,29 +63,41 @@ impl Narrator {
     }
 }
 
-fn show(result: &ToolResult) -> Result<(), Fatal> {
+/// Prints a result, and gives what it says to the model. Any other outcome than the script's stops the demo.
+fn show(result: &ToolResult, expected: Option<Code>) -> Result<Value, Fatal> {
     if result.replayed {
         line("midcall", paint(CAUTION, "The same booking again: nothing is sent."));
     }
-    line("midcall", format_args!("{} {}", terminal::status(result.status), safe(&result.output)));
-    if result.status == Status::Ok { Ok(()) } else { Err("the built-in clinic did not answer as it should".into()) }
+    let told = result.error.as_ref().map_or(&result.output, |failure| &failure.message);
+    line("midcall", format_args!("{} {}", terminal::status(result.status), safe(told)));
+    if result.error.as_ref().map(|failure| failure.code) != expected {
+        return Err("the built-in clinic did not answer as it should".into());
+    }
+    Ok(result.output.parse()?)
 }
 
 pub async fn tell(tenant: &Tenant, clinic: &Clinic) -> Result<(), Fatal> {
     let mut story = Narrator { call: start_call(tenant, 0).await?, arrivals: clinic.arrivals.subscribe(), turn: 0 };
-    let book = Invocation::new("book_appointment", json!({"slot": format!("{}T11:30", day(1))}));
+    let tomorrow = day(1);
+    let book = |time: &str| Invocation::new("book_appointment", json!({"slot": format!("{tomorrow}T{time}")}));
 
-    story.caller_says("Can I see a doctor tomorrow?");
-    show(&story.invoke(Invocation::new("search_appointments", json!({"date": day(1)})), None).await?)?;
-    story.agent_says("I have nine, half past eleven or three.").await?;
+    story.caller_says("Can I see a doctor tomorrow, at about ten?");
+    show(&story.invoke(Invocation::new("search_appointments", json!({"date": tomorrow})), None).await?, None)?;
+    line("", paint(CAUTION, "The model makes up a slot."));
+    show(&story.invoke(book("10:00"), None).await?, Some(Code::NotAllowed))?;
+    story.agent_says("Not at ten, but I have nine, half past eleven or three.").await?;
 
     story.caller_says("Half past eleven, please.");
-    story.invoke(book.clone(), Some("Sorry, that's in the morning, yes?")).await?;
-    show(&story.invoke(book, None).await?)?;
-    story.agent_says("Yes, in the morning. You are booked, and your number is {{confirmation}}.").await?;
+    let asked = show(&story.invoke(book("11:30"), None).await?, Some(Code::NeedsConfirmation))?;
+    story.agent_says(asked["error"]["say"].as_str().unwrap_or_default()).await?;
+
+    story.caller_says("Yes.");
+    story.invoke(book("11:30"), Some("Oh, and is there parking?")).await?;
+    show(&story.invoke(book("11:30"), None).await?, None)?;
+    story.agent_says("There is. You are booked, and your number is {{confirmation}}.").await?;
     story.call.end().await?;
 
     let made = clinic.bookings.lock().len();
-    terminal::out(format_args!("The model asked to book twice. Bookings at the clinic: {}.", paint(STRONG, made)));
+    terminal::out(format_args!("The model asked to book four times. Bookings at the clinic: {}.", paint(STRONG, made)));
     Ok(())
 }

@@ -12,7 +12,7 @@ tools:
     parameters:
       type: object
       properties:
-        date: {type: string, format: date, description: The day as YYYY-MM-DD, pattern: '^\d{4}-\d{2}-\d{2}$'}
+        date: {type: string, format: date, description: The day as YYYY-MM-DD}
       required: [date]
 
   - name: book_appointment
@@ -24,10 +24,14 @@ tools:
     parameters:
       type: object
       properties:
-        slot: {type: string, description: A slot exactly as search_appointments gave it}
+        slot: {type: string, format: date-time, description: A slot exactly as search_appointments gave it}
         minutes: {type: integer, enum: [15, 30], description: How long the visit takes}
         phone: {type: string, const: "{{from_number|unknown}}"}
       required: [slot]
+    guard:
+      from:
+        slot: {tool: search_appointments, path: slots}
+      confirm: Shall I book {slot}?
     response_vars:
       - {name: confirmation, json_path: booking.number}
 

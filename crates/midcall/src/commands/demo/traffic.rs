@@ -22,9 +22,11 @@ async fn search(call: &Call, number: u32) -> Result<(), Fatal> {
     ask(call, 1, "search_appointments", json!({"date": day(number + 1)})).await
 }
 
-/// The minutes come as text, a slip that midcall mends.
+/// Asks, and books after the caller's yes. The minutes come as text, a slip that midcall mends.
 async fn book(call: &Call, number: u32) -> Result<(), Fatal> {
-    ask(call, 2, "book_appointment", json!({"slot": format!("{}T09:00", day(number + 1)), "minutes": "30"})).await
+    let arguments = json!({"slot": format!("{}T09:00", day(number + 1)), "minutes": "30"});
+    ask(call, 2, "book_appointment", arguments.clone()).await?;
+    ask(call, 3, "book_appointment", arguments).await
 }
 
 /// Three calls that go wrong: a slip of the model's, a wrong secret, and a retry followed by a write in doubt.
@@ -44,7 +46,7 @@ pub async fn mishaps(tenant: &Tenant, clinic: &Clinic) -> Result<(), Fatal> {
     search(&call, 3).await?;
     book(&call, 3).await?;
     clinic.falters.store(true, Ordering::Relaxed);
-    ask(&call, 3, "text_confirmation", json!({})).await?;
+    ask(&call, 4, "text_confirmation", json!({})).await?;
     call.end().await?;
     Ok(())
 }
@@ -57,7 +59,7 @@ pub async fn keep_calling(tenant: &Tenant) -> Result<(), Fatal> {
         tokio::time::sleep(BETWEEN_TURNS).await;
         book(&call, number).await?;
         tokio::time::sleep(BETWEEN_TURNS).await;
-        ask(&call, 3, "text_confirmation", json!({})).await?;
+        ask(&call, 4, "text_confirmation", json!({})).await?;
         call.end().await?;
         tokio::time::sleep(BETWEEN_CALLS).await;
     }

@@ -10,7 +10,7 @@ use std::process::ExitCode;
 use std::time::Instant;
 
 use midcall_egress::Egress;
-use midcall_engine::EgressOptions;
+use midcall_engine::{EgressOptions, Options};
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 
 use self::play::Stage;
@@ -21,7 +21,7 @@ use crate::terminal::{self, BAD, GOOD, STRONG, paint, safe};
 
 #[derive(clap::Args)]
 pub struct Test {
-    /// Files that each describe one call
+    /// Files that each describe a conversation
     #[arg(required = true, value_name = "SCENARIO")]
     scenarios: Vec<PathBuf>,
     /// Send the requests to the real endpoints, in place of using the canned answers
@@ -52,15 +52,15 @@ impl Test {
     async fn run_one(&self, file: &Path) -> Result<TestSuite, Fatal> {
         let document = read_document(file)?;
         let scenario = Scenario::read(&document).map_err(|faults| FileError::Faulty(file.into(), faults))?;
-        let Scenario { tools, env, call, answers, steps } = scenario;
+        let Scenario { tools, env, now, call, answers, steps } = scenario;
 
         let tools = file.parent().unwrap_or(file).join(tools);
         let environment = |name: &str| env.get(name).filter(|_| !self.live).cloned().or(std::env::var(name).ok());
         let catalog = self.defaults.compile_in(&environment, &read_document(&tools)?, None);
         let catalog = catalog.map_err(|faults| FileError::Faulty(tools, faults))?;
-        let (source, egress) =
-            if self.live { self.live()? } else { (Source::Canned(answers), EgressOptions::default()) };
-        let stage = Stage::set(catalog, source, egress, call).await?;
+        let (source, egress) = if self.live { self.live()? } else { (Source::Canned, EgressOptions::default()) };
+        let options = Options { tools: catalog, egress, calendar: now, ..Options::default() };
+        let mut stage = Stage::set(options, source, answers, call).await?;
 
         let name = safe(file.display());
         terminal::out(paint(STRONG, &name));

@@ -1,5 +1,6 @@
-//! Playing a scenario's steps in one call, through the real engine.
+//! Playing a scenario's steps through the real engine.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -8,14 +9,12 @@ use midcall_core::document::Document;
 use midcall_core::fault::{Faults, Place};
 use midcall_core::json;
 use midcall_core::mask::Masker;
-use midcall_engine::{
-    Call, CallEvent, Catalog, EgressOptions, Engine, Invocation, NewCall, Options, Status, ToolResult,
-};
+use midcall_engine::{Call, CallEvent, Engine, Invocation, NewCall, Options, Status, ToolResult};
 use serde_json::{Value, json};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::compare::{Difference, differences};
-use super::scenario::Step;
+use super::scenario::{Answer, Step};
 use super::stand_in::{Pause, Scene, Source, StandIn};
 use crate::api::Server;
 use crate::options::Fatal;
@@ -31,26 +30,43 @@ pub struct Stage {
 }
 
 impl Stage {
-    pub async fn set(tools: Catalog, source: Source, mut egress: EgressOptions, call: NewCall) -> Result<Self, Fatal> {
+    /// Starts the engine, with every tool pointed at a stand-in, and the first call.
+    pub async fn set(
+        mut options: Options,
+        source: Source,
+        answers: BTreeMap<String, Answer>,
+        call: NewCall,
+    ) -> Result<Self, Fatal> {
         let server = Server::bind("127.0.0.1:0").await?;
-        egress.allow.push(server.address().to_string().parse()?);
-        let (stand_in, tools) = StandIn::new(source, server.address(), tools)?;
+        options.egress.allow.push(server.address().to_string().parse()?);
+        let (stand_in, tools) = StandIn::new(source, server.address(), options.tools)?;
+        *stand_in.answers.lock() = answers;
         let stand_in = Arc::new(stand_in);
         let answering = stand_in.clone();
         let serving = tokio::spawn(receiver::receive(server, move |request| answering.clone().answer(request)));
-        let engine = Engine::start(Options { tools, egress, ..Options::default() }).await?;
+        let engine = Engine::start(Options { tools, ..options }).await?;
         let call = engine.default_tenant().start_call(call).await?.call;
         Ok(Self { engine, call, stand_in, _serving: AbortOnDropHandle::new(serving) })
     }
 
     /// Gives what was not as expected, with its lines in the scenario's `document`.
-    pub async fn play(&self, index: usize, step: Step, document: &Document) -> Result<Faults, Fatal> {
-        let Step { invoke: name, arguments, tool_call_id, turn, answer, faults, interrupt, expect, .. } = step;
+    pub async fn play(&mut self, index: usize, step: Step, document: &Document) -> Result<Faults, Fatal> {
+        let Step {
+            call, invoke: name, arguments, tool_call_id, turn, answer, answers, faults, interrupt, expect, ..
+        } = step;
+        let tenant = self.engine.default_tenant();
+        self.stand_in.answers.lock().extend(answers);
+        if let Some(next) = call {
+            self.call.end().await?;
+            self.call = tenant.start_call(next).await?.call;
+        }
+        let catalog = tenant.catalog().await?;
+        let tools = catalog.named(&name).map_or_else(Vec::new, |tool| catalog.runs(tool).to_vec());
         let (id, pause) = (tool_call_id.unwrap_or_else(|| format!("step-{}", index + 1)), Arc::new(Pause::default()));
         let scene =
-            Scene { answer, faults: faults.into(), pause: interrupt.then(|| pause.clone()), ..Scene::default() };
+            Scene { tools, answer, faults: faults.into(), pause: interrupt.then(|| pause.clone()), ..Scene::default() };
         // Trouble of a `call_start` tool's may have come before this step, and is this step's to report.
-        let earlier = std::mem::replace(&mut *self.stand_in.scene.lock(), Scene { tool: name.clone(), ..scene });
+        let earlier = std::mem::replace(&mut *self.stand_in.scene.lock(), scene);
 
         let invocation = Invocation { tool_call_id: Some(id.clone()), turn, ..Invocation::new(&name, arguments) };
         let interrupting = async {
@@ -64,9 +80,11 @@ impl Stage {
         pause.resume.notify_one();
 
         let scene = std::mem::take(&mut *self.stand_in.scene.lock());
+        let entry = tenant.invocation(result.id).await?;
         let actual = json!({
             "status": result.status,
             "error": result.error.as_ref().map(|failure| failure.code),
+            "guard": entry.guard,
             "http_status": result.http_status,
             "replayed": result.replayed,
             "requests": scene.requests,
@@ -81,7 +99,6 @@ impl Stage {
         if !scene.faults.is_empty() {
             faults.add(place.at("faults"), format!("{} of them met no request", scene.faults.len()));
         }
-        let catalog = self.engine.default_tenant().catalog().await?;
         for difference in differences(&expect.pattern(), &actual, place.at("expect")) {
             let mut message = describe(&difference, catalog.masker());
             if let (Some(failure), true) = (&result.error, difference.place == place.at("expect").at("status")) {
@@ -97,8 +114,10 @@ impl Stage {
         let first = self.call.invoke(invocation).await?;
         if first.status == Status::Pending {
             let mut events = Box::pin(self.call.events(0).await?);
-            while let Some(CallEvent::Result(_, result)) = events.try_next().await? {
-                if result.id == first.id {
+            while let Some(event) = events.try_next().await? {
+                if let CallEvent::Result(_, result) = event
+                    && result.id == first.id
+                {
                     return Ok(*result);
                 }
             }

@@ -6,6 +6,8 @@ use std::path::PathBuf;
 use midcall_core::call::Vars;
 use midcall_core::document::Document;
 use midcall_core::fault::{Faults, Place};
+use midcall_core::guard;
+use midcall_core::id::Time;
 use midcall_core::outcome::Code;
 use midcall_engine::{NewCall, Status};
 use serde::{Deserialize, Serialize};
@@ -18,6 +20,8 @@ pub struct Scenario {
     pub tools: PathBuf,
     #[serde(default)]
     pub env: BTreeMap<String, String>,
+    /// What guards and templates take the time to be, throughout.
+    pub now: Option<Time>,
     #[serde(default)]
     pub call: NewCall,
     /// By tool, for when a step has no `answer`.
@@ -30,12 +34,17 @@ pub struct Scenario {
 #[serde(deny_unknown_fields)]
 pub struct Step {
     pub about: Option<String>,
+    /// Ends the call so far, and goes on in this one.
+    pub call: Option<NewCall>,
     pub invoke: String,
     #[serde(default)]
     pub arguments: Value,
     pub tool_call_id: Option<String>,
     pub turn: Option<u32>,
     pub answer: Option<Answer>,
+    /// Replace the scenario's, from this step on.
+    #[serde(default)]
+    pub answers: BTreeMap<String, Answer>,
     /// One for each of the first attempts.
     #[serde(default)]
     pub faults: Vec<Fault>,
@@ -85,6 +94,8 @@ pub enum Fault {
 pub struct Expect {
     pub status: Option<Status>,
     pub error: Option<Code>,
+    /// The part of the guard that refused.
+    pub guard: Option<guard::Kind>,
     pub http_status: Option<u16>,
     pub replayed: Option<bool>,
     pub requests: Option<Vec<Request>>,
@@ -95,6 +106,8 @@ pub struct Expect {
 #[derive(Deserialize, Serialize)]
 #[serde(deny_unknown_fields)]
 pub struct Request {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    tool: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     method: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -126,7 +139,8 @@ impl Expect {
     /// In the shape of what is observed.
     pub fn pattern(mut self) -> Value {
         // Naming an error says that it failed, without saying whether in doubt.
-        self.status = self.status.or(self.error.is_none().then_some(Status::Ok));
+        let names_failure = self.error.is_some() || self.guard.is_some();
+        self.status = self.status.or((!names_failure).then_some(Status::Ok));
         for headers in self.requests.iter_mut().flatten().filter_map(|request| request.headers.as_mut()) {
             *headers = std::mem::take(headers).into_iter().map(|(name, value)| (name.to_lowercase(), value)).collect();
         }

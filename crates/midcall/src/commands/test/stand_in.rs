@@ -28,14 +28,16 @@ use crate::receiver::{Received, refusal};
 const TOOL: HeaderName = HeaderName::from_static("midcall-test-tool");
 
 pub enum Source {
-    Canned(BTreeMap<String, Answer>),
+    Canned,
     Live(Client),
 }
 
 /// The step being played, and what has been seen of it.
 #[derive(Default)]
 pub struct Scene {
-    pub tool: String,
+    /// The tool that is invoked, and then those of its steps. Requests of any other are answered, but not noted.
+    pub tools: Vec<String>,
+    /// For the first of them.
     pub answer: Option<Answer>,
     pub faults: VecDeque<Fault>,
     /// Hears of the first request, which then waits for `resume`.
@@ -55,6 +57,8 @@ pub struct StandIn {
     source: Source,
     endpoints: BTreeMap<String, Destination>,
     pub scene: Mutex<Scene>,
+    /// The canned ones, by tool.
+    pub answers: Mutex<BTreeMap<String, Answer>>,
 }
 
 impl StandIn {
@@ -62,6 +66,7 @@ impl StandIn {
     pub fn new(source: Source, address: SocketAddr, mut catalog: Catalog) -> Result<(Self, Catalog), Fatal> {
         let origin = Arc::new(Origin::of(&format!("http://{address}").parse()?)?);
         let (tools, mut diverted) = (catalog.tools().to_vec(), Catalog::new(std::mem::take(&mut catalog.settings)));
+        diverted.agents = std::mem::take(&mut catalog.agents);
         drop(catalog);
         let mut endpoints = BTreeMap::new();
         for tool in tools {
@@ -71,11 +76,11 @@ impl StandIn {
                 let origin = std::mem::replace(&mut endpoint.url.origin, origin.clone());
                 endpoints.insert(tool.name.clone(), Destination { origin, tls: endpoint.tls.take() });
                 endpoint.headers.push(Header::new(TOOL, Template::text(&tool.name), false));
-                endpoint.oauth.take_if(|_| matches!(source, Source::Canned(_)));
+                endpoint.oauth.take_if(|_| matches!(source, Source::Canned));
             }
             diverted.add(Arc::new(tool));
         }
-        Ok((Self { source, endpoints, scene: Mutex::default() }, diverted))
+        Ok((Self { source, endpoints, scene: Mutex::default(), answers: Mutex::default() }, diverted))
     }
 
     pub async fn answer(self: Arc<Self>, mut request: Received) -> Option<Reply> {
@@ -84,9 +89,10 @@ impl StandIn {
             return self.shake_hands(&tool, request).await;
         }
         let (answer, fault, pause) = match &mut *self.scene.lock() {
-            scene if scene.tool == tool => {
-                scene.requests.push(observed(&request));
-                (scene.answer.clone(), scene.faults.pop_front(), scene.pause.take())
+            scene if scene.tools.contains(&tool) => {
+                scene.requests.push(observed(&tool, &request));
+                let is_invoked = scene.tools.first() == Some(&tool);
+                (scene.answer.clone().filter(|_| is_invoked), scene.faults.pop_front(), scene.pause.take())
             }
             _ => (None, None, None),
         };
@@ -99,7 +105,7 @@ impl StandIn {
         }
         let reply = match &self.source {
             Source::Live(client) => self.fetch(client, &tool, request).await,
-            Source::Canned(answers) => answer.as_ref().or(answers.get(&tool)).map(canned).ok_or_else(|| {
+            Source::Canned => answer.as_ref().or(self.answers.lock().get(&tool)).map(canned).ok_or_else(|| {
                 format!("`{tool}` sent a request and has no canned answer: give it one, or run with --live")
             }),
         };
@@ -117,7 +123,7 @@ impl StandIn {
     async fn shake_hands(&self, tool: &str, request: Received) -> Option<Reply> {
         match &self.source {
             Source::Live(client) => self.fetch(client, tool, request).await.ok(),
-            Source::Canned(_) => Some(reply::json(StatusCode::OK, &json!({"result": Session::greeting()}))),
+            Source::Canned => Some(reply::json(StatusCode::OK, &json!({"result": Session::greeting()}))),
         }
     }
 
@@ -149,7 +155,7 @@ fn canned(Answer { status, body }: &Answer) -> Reply {
 }
 
 /// A request in the shape that a scenario expects. A query key that is repeated gives a list.
-fn observed(request: &Received) -> Value {
+fn observed(tool: &str, request: &Received) -> Value {
     let (path, query) = request.target.split_once('?').unwrap_or((&request.target, ""));
     let mut keys = BTreeMap::<_, Vec<_>>::new();
     url::form_urlencoded::parse(query.as_bytes()).for_each(|(key, value)| keys.entry(key).or_default().push(value));
@@ -164,5 +170,6 @@ fn observed(request: &Received) -> Value {
         .collect();
     let body = String::from_utf8_lossy(&request.body);
     let body = json::parse(&body).unwrap_or_else(|| body.into());
-    json!({"method": request.method.as_str(), "path": path, "query": query, "headers": headers, "body": body})
+    let method = request.method.as_str();
+    json!({"tool": tool, "method": method, "path": path, "query": query, "headers": headers, "body": body})
 }
