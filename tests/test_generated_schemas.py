@@ -57,7 +57,13 @@ GOOD = {
     "guests": [{"name": "Sam", "email": "sam@mail.test"}],
     "pay": {"kind": "card", "last4": "4242"},
 }
-SLIPS = {"room": "Double", "nights": "2", "site": "", "guests": GOOD["guests"][0], "pay": {"kind": "Card", "last4": 4242}}
+SLIPS = {
+    "room": "Double",
+    "nights": "2",
+    "site": "",
+    "guests": GOOD["guests"][0],
+    "pay": {"kind": "Card", "last4": 4242},
+}
 WRONG = [
     {"id": "17"},
     {"day": "next Tuesday"},

@@ -1,4 +1,4 @@
-# A clinic's three tools, written as we recommend. README.md says how to run them.
+# A clinic's three tools, each of which works by itself. README.md says how to run them.
 defaults:
   secret: ${CLINIC_SECRET}
   execution:
@@ -13,7 +13,7 @@ tools:
     parameters:
       type: object
       properties:
-        date: {type: string, description: The day as YYYY-MM-DD, pattern: '^\d{4}-\d{2}-\d{2}$'}
+        date: {type: string, format: date, description: The day as YYYY-MM-DD}
       required: [date]
 
   - name: book_appointment
@@ -29,6 +29,7 @@ tools:
         name: {type: string, description: The caller's name}
         phone: {type: string, const: "{{from_number|unknown}}"} # hidden from the model
       required: [slot, name]
+    guard: {at_most: 3} # in one call. agent.yaml has the other guards
     response_vars:
       - {name: confirmation, json_path: booking.number}
     execution:
