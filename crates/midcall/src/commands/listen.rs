@@ -6,9 +6,10 @@ use std::sync::Arc;
 use http::StatusCode;
 use midcall_core::address::Origin;
 use midcall_core::mask::{self, MASK, Masker};
+use midcall_core::profile::vapi;
 use midcall_core::verify::Verdict;
 use midcall_egress::{Client, Destination, Egress};
-use serde_json::json;
+use serde_json::{Value, json};
 use url::Url;
 
 use super::serve::stop_signal;
@@ -65,6 +66,16 @@ impl Listen {
     }
 }
 
+/// In Vapi's format, only a result under the tool call's id is a success.
+fn success(request: &Received, verdict: &Verdict) -> Value {
+    let done = json!({"ok": true});
+    if verdict.profile != Some(vapi::PROFILE.name) {
+        return done;
+    }
+    let body: Value = serde_json::from_slice(&request.body).unwrap_or_default();
+    json!({"results": [{"toolCallId": body["message"]["toolCallList"][0]["id"], "result": done.to_string()}]})
+}
+
 impl Listener {
     async fn answer(self: Arc<Self>, request: Received) -> Option<Reply> {
         let verdict = request.verify(&self.secret);
@@ -73,7 +84,7 @@ impl Listener {
         let line = safe(self.masker.text(&format!("{} {}", request.method, request.target)));
         let (reply, note) = match &self.forward {
             _ if !verdict.is_good() => (receiver::refusal(StatusCode::UNAUTHORIZED, "bad signature"), String::new()),
-            None => (reply::json(StatusCode::OK, &json!({"ok": true})), String::new()),
+            None => (reply::json(StatusCode::OK, &success(&request, &verdict)), String::new()),
             Some((client, to)) => match request.forward(client, to).await {
                 Ok(reply) => (reply, format!(", from {}", to.origin)),
                 Err(error) => (
