@@ -8,6 +8,7 @@ from prometheus_client.openmetrics.parser import text_string_to_metric_families
 from rig import wait_until
 
 TRACE, PARENT = "4bf92f3577b34da6a3ce929d0e0e4736", "00f067aa0ba902b7"
+STATE = "vendor=a1,other=b2"
 TRACEPARENT = f"00-{TRACE}-{PARENT}-01"
 
 
@@ -18,7 +19,7 @@ def samples(server):
 
 def invoke_traced(client, name, traceparent):
     path = f"/v1/calls/{client.start_call()}/invoke"
-    return client.http.post(path, json={"name": name}, headers={"traceparent": traceparent}).json()
+    return client.http.post(path, json={"name": name}, headers={"traceparent": traceparent, "tracestate": STATE}).json()
 
 
 def test_metrics_count_endings_under_labels_that_no_tenant_can_choose(endpoint, serve):
@@ -71,6 +72,7 @@ def test_a_span_stands_between_the_runtime_s_and_the_endpoint_s(endpoint, serve)
     [span] = resource.scope_spans[0].spans
     assert (span.name, span.trace_id.hex(), span.parent_span_id.hex()) == ("execute_tool book", TRACE, PARENT)
     assert endpoint.to("/book")[0].headers["traceparent"] == f"00-{TRACE}-{span.span_id.hex()}-01"
+    assert (endpoint.to("/book")[0].headers["tracestate"], span.trace_state) == (STATE, STATE)
     attributes = {pair.key: pair.value.string_value for pair in [*span.attributes, *resource.resource.attributes]}
     expected = {"service.name": "midcall", "gen_ai.tool.name": "book", "error.type": "http_error"}
     assert attributes.items() >= {**expected, "midcall.invocation.id": result["id"]}.items()
@@ -106,3 +108,4 @@ def test_without_a_collector_a_sound_traceparent_is_passed_on_as_it_came(tenant,
     for header in (TRACEPARENT, "-" * 55, "anything else"):
         invoke_traced(tenant, "book", header)
     assert [request.headers["traceparent"] for request in endpoint.requests] == [TRACEPARENT, None, None]
+    assert [request.headers["tracestate"] for request in endpoint.requests] == [STATE, None, None]
