@@ -131,7 +131,9 @@ async def test_a_restart_breaks_no_client(server, mode):
     async with connect(f"{server.url}/v1/calls/{server.start_call()}/mcp", server.key, mode) as client:
         await client.call_tool("send_text", {"text": "Hello"})
         server.restart()
-        assert (await client.call_tool("opening_hours")).content[0].text == HOURS
+        # The kill may lose the note that the text's result was seen, and `meanwhile` then repeats it.
+        hours = json.loads((await client.call_tool("opening_hours")).content[0].text)
+        assert hours.items() >= json.loads(HOURS).items()
 
 
 def test_requests_with_one_id_are_separate_invocations(server, endpoint):
@@ -169,6 +171,23 @@ def test_standard_input_answers_all_that_came_before_its_end(tools_file):
     answers = [json.loads(line) for line in printed.splitlines()]
     assert sorted(answer["id"] for answer in answers if "result" in answer) == ["a", "b"]
     assert [answer["error"]["code"] for answer in answers if "error" in answer] == [-32700, -32600]
+
+
+@pytest.mark.parametrize("over_http", [True, False])
+def test_a_batch_gets_one_answer_for_each_request(server, tools_file, endpoint, over_http):
+    notice = {"jsonrpc": "2.0", "method": "notifications/initialized"}
+    batch = [request("opening_hours", "a"), notice, request("send_text", "b", text="Hello"), 7]
+    if over_http:
+        path = f"/v1/calls/{server.start_call()}/mcp"
+        assert server.http.post(path, json=batch, headers={"MCP-Protocol-Version": "2025-06-18"}).status_code == 400
+        assert server.http.post(path, json=[notice]).status_code == 202
+        assert server.http.post("/v1/calls/no-such-call/mcp", json=batch).status_code == 404
+        answers = server.http.post(path, json=batch, headers={"MCP-Protocol-Version": "2025-03-26"}).json()
+    else:
+        lines = f"{json.dumps([notice])}\n{json.dumps(batch)}"
+        answers = json.loads(midcall("mcp", tools_file, "--allow", "127.0.0.1", input=lines).stdout)
+    assert [(answer["id"], "result" in answer) for answer in answers] == [("a", True), ("b", True), (None, False)]
+    assert len(endpoint.requests) == 2
 
 
 def test_a_cancelled_request_gets_no_answer_and_holds_up_no_other(tools_file, endpoint):

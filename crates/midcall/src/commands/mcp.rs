@@ -7,10 +7,11 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use futures_util::StreamExt;
+use futures_util::future::join_all;
 use midcall_engine::{Call, Engine, Error, Invocation, Options, Tenant};
 use midcall_formats::mcp::{self, Answer, Message};
 use tokio::io::{AsyncWriteExt, stdin, stdout};
-use tokio::task::{AbortHandle, JoinSet};
+use tokio::task::{AbortHandle, JoinHandle, JoinSet};
 use tokio_util::codec::{AnyDelimiterCodec, AnyDelimiterCodecError, FramedRead};
 
 use crate::declarations;
@@ -37,9 +38,25 @@ struct Session {
     tenant: Tenant,
     vars: VarFlags,
     call: Call,
-    running: JoinSet<Answer>,
+    running: JoinSet<Option<Answer>>,
     /// By the request's id.
     cancellable: HashMap<String, AbortHandle>,
+}
+
+/// What becomes of one message.
+enum Reply {
+    Ready(Option<Answer>),
+    Running(JoinHandle<Answer>),
+}
+
+impl Reply {
+    /// None for a notification, and for a request that was cancelled.
+    async fn answer(self) -> Option<Answer> {
+        match self {
+            Self::Ready(answer) => answer,
+            Self::Running(task) => task.await.ok(),
+        }
+    }
 }
 
 impl Mcp {
@@ -76,7 +93,7 @@ impl Session {
                         None
                     }
                 },
-                Some(finished) = self.running.join_next() => finished.ok(),
+                Some(finished) = self.running.join_next() => finished.ok().flatten(),
                 else => return Ok(()),
             };
             if let Some(answer) = answer {
@@ -90,32 +107,48 @@ impl Session {
         if line.trim_ascii().is_empty() {
             return Ok(None);
         }
-        Ok(match mcp::read(&line, None) {
+        let Some(messages) = mcp::batch(&line, None) else {
+            match self.start(&line).await? {
+                Reply::Ready(answer) => return Ok(answer),
+                running => self.running.spawn(running.answer()),
+            };
+            return Ok(None);
+        };
+        let mut replies = Vec::new();
+        for message in messages {
+            replies.push(self.start(message).await?.answer());
+        }
+        self.running.spawn(async { Answer::batch(join_all(replies).await.into_iter().flatten()) });
+        Ok(None)
+    }
+
+    async fn start(&mut self, message: &[u8]) -> Result<Reply, Error> {
+        Ok(match mcp::read(message, None) {
             Message::CallTool { responder, name, arguments } => {
                 let (call, id) = (self.call().await?, responder.id().to_owned());
                 let invocation = Invocation { request_id: Some(id.clone()), ..Invocation::new(&name, arguments) };
                 let responder = responder.into_owned();
-                let task = self.running.spawn(async move {
+                let task = tokio::spawn(async move {
                     match call.invoke(invocation).await {
                         Ok(result) => responder.tool_result(&result.text_for_model(), result.status.is_failure()),
                         Err(error) => responder.failure(&error.to_string()),
                     }
                 });
                 self.cancellable.retain(|_, task| !task.is_finished());
-                self.cancellable.insert(id, task);
-                None
+                self.cancellable.insert(id, task.abort_handle());
+                Reply::Running(task)
             }
             Message::ListTools(responder) => {
-                Some(responder.tools(&declarations::of(&self.call().await?.tools().await?)))
+                Reply::Ready(Some(responder.tools(&declarations::of(&self.call().await?.tools().await?))))
             }
             Message::Cancelled(id) => {
                 self.cancellable.remove(id).iter().for_each(AbortHandle::abort);
                 // The client ignores an answer that crossed its cancel.
                 self.call().await?.cancel_request(id).await?;
-                None
+                Reply::Ready(None)
             }
-            Message::Answered(answer) => Some(answer),
-            Message::Accepted => None,
+            Message::Answered(answer) => Reply::Ready(Some(answer)),
+            Message::Accepted => Reply::Ready(None),
         })
     }
 
