@@ -42,7 +42,14 @@ jobs:
       - run: cargo publish --workspace --locked
         env:
           CARGO_REGISTRY_TOKEN: ${{ secrets.CARGO_REGISTRY_TOKEN }}
-      - run: npm ci && npm publish --workspace sdk/node
+      - uses: actions/download-artifact@v5
+        with: {merge-multiple: true}
+      - name: Publish the npm package, with every system's binary
+        run: |
+          npm ci && npm run build
+          unpacked() { mkdir "$RUNNER_TEMP/$1" && tar -xzf binaries/*-"$1".tar.gz -C "$RUNNER_TEMP/$1" && echo "$RUNNER_TEMP/$1/midcall"; }
+          npm publish "./$(scripts/pack-npm linux-x64="$(unpacked Linux-x86_64)" linux-arm64="$(unpacked Linux-aarch64)" \
+            darwin-arm64="$(unpacked Darwin-arm64)")"
       - name: Push the image
         env:
           TOKEN: ${{ github.token }}
@@ -52,8 +59,6 @@ jobs:
           docker run --rm "$image" demo
           echo "$TOKEN" | docker login ghcr.io --username "$GITHUB_ACTOR" --password-stdin
           docker push "$image"
-      - uses: actions/download-artifact@v5
-        with: {merge-multiple: true}
       - uses: pypa/gh-action-pypi-publish@release/v1
         with: {packages-dir: wheels}
       - run: gh release create "$GITHUB_REF_NAME" binaries/* --notes-file CHANGELOG.md

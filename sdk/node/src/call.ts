@@ -2,7 +2,8 @@ import { randomUUID } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 
 import { type Connection, events, refusal, type Request } from "./connection.js";
-import { type Format, MidcallError, type Result, resultInPlaceOf, type Variable } from "./types.js";
+import { briefing } from "./notices.js";
+import { type CallEvent, type Format, MidcallError, type Result, resultInPlaceOf, type Variable } from "./types.js";
 
 const STREAM = { accept: "text/event-stream" };
 /** The event stream has a comment every 15 s, so a longer silence is a dead connection. */
@@ -21,6 +22,8 @@ export interface InvokeOptions {
   onSpeak?: (text: string) => unknown;
   /** Aborting tells midcall that the model will not see the result, and rejects. */
   signal?: AbortSignal;
+  /** Allows a tool that is hidden from the model. It needs a tenant's key. */
+  internal?: boolean;
 }
 
 /** One conversation. It comes from `Client.startCall` or `Client.call`. */
@@ -48,9 +51,10 @@ export class Call {
 
   /** Uses a tool. Every failure, a lost midcall included, is a result for the model. */
   async invoke(name: string, args?: object | string | null, options: InvokeOptions = {}): Promise<Result> {
-    const { turn, onSpeak, signal } = options;
+    const { turn, onSpeak, signal, internal } = options;
     const toolCallId = options.toolCallId || randomUUID();
-    const request = { ...this.#post("invoke", { name, arguments: args, tool_call_id: toolCallId, turn }), signal };
+    const body = { name, arguments: args, tool_call_id: toolCallId, turn, internal };
+    const request = { ...this.#post("invoke", body), signal };
     await this.#cancelsReported();
     signal?.throwIfAborted();
     // At once, so that a repeat made in the same tick already waits for it.
@@ -105,9 +109,32 @@ export class Call {
     return report;
   }
 
-  /** Each background invocation's result, from the call's first until its end. Resumes a broken stream. */
+  /** Reports how many times the caller has spoken. A failure is a process warning, not a rejection. */
+  reportTurn(turn: number): Promise<void> {
+    return this.#tell("turn", { turn });
+  }
+
+  /** The results of the `call_start` reads. midcall waits up to 2 s for them. */
+  async opening(): Promise<Result[]> {
+    const path = `${this.#path}/opening`;
+    return (await this.#connection.json<{ results: Result[] }>({ method: "GET", path })).results;
+  }
+
+  /** `opening`, as text for the model's first request. It is empty if there are no results. */
+  async briefing(): Promise<string> {
+    return briefing(await this.opening());
+  }
+
+  /** Each background invocation's result, from the call's first until its end. */
   async *backgroundResults(): AsyncGenerator<Result, void> {
-    const { signal } = this.#ended;
+    for await (const { kind, result } of this.events()) {
+      if (kind === "result") yield result;
+    }
+  }
+
+  /** Each background result and missed outcome, until the call ends or `stop` is aborted. Resumes a broken stream. */
+  async *events(stop?: AbortSignal): AsyncGenerator<CallEvent, void> {
+    const signal = stop ? AbortSignal.any([this.#ended.signal, stop]) : this.#ended.signal;
     const headers: Record<string, string> = { ...STREAM };
     const request = { method: "GET", path: `${this.#path}/events`, headers, signal, silenceMs: EVENTS_SILENCE_MS };
     const connect = () => this.#connection.open(request);
@@ -116,9 +143,9 @@ export class Call {
         const response = await this.#connection.retrying(connect, { atLeastMs: EVENTS_RETRY_FOR_MS, signal });
         for await (const { event, data, id } of events(response)) {
           if (event === "end") return;
-          if (event !== "result") continue;
+          if (event !== "result" && event !== "outcome") continue;
           if (id) headers["last-event-id"] = id;
-          yield JSON.parse(data) as Result;
+          yield { kind: event, result: JSON.parse(data) as Result };
         }
       } catch (error) {
         // Anything else is a broken stream, or the end of the call.
@@ -152,7 +179,7 @@ export class Call {
 
   async #tell(route: string, body: object): Promise<void> {
     await this.#connection.json(this.#post(route, body)).catch((error: MidcallError) => {
-      if (error.code !== "call_ended") warn(`could not ${route} in call ${this.id}`)(error);
+      if (error.code !== "call_ended") warn(`could not send \`${route}\` in call ${this.id}`)(error);
     });
   }
 
@@ -161,6 +188,7 @@ export class Call {
   }
 }
 
-function warn(what: string): (cause: unknown) => void {
+/** Gives a function that reports a failure as a process warning. */
+export function warn(what: string): (cause: unknown) => void {
   return (cause) => process.emitWarning(`${what}: ${String(cause)}`, "MidcallWarning");
 }

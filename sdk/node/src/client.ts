@@ -1,7 +1,8 @@
 import { randomUUID } from "node:crypto";
 
 import { Call } from "./call.js";
-import { Connection } from "./connection.js";
+import { Connection, type Server } from "./connection.js";
+import { LocalServer } from "./local.js";
 import type { CallFields } from "./types.js";
 
 export interface ClientOptions {
@@ -13,9 +14,19 @@ export interface ClientOptions {
   retryForMs?: number;
 }
 
+export interface LocalOptions extends Pick<ClientOptions, "retryForMs"> {
+  /** The addresses that are not public and that tools may reach, as for `--allow`. */
+  allow?: string[];
+  /** Where the store and the log are kept. Default: under `.midcall`, beside the tools file. */
+  stateDir?: string;
+}
+
+const RETRY_FOR_MS = 5000;
+
 /** One for the process. Its idle connections do not keep the process alive. */
 export class Client {
-  readonly #connection: Connection;
+  #server: Server;
+  #connection: Connection;
 
   constructor(options: ClientOptions = {}) {
     const url = options.url || process.env.MIDCALL_URL || "http://127.0.0.1:7400";
@@ -24,7 +35,25 @@ export class Client {
       throw new TypeError(`midcall's URL must be an http:// or https:// URL, not ${JSON.stringify(url)}`);
     }
     if (!key) throw new TypeError("midcall needs a key: pass `key` or set MIDCALL_API_KEY");
-    this.#connection = new Connection(url.replace(/\/$/, ""), key, options.retryForMs ?? 5000);
+    this.#server = { url: url.replace(/\/$/, ""), key };
+    this.#connection = new Connection(this.#server, options.retryForMs ?? RETRY_FOR_MS);
+  }
+
+  /** Starts midcall on a tools file, or joins the one that another process started. It stops after the last of them. */
+  static async local(toolsFile: string, options: LocalOptions = {}): Promise<Client> {
+    const server = await LocalServer.open(toolsFile, options.allow ?? [], options.stateDir);
+    const client = new Client({ url: server.url, key: server.key });
+    client.#server = server;
+    client.#connection = new Connection(server, options.retryForMs ?? RETRY_FOR_MS);
+    return client;
+  }
+
+  get url(): string {
+    return this.#server.url;
+  }
+
+  get key(): string {
+    return this.#server.key;
   }
 
   async startCall(fields: CallFields = {}): Promise<Call> {

@@ -33,25 +33,33 @@ export interface Retry {
   signal?: AbortSignal;
 }
 
+/** Where midcall is. */
+export interface Server {
+  readonly url: string;
+  readonly key: string;
+  /** Called before a retry. May change `url`. */
+  revive?(): Promise<void>;
+}
+
 export class Connection {
-  readonly #url: string;
+  readonly #server: Server;
   readonly #authorization: string;
   readonly #retryForMs: number;
   readonly #transport: typeof http | typeof https;
   readonly #agent: http.Agent;
 
-  constructor(url: string, key: string, retryForMs: number) {
-    this.#url = url;
-    this.#authorization = `Bearer ${key}`;
+  constructor(server: Server, retryForMs: number) {
+    this.#server = server;
+    this.#authorization = `Bearer ${server.key}`;
     this.#retryForMs = retryForMs;
-    this.#transport = url.startsWith("https:") ? https : http;
+    this.#transport = server.url.startsWith("https:") ? https : http;
     this.#agent = new this.#transport.Agent({ keepAlive: true });
     http.validateHeaderValue("Authorization", this.#authorization);
   }
 
   /** One attempt. Gives a 2xx response, which the caller must read to its end or destroy. */
   async open({ method, path, body, headers, signal, silenceMs = SILENCE_MS }: Request): Promise<http.IncomingMessage> {
-    const request = this.#transport.request(this.#url + path, {
+    const request = this.#transport.request(this.#server.url + path, {
       method,
       signal,
       agent: this.#agent,
@@ -94,6 +102,7 @@ export class Connection {
     // The first retry is immediate: most often a pooled connection had gone stale.
     for (let wait = 0; ; wait = Math.min(wait * 2 + 50, 1000)) {
       try {
+        if (deadline !== undefined) await this.#server.revive?.();
         return await attempt();
       } catch (cause) {
         signal?.throwIfAborted();
@@ -108,7 +117,8 @@ export class Connection {
   }
 
   #unreachable(cause: unknown, inDoubt: boolean): MidcallError {
-    return new MidcallError("unreachable", `no answer from midcall at ${this.#url}: ${String(cause)}`, null, inDoubt);
+    const message = `no answer from midcall at ${this.#server.url}: ${String(cause)}`;
+    return new MidcallError("unreachable", message, null, inDoubt);
   }
 }
 

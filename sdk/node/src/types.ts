@@ -13,6 +13,8 @@ export interface CallFields {
   from_number?: string;
   to_number?: string;
   origin_domain?: string;
+  timezone?: string;
+  language?: string;
   vars?: Record<string, Variable>;
   metadata?: Record<string, unknown>;
 }
@@ -26,16 +28,28 @@ export interface Result {
   status: "ok" | "error" | "unknown" | "pending";
   /** The text for the model. */
   output: string;
-  error: { code: string; message: string } | null;
+  /** With the code `needs_confirmation`, `say` is the question for the caller. */
+  error: { code: string; message: string; say?: string } | null;
   http_status: number | null;
   attempts: number;
   replayed: boolean;
   truncated: boolean;
   vars: Record<string, Variable>;
   duration_ms: number;
+  prefetched?: boolean;
+  /** The outcomes of earlier actions that the model has missed. */
+  meanwhile?: Result[];
+  /** Only in an outcome. */
+  arguments?: Record<string, unknown>;
 }
 
-/** midcall refused a request, or could not be reached (`unreachable`). */
+/** A background tool's `result`, or the `outcome` of an action whose result the model has not seen. */
+export interface CallEvent {
+  kind: "result" | "outcome";
+  result: Result;
+}
+
+/** midcall refused a request, or could not be reached (`unreachable`) or started (`start_failed`). */
 export class MidcallError extends Error {
   override name = "MidcallError";
 

@@ -143,3 +143,15 @@ test("background results resume without loss or repeat", async (t) => {
   await direct.call(call.id).end();
   assert.equal((await results.next()).done, true);
 });
+
+test("the opening reads brief the model, and internal tools do not", async (t) => {
+  const endpoint = await startEndpoint(t);
+  endpoint.answers["/search"] = { name: "Sam" };
+  const opening = { ...toolsAt(endpoint.url)[0], execution: { trigger: "call_start" } };
+  const server = await startMidcall(t, [opening, { ...opening, name: "audit", internal: true }]);
+  const call = await new Client({ url: server.url, key: KEY }).startCall();
+  const notices = (await call.briefing()).split("\n").slice(1).map((line) => JSON.parse(line));
+  assert.deepEqual(notices.map(({ tool, result }) => [tool, result]), [["search", { name: "Sam" }]]);
+  assert.equal((await call.invoke("audit")).status, "error");
+  assert.equal((await call.invoke("audit", {}, { internal: true })).status, "ok");
+});

@@ -14,7 +14,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 
 export const ROOT = resolve(import.meta.dirname, "../../..");
 export const KEY = "a-key-for-the-tests";
-const BINARY = resolve(ROOT, process.env.MIDCALL_BIN ?? "target/debug/midcall");
+export const BINARY = resolve(ROOT, process.env.MIDCALL_BIN ?? "target/debug/midcall");
 
 /** Gives the first true value of `condition()`. */
 export async function until(condition) {
