@@ -12,6 +12,8 @@ jobs:
       - uses: actions/checkout@v5
       - uses: actions/setup-node@v5
         with: {node-version: 22}
+      - uses: mamba-org/setup-micromamba@v2
+        with: {micromamba-binary-path: /usr/local/bin/micromamba}
       - run: rustup component add clippy rustfmt
       - run: bash .ci/run
   advisories:

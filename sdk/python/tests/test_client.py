@@ -1,4 +1,5 @@
 import asyncio
+import contextlib
 import json
 import multiprocessing
 import threading
@@ -237,3 +238,26 @@ def test_the_blocking_client_survives_a_fork(server):
     child.start()
     child.join(30)
     assert child.exitcode == 0
+
+
+async def test_a_missed_outcome_comes_on_the_stream_and_with_the_next_result(call, endpoint):
+    endpoint.answers["/book"] = {"number": "A17"}
+    booked = await call.invoke("book", SLOT, tool_call_id="a")
+    await call.cancel("a")
+    async with contextlib.aclosing(call.events()) as events:
+        event = await anext(events)
+    assert (event.kind, event.result.id, event.result.arguments) == ("outcome", booked.id, SLOT)
+    [missed] = (await call.invoke("search")).meanwhile
+    assert (missed.id, missed.status, missed.output) == (booked.id, "ok", booked.output)
+
+
+def test_the_opening_reads_brief_the_model_and_internal_tools_do_not(serve, tools, endpoint):
+    endpoint.answers["/search"] = {"name": "Sam"}
+    opening = tools[0] | {"execution": {"trigger": "call_start"}}
+    server = serve([opening, opening | {"name": "audit", "internal": True}])
+    with Client(server.url, server.key).start_call() as call:
+        [_, notice] = call.briefing().splitlines()
+        assert (json.loads(notice)["tool"], json.loads(notice)["result"]) == ("search", {"name": "Sam"})
+        assert [call.invoke("audit", internal=internal).status for internal in (False, True)] == ["error", "ok"]
+        call.report_turn(3)
+        assert server.get(f"/v1/calls/{call.id}")["turn"] == 3

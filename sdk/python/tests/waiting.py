@@ -1,11 +1,13 @@
 import asyncio
+import time
 
 from rig import PATIENCE
 
 
 async def until(condition):
     """Gives the first true value of `condition()`, while the event loop runs."""
-    async with asyncio.timeout(PATIENCE):
-        while not (value := condition()):
-            await asyncio.sleep(0.01)
+    deadline = time.monotonic() + PATIENCE
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "the condition never held"
+        await asyncio.sleep(0.01)
     return value

@@ -1,14 +1,16 @@
 """The client for midcall, and `verify` for its endpoints. Adapters: `midcall.livekit` and `midcall.pipecat`."""
 
+from ._adapter.conversation import ToolUse
 from ._async import AsyncCall, AsyncClient
 from ._sync import Call, Client
-from ._types import CallFields, Failure, Format, MidcallError, Result
+from ._types import CallEvent, CallFields, Failure, Format, MidcallError, Result
 from ._verify import Signature, verify
 
 __all__ = [
     "AsyncCall",
     "AsyncClient",
     "Call",
+    "CallEvent",
     "CallFields",
     "Client",
     "Failure",
@@ -16,5 +18,6 @@ __all__ = [
     "MidcallError",
     "Result",
     "Signature",
+    "ToolUse",
     "verify",
 ]

@@ -9,13 +9,15 @@ import logging
 import os
 import uuid
 from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
-from typing import Any, Self, Unpack
+from typing import Any
 from urllib.parse import quote, urlencode, urlsplit
 
 import aiohttp
+from typing_extensions import Self, Unpack
 
 from ._connection import BROKEN, Connection, RemoteServer, Server, events, refusal
-from ._types import Arguments, CallFields, Format, MidcallError, Result, Variable
+from ._notices import briefing
+from ._types import Arguments, CallEvent, CallFields, Format, MidcallError, Result, Variable
 
 logger = logging.getLogger("midcall")
 
@@ -120,6 +122,8 @@ class AsyncCall:
         self._connection = connection
         self._path = f"/v1/calls/{quote(call_id, safe='')}"
         self._cancels: set[asyncio.Task[None]] = set()
+        # What the adapter keeps for the whole call, however many agents use it.
+        self._adapter: object = None
 
     async def __aenter__(self) -> Self:
         return self
@@ -140,15 +144,19 @@ class AsyncCall:
         tool_call_id: str | None = None,
         turn: int | None = None,
         on_speak: Callable[[str], object] | None = None,
+        internal: bool = False,
     ) -> Result:
         """Uses a tool. Every failure, a lost midcall included, is a result for the model.
 
         `on_speak`, plain or async, gets each `speak_during` line. Cancelling the task cancels the invocation.
+        `internal` allows a tool that is hidden from the model, and needs a tenant's key.
         """
         tool_call_id = tool_call_id or str(uuid.uuid4())
         if isinstance(arguments, Mapping):
             arguments = dict(arguments)
-        body = {"name": name, "arguments": arguments, "tool_call_id": tool_call_id, "turn": turn}
+        body: dict[str, Any] = {"name": name, "arguments": arguments, "tool_call_id": tool_call_id, "turn": turn}
+        if internal:
+            body["internal"] = True
         attempt = functools.partial(self._hear, body, on_speak, []) if on_speak else functools.partial(self._ask, body)
         await self._cancels_reported()
         try:
@@ -157,9 +165,7 @@ class AsyncCall:
             logger.warning("%r has no result: %s", name, error)
             return Result._in_place_of(error, self.id, tool_call_id, name)
         except asyncio.CancelledError:
-            report = asyncio.create_task(self.cancel(tool_call_id))
-            self._cancels.add(report)
-            report.add_done_callback(self._cancels.discard)
+            self._cancel_soon(tool_call_id)
             raise
 
     async def _ask(self, body: Mapping[str, Any]) -> Result:
@@ -199,8 +205,34 @@ class AsyncCall:
         """Reports that the model will not see that result. A failure is logged, not raised."""
         await self._tell("cancel", {"tool_call_id": tool_call_id})
 
+    def _cancel_soon(self, tool_call_id: str) -> None:
+        """`cancel`, without waiting. It still reaches midcall before the next invocation does."""
+        report = asyncio.create_task(self.cancel(tool_call_id))
+        self._cancels.add(report)
+        report.add_done_callback(self._cancels.discard)
+
+    async def report_turn(self, turn: int) -> None:
+        """Reports how many times the caller has spoken. A failure is logged, not raised."""
+        await self._tell("turn", {"turn": turn})
+
+    async def opening(self) -> list[Result]:
+        """The results of the `call_start` reads. midcall waits up to 2 s for them."""
+        answer = await self._connection.json("GET", f"{self._path}/opening")
+        return [Result._from_json(result) for result in answer["results"]]
+
+    async def briefing(self) -> str:
+        """`opening`, as text for the model's first request. It is empty if there are no results."""
+        return briefing(await self.opening())
+
     async def background_results(self) -> AsyncGenerator[Result, None]:
-        """Each background invocation's result, from the call's first until its end. Resumes a broken stream."""
+        """Each background invocation's result, from the call's first until its end."""
+        async with contextlib.aclosing(self.events()) as stream:
+            async for event in stream:
+                if event.kind == "result":
+                    yield event.result
+
+    async def events(self) -> AsyncGenerator[CallEvent, None]:
+        """Each background result and missed outcome, from the call's first until its end. Resumes a broken stream."""
         headers = dict(_STREAM)
         connect = functools.partial(
             self._connection.open, "GET", f"{self._path}/events", None, headers, _EVENTS_TIMEOUT
@@ -211,9 +243,11 @@ class AsyncCall:
                     async for event in events(response):
                         if event.name == "end":
                             return
-                        if event.name == "result":
+                        if event.name == "result" or event.name == "outcome":
                             headers["Last-Event-ID"] = event.id
-                            yield Result._parse(event.data)
+                            yield CallEvent(
+                                "result" if event.name == "result" else "outcome", Result._parse(event.data)
+                            )
             except BROKEN as broken:
                 logger.debug("resuming the event stream: %r", broken)
             except (MidcallError, RuntimeError):
@@ -263,12 +297,12 @@ class AsyncCall:
         if self._cancels:
             await asyncio.wait(self._cancels)
 
-    async def _tell(self, route: str, body: Mapping[str, str]) -> None:
+    async def _tell(self, route: str, body: Mapping[str, object]) -> None:
         try:
             await self._connection.json("POST", f"{self._path}/{route}", body)
         except MidcallError as error:
             if error.code != "call_ended":
-                logger.warning("could not %s in call %s: %s", route, self.id, error)
+                logger.warning("could not send `%s` in call %s: %s", route, self.id, error)
 
 
 async def _say(on_speak: Callable[[str], object], text: str) -> None:

@@ -13,7 +13,7 @@ from ._types import MidcallError
 
 T = TypeVar("T")
 
-BROKEN = (aiohttp.ClientError, TimeoutError)
+BROKEN = (aiohttp.ClientError, asyncio.TimeoutError)
 _NEVER_CONNECTED = (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError)
 # The codes of midcall's own 503, which promises that nothing was sent. A proxy's 503 promises nothing.
 _NOT_SERVED = ("store_unavailable", "shutting_down")

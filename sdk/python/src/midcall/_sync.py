@@ -5,11 +5,13 @@ import functools
 import os
 import queue
 import threading
-from collections.abc import Callable, Coroutine, Iterator, Mapping
-from typing import Any, Self, TypeVar, Unpack
+from collections.abc import AsyncGenerator, Callable, Coroutine, Iterator, Mapping
+from typing import Any, TypeVar
+
+from typing_extensions import Self, Unpack
 
 from ._async import AsyncCall, BaseClient, logger
-from ._types import Arguments, CallFields, Format, Result, Variable
+from ._types import Arguments, CallEvent, CallFields, Format, Result, Variable
 
 T = TypeVar("T")
 _starting = threading.Lock()
@@ -34,6 +36,15 @@ def _run(work: Coroutine[Any, Any, T]) -> T:
         return future.result()
     finally:
         future.cancel()
+
+
+def _iterate(stream: AsyncGenerator[T, None]) -> Iterator[T]:
+    # The loop closes an abandoned async generator itself.
+    async def following() -> T | None:
+        return await anext(stream, None)
+
+    while (item := _run(following())) is not None:
+        yield item
 
 
 class Client(BaseClient):
@@ -74,8 +85,11 @@ class Call:
         tool_call_id: str | None = None,
         turn: int | None = None,
         on_speak: Callable[[str], object] | None = None,
+        internal: bool = False,
     ) -> Result:
-        invoke = functools.partial(self._call.invoke, name, arguments, tool_call_id=tool_call_id, turn=turn)
+        invoke = functools.partial(
+            self._call.invoke, name, arguments, tool_call_id=tool_call_id, turn=turn, internal=internal
+        )
         if on_speak is None:
             return _run(invoke())
         # Lines are spoken on the caller's thread: a slow voice must not stall every other call.
@@ -98,15 +112,20 @@ class Call:
     def cancel(self, tool_call_id: str) -> None:
         _run(self._call.cancel(tool_call_id))
 
+    def report_turn(self, turn: int) -> None:
+        _run(self._call.report_turn(turn))
+
+    def opening(self) -> list[Result]:
+        return _run(self._call.opening())
+
+    def briefing(self) -> str:
+        return _run(self._call.briefing())
+
     def background_results(self) -> Iterator[Result]:
-        # The loop closes an abandoned async generator itself.
-        results = self._call.background_results()
+        return _iterate(self._call.background_results())
 
-        async def following() -> Result | None:
-            return await anext(results, None)
-
-        while result := _run(following()):
-            yield result
+    def events(self) -> Iterator[CallEvent]:
+        return _iterate(self._call.events())
 
     def outcome(self, pending: Result) -> Result:
         return _run(self._call.outcome(pending))

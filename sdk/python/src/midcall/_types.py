@@ -3,7 +3,9 @@
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
-from typing import Any, Literal, Self, TypedDict
+from typing import Any, Literal, TypedDict
+
+from typing_extensions import Self
 
 Format = Literal["openai-chat", "openai-responses", "openai-realtime", "anthropic", "gemini", "mcp"]
 Variable = str | int | float | bool
@@ -22,6 +24,8 @@ class CallFields(TypedDict, total=False):
     from_number: str | None
     to_number: str | None
     origin_domain: str | None
+    timezone: str
+    language: str
     vars: Mapping[str, Variable]
     metadata: Mapping[str, Any]
 
@@ -45,13 +49,19 @@ class MidcallError(Exception):
 
 @dataclass(frozen=True, slots=True)
 class Failure:
+    """Why a result is not `ok`. With the code `needs_confirmation`, `say` is the question for the caller."""
+
     code: str
     message: str
+    say: str | None = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Result:
-    """An invocation's outcome. `output` is the text for the model. `id` is None if midcall gave no result."""
+    """How an invocation ended. `output` is the text for the model. `id` is None if midcall gave no result.
+
+    `meanwhile` lists the outcomes of earlier actions that the model has missed. Only those have `arguments`.
+    """
 
     id: str | None
     call_id: str
@@ -66,13 +76,21 @@ class Result:
     truncated: bool = False
     vars: dict[str, Variable] = field(default_factory=dict)
     duration_ms: float = 0.0
+    prefetched: bool = False
+    meanwhile: "list[Result]" = field(default_factory=list)
+    arguments: dict[str, Any] | None = None
 
     @classmethod
     def _parse(cls, text: str | bytes) -> Self:
-        data = json.loads(text)
+        return cls._from_json(json.loads(text))
+
+    @classmethod
+    def _from_json(cls, data: Mapping[str, Any]) -> Self:
+        known = {name: value for name, value in data.items() if name in _RESULT_FIELDS}
         if error := data["error"]:
-            data["error"] = Failure(error["code"], error["message"])
-        return cls(**{name: value for name, value in data.items() if name in _RESULT_FIELDS})
+            known["error"] = Failure(error["code"], error["message"], error.get("say"))
+        known["meanwhile"] = [cls._from_json(outcome) for outcome in data.get("meanwhile", ())]
+        return cls(**known)
 
     @classmethod
     def _in_place_of(cls, error: MidcallError, call_id: str, tool_call_id: str | None, name: str) -> Self:
@@ -87,6 +105,14 @@ class Result:
             output=json.dumps({"error": {"code": error.code, "message": advice}}),
             error=Failure(error.code, error.message),
         )
+
+
+@dataclass(frozen=True, slots=True)
+class CallEvent:
+    """A background tool's `result`, or the `outcome` of an action whose result the model has not seen."""
+
+    kind: Literal["result", "outcome"]
+    result: Result
 
 
 _RESULT_FIELDS = frozenset(each.name for each in fields(Result))

@@ -1,0 +1,32 @@
+"""What only one framework can get wrong."""
+
+import pytest
+from phone import use
+from waiting import until
+
+
+@pytest.mark.parametrize("runtime", ["pipecat/text"])
+async def test_turns_go_on_after_a_summary_and_a_graceful_end_ends_the_call(phone, call, server):
+    await phone.answer(call)
+    await phone.exchange("Hello", "Good morning.")
+    await phone.exchange("What is free?", use("search"), "Nine.")
+    phone.agent.context.set_messages([])
+    await phone.exchange("And tomorrow?", use("search"), "Ten.")
+    await phone.agent.worker.stop_when_done()
+    await until(phone.agent.worker.has_finished)
+    ended = server.get(f"/v1/calls/{call.id}")
+    assert (ended["turn"], bool(ended["ended_at"])) == (3, True)
+
+
+@pytest.mark.parametrize("runtime", ["pipecat/text"])
+async def test_a_pipeline_that_used_no_tool_ends_the_call(phone, call, server):
+    await phone.answer(call)
+    await phone.hang_up()
+    assert server.get(f"/v1/calls/{call.id}")["ended_at"]
+
+
+@pytest.mark.parametrize("runtime", ["livekit/text"])
+async def test_a_list_of_tools_that_sessions_share_is_left_alone(phone, call):
+    phone.agent.models["tools"] = shared = []
+    await phone.answer(call)
+    assert shared == []
