@@ -33,7 +33,7 @@ class Node:
 
 
 class Postgres:
-    """Listens only on a socket in its own folder."""
+    """Listens on a socket in its own folder."""
 
     def __init__(self, folder):
         self.folder = folder
@@ -41,16 +41,20 @@ class Postgres:
         self.restarts = 0
         self._programs = Path(subprocess.check_output(["pg_config", "--bindir"], text=True).strip())
         # PostgreSQL refuses to run as root.
-        self._how = {"user": "nobody" if os.geteuid() == 0 else None, "cwd": folder, "stdout": subprocess.DEVNULL}
-        if self._how["user"]:
-            shutil.chown(folder, self._how["user"])
+        self.user = "nobody" if os.geteuid() == 0 else None
+        self._how = {"user": self.user, "cwd": folder, "stdout": subprocess.DEVNULL}
+        if self.user:
+            shutil.chown(folder, self.user)
         subprocess.run([self._programs / "initdb", "-NU", "midcall", "-A", "trust", "data"], check=True, **self._how)
         self.start()
 
-    def start(self):
-        command = [self._programs / "postgres", "-D", "data", "-h", "", "-k", self.folder]
+    def start(self, port=None, *settings):
+        """With a `port`, it listens on loopback too."""
+        command = [self._programs / "postgres", "-D", "data", "-h", "127.0.0.1" if port else "", "-k", self.folder]
+        command += ["-p", str(port or 5432), *(f"--{setting}" for setting in settings)]
         self._process = subprocess.Popen(command, stderr=subprocess.DEVNULL, **self._how)
-        wait_until(lambda: subprocess.run([self._programs / "pg_isready", "-qd", self.url]).returncode == 0)
+        is_ready = [self._programs / "pg_isready", "-qd", f"{self.url}&port={port or 5432}"]
+        wait_until(lambda: subprocess.run(is_ready).returncode == 0)
 
     def crash(self):
         """An immediate shutdown, after which it recovers from its write-ahead log."""

@@ -18,7 +18,7 @@ use crate::database::cluster::{self, Lease, LeaseTerm};
 use crate::database::postgres::Postgres;
 use crate::database::postgres_url::Address;
 use crate::database::sqlite::Sqlite;
-use crate::database::{Connection, Grouping, Mode, Shared, Workers, params};
+use crate::database::{Connection, Grouping, Mode, Shared, Workers, params, pooler};
 use crate::log::journal::Journal;
 use crate::sealing::{EncryptionKey, Sealer};
 use crate::{Result, Signal, Store, StoreError, ledgers, schema};
@@ -182,6 +182,9 @@ fn open(location: &Location, key: Option<EncryptionKey>, access: Access) -> Resu
 impl Store {
     /// With SQLite and no `key`, one is kept in a private file beside the database.
     pub async fn open(location: Location, key: Option<EncryptionKey>, access: Access) -> Result<Self> {
+        if let (Location::Postgres(address), Access::Serve) = (&location, access) {
+            pooler::check_for_sessions(address).await?;
+        }
         let place = location.clone();
         let store = Self(Arc::new(off_the_runtime(move || open(&place, key, access)).await?));
         let mut tasks = store.0.tasks.lock();

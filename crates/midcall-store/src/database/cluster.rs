@@ -3,6 +3,7 @@
 //! One connection does both, so a node that cannot hear finds out within a beat, and distrusts its caches.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use futures_util::StreamExt;
@@ -88,6 +89,7 @@ pub fn join(connection: &mut dyn Connection, node: i64) -> Result<i64> {
 pub async fn keep(address: Address, shared: Arc<Shared>) {
     loop {
         let lost = attend(&address, &shared).await;
+        address.outages.fetch_add(1, Ordering::Relaxed);
         shared.note_health(&lost);
         shared.tell(&Signal::Missed);
         sleep(RECONNECT).await;

@@ -2,7 +2,9 @@
 
 pub mod cluster;
 mod connection;
+pub mod pooler;
 pub mod postgres;
+mod postgres_tls;
 pub mod postgres_url;
 pub mod sqlite;
 mod table;

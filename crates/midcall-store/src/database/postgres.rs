@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::error::Error;
 use std::pin::pin;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use bytes::BytesMut;
@@ -46,6 +47,8 @@ enum Value {
 struct Session {
     client: Client,
     prepared: HashMap<String, Statement>,
+    /// The count of outages when it was opened.
+    outages: u64,
 }
 
 pub async fn patiently<T>(work: impl Future<Output = Result<T, tokio_postgres::Error>>) -> Result<T> {
@@ -100,13 +103,14 @@ impl Connection for Postgres {
             tokio::task::yield_now().await;
             tokio::task::yield_now().await;
         });
-        if self.session.as_ref().is_none_or(|session| session.client.is_closed()) {
+        let outages = self.address.outages.load(Ordering::Relaxed);
+        if self.session.as_ref().is_none_or(|session| session.client.is_closed() || session.outages != outages) {
             let client = self.runtime.block_on(patiently(async {
                 let (client, connection) = self.address.config.connect(self.address.tls.clone()).await?;
                 tokio::spawn(connection);
                 client.batch_execute(SESSION).await.map(|()| client)
             }))?;
-            self.session = Some(Session { client, prepared: HashMap::new() });
+            self.session = Some(Session { client, prepared: HashMap::new(), outages });
             self.on_connect.into_iter().try_for_each(|on_connect| on_connect(self))?;
         }
         self.in_transaction = !matches!(mode, Mode::Read | Mode::Statement);

@@ -1,54 +1,68 @@
 //! From a `postgres://` URL to what it takes to connect.
 
-use std::error::Error;
+use std::borrow::Cow;
+use std::fmt::Display;
+use std::net::IpAddr;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 
-use rustls::pki_types::CertificateDer;
-use rustls::pki_types::pem::PemObject;
 use tokio_postgres::Config;
 use tokio_postgres::config::{Host, SslMode};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
+use super::postgres_tls::Trust;
 use crate::{Result, StoreError};
+
+/// libpq's options that the driver does not know.
+const TLS_OPTIONS: [&str; 4] = ["sslmode", "sslrootcert", "sslcert", "sslkey"];
 
 /// A PostgreSQL server, and how to reach it.
 #[derive(Clone)]
 pub struct Address {
-    pub config: Config,
-    pub tls: MakeRustlsConnect,
+    pub(crate) config: Config,
+    pub(crate) tls: MakeRustlsConnect,
+    /// How often the node has lost touch with it. A connection from before may lead nowhere, as after a failover.
+    pub(crate) outages: Arc<AtomicU64>,
+}
+
+fn unusable(cause: impl Display) -> StoreError {
+    StoreError::Setup(format!("the PostgreSQL URL is not usable: {cause}"))
 }
 
 impl Address {
     /// TLS is required and verified unless the server is on this machine or the URL says `sslmode=disable`.
     pub fn parse(url: &str) -> Result<Self> {
-        let bad = |error: &dyn Error| StoreError::Setup(format!("the PostgreSQL URL is not usable: {error}"));
         let (start, query) = url.split_once('?').unwrap_or((url, ""));
-        let option = |name: &str| {
+        let option = |name: &str| -> Option<Cow<str>> {
             url::form_urlencoded::parse(query.as_bytes()).find(|(key, _)| key == name).map(|(_, value)| value)
         };
-        let others = query.split('&').filter(|pair| !pair.starts_with("sslmode=") && !pair.starts_with("sslrootcert="));
-        let mut config: Config =
-            format!("{start}?{}", others.collect::<Vec<_>>().join("&")).parse().map_err(|error| bad(&error))?;
-        let is_remote = |host: &Host| matches!(host, Host::Tcp(name) if name != "localhost" && !name.parse().is_ok_and(|ip: std::net::IpAddr| ip.is_loopback()));
-        let secure = match option("sslmode").as_deref() {
+        let is_for_the_driver = |pair: &&str| !pair.split_once('=').is_some_and(|(key, _)| TLS_OPTIONS.contains(&key));
+        let others: Vec<_> = query.split('&').filter(is_for_the_driver).collect();
+        let mut config: Config = format!("{start}?{}", others.join("&")).parse().map_err(unusable)?;
+        let (mode, roots) = (option("sslmode"), option("sslrootcert").filter(|file| file != "system"));
+        let uses_tls = match mode.as_deref() {
             Some("disable") => false,
             None | Some("prefer" | "allow") => config.get_hosts().iter().any(is_remote),
-            Some(_) => true,
+            Some("require" | "verify-ca" | "verify-full") => true,
+            Some(_) => return Err(unusable("`sslmode` must be disable, prefer, require, verify-ca or verify-full")),
         };
-        config.ssl_mode(if secure { SslMode::Require } else { SslMode::Disable }).application_name("midcall");
-        let mut roots = rustls::RootCertStore::empty();
-        if let Some(file) = option("sslrootcert").filter(|file| file != "system") {
-            let certificates = CertificateDer::pem_file_iter(&*file).and_then(Iterator::collect::<Result<Vec<_>, _>>);
-            roots.add_parsable_certificates(certificates.map_err(|error| bad(&error))?);
-        } else if secure {
-            roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
+        config.ssl_mode(if uses_tls { SslMode::Require } else { SslMode::Disable }).application_name("midcall");
+        let (certificate, key) = (option("sslcert"), option("sslkey"));
+        if certificate.is_some() != key.is_some() {
+            return Err(unusable("`sslcert` and `sslkey` go together"));
         }
-        #[expect(
-            deprecated,
-            reason = "ring has no post-quantum key exchange, but builds in seconds with only a C compiler"
-        )]
-        let builder = rustls::ClientConfig::builder_with_provider(Arc::new(rustls::crypto::ring::default_provider()));
-        let builder = builder.with_safe_default_protocol_versions().map_err(|error| bad(&error))?;
-        Ok(Self { config, tls: MakeRustlsConnect::new(builder.with_root_certificates(roots).with_no_client_auth()) })
+        let trust = Trust {
+            // Anyone can get a certificate from the system's roots, so there the name is all that proves anything.
+            checks_name: mode.as_deref() != Some("verify-ca") || roots.is_none(),
+            roots_file: roots.as_deref(),
+            identity_files: certificate.as_deref().zip(key.as_deref()),
+        };
+        let tls = if uses_tls { trust.config() } else { Trust::nobody() };
+        Ok(Self { config, tls: MakeRustlsConnect::new(tls.map_err(unusable)?), outages: Arc::default() })
     }
+}
+
+fn is_remote(host: &Host) -> bool {
+    let is_local = |name: &str| name == "localhost" || name.parse().is_ok_and(|address: IpAddr| address.is_loopback());
+    matches!(host, Host::Tcp(name) if !is_local(name))
 }
