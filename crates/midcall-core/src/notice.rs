@@ -173,7 +173,7 @@ impl Webhook {
             Event::Completed if thunderphone => thunderphone::event_type(call),
             Event::Completed => "tool.completed",
         };
-        let data = json!({
+        let mut data = json!({
             "call_id": self.call_id(call),
             "tool_name": record.name,
             "arguments": record.detail.arguments,
@@ -181,6 +181,9 @@ impl Webhook {
             "output": record.detail.output,
             "invocation_id": record.id,
         });
+        if let Some(guard) = record.detail.guard {
+            data["guard"] = guard.as_str().into();
+        }
         self.envelope(id, kind, data)
     }
 

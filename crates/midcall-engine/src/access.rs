@@ -5,7 +5,9 @@ use midcall_store::{ApiKey, KeyScope, OPERATOR, Page, Paging, Store};
 use schemars::JsonSchema;
 use serde::Serialize;
 use sha2::{Digest, Sha256};
+use tokio::time::Instant;
 
+use crate::invoke::{STORE_TIMEOUT, within};
 use crate::{Call, Engine, Error, Result, Tenant};
 
 const SHORTEST_KEY: usize = 16;
@@ -120,7 +122,10 @@ impl Engine {
                 let scope_in = |keys: &[ApiKey]| keys.iter().find(|key| key.hash == digest).map(|key| key.scope);
                 let scope = match scope_in(&snapshot.keys) {
                     // A key that another node has just made can be here before the signal about it.
-                    None if self.store().is_clustered() => scope_in(&Box::pin(tenant.scope().keys()).await?),
+                    None if self.store().is_clustered() => {
+                        let reading = async { Ok(tenant.scope().keys().await?) };
+                        scope_in(&Box::pin(within(Instant::now() + STORE_TIMEOUT, reading)).await?)
+                    }
                     known => known,
                 };
                 scope.map(|scope| Principal::Key(tenant, scope))

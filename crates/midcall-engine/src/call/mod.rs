@@ -99,7 +99,10 @@ impl Call {
         // A token must show that it is this call's before it stops anything.
         let (key, is_known) = self.read(|ledger| (ledger.call().key, ledger.knows(label))).await?;
         let bearer = match (live.activity.cancel(label, before), tool_call_id) {
-            (None, Some(id)) if !is_known => self.tenant.scope().latest_bearer(key, id.to_owned()).await?,
+            (None, Some(id)) if !is_known => {
+                let searching = async { Ok(self.tenant.scope().latest_bearer(key, id.to_owned()).await?) };
+                within(Instant::now() + STORE_TIMEOUT, searching).await?
+            }
             (running, _) => running,
         };
         let signal = Signal::Cancelled { tenant: self.tenant.key(), call: self.id.to_string(), label, before };

@@ -10,8 +10,9 @@ use midcall_core::spec::Trigger;
 use midcall_store::now;
 use serde_json::Value;
 use tokio::sync::oneshot;
+use tokio::time::Instant;
 
-use crate::invoke::{self, Cause, Session};
+use crate::invoke::{self, Cause, STORE_TIMEOUT, Session, within};
 use crate::{Call, Error, Invocation, Result, Tenant};
 
 /// For how long the request that started a call may come again.
@@ -42,7 +43,8 @@ impl Tenant {
         draft.fingerprint = fingerprint;
         let (call, ledger) = (self.call(&draft.record.id), Ledger::start(draft));
         let (live, mut stored) = (call.hold(), ledger.call().clone());
-        let is_new = self.scope().start_ledger(&ledger).await?;
+        let starting = async { Ok(self.scope().start_ledger(&ledger).await?) };
+        let is_new = within(Instant::now() + STORE_TIMEOUT, starting).await?;
         if is_new {
             live.ledger.start(ledger);
         } else {

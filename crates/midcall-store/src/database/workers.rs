@@ -216,3 +216,20 @@ impl Scope {
         self.store.run(mode, move |tx| work(tx, tenant)).await
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Access, Location};
+
+    #[tokio::test]
+    async fn a_job_that_panics_is_rolled_back_and_the_store_goes_on() {
+        let store = Store::open(Location::Memory, None, Access::Serve).await.unwrap();
+        let insert = |tx: &mut Transaction| tx.execute("INSERT INTO midcall_nodes VALUES (1, 1, 1)", &[]);
+        let panicked = store.run::<()>(Mode::Durable, move |tx| insert(tx).map(|()| panic!("a fault in a job"))).await;
+        assert!(matches!(panicked, Err(StoreError::Unavailable(_))));
+        // It would be refused if the first row were still there.
+        store.run(Mode::Durable, insert).await.unwrap();
+        assert!(store.is_writable().await);
+    }
+}
