@@ -29,6 +29,7 @@ async def test_no_kill_doubles_or_loses_a_write(tmp_path):
     assert not books.found()
     assert books.counts["interrupted"], "no kill fell in the middle of a write"
     assert books.counts["told_ok"]
+    assert books.counts["reconciled"]
 
 
 async def test_a_short_soak():

@@ -2,10 +2,12 @@
 
 import gzip
 import json
+import subprocess
+from contextlib import contextmanager
 
 import pytest
 from rig import ROOT, midcall
-from stores import STORE, postgres_database
+from stores import STORE, postgres_database, psql
 
 KEPT = sorted((ROOT / "tests/data").glob("store-*.json"))
 assert KEPT
@@ -34,16 +36,34 @@ def check(server, expected):
     assert '"name":"report","status":"ok"' in runtime.http.get("/v1/calls/open/events").text
 
 
+@contextmanager
+def restored(kept, folder):
+    """The store as its version left it, in the kind of database under test."""
+    if STORE == "sqlite":
+        (folder / "earlier.db").write_bytes(gzip.decompress(kept.with_suffix(".db.gz").read_bytes()))
+        yield folder / "earlier.db"
+        return
+    with postgres_database() as url:
+        dump = gzip.decompress(kept.with_suffix(".sql.gz").read_bytes())
+        subprocess.run(["psql", "-Xq", "-v", "ON_ERROR_STOP=1", url], input=dump, check=True, stdout=subprocess.DEVNULL)
+        yield url
+
+
 @pytest.mark.parametrize("kept", KEPT, ids=lambda kept: kept.stem)
 def test_a_store_of_an_earlier_version_opens_whole(serve, tmp_path, kept):
-    expected, database = json.loads(kept.read_text()), tmp_path / "earlier.db"
-    database.write_bytes(gzip.decompress(kept.with_suffix(".db.gz").read_bytes()))
-    env = {"MIDCALL_ENCRYPTION_KEY": expected["encryption_key"]}
-    server = serve(database=database, env=env)
-    if STORE == "sqlite":
-        check(server, expected)
-    else:
-        server.stop()
-        with postgres_database() as url:
-            midcall("migrate", url, "--database", database)
-            check(serve(database=url, env=env), expected)
+    expected = json.loads(kept.read_text())
+    with restored(kept, tmp_path) as database:
+        env = {"MIDCALL_ENCRYPTION_KEY": expected["encryption_key"]}
+        serve(database=database, env=env).stop()
+        check(serve(database=database, env=env), expected)
+
+
+@pytest.mark.skipif(STORE != "postgres", reason="runs with MIDCALL_TEST_STORE=postgres")
+def test_the_tables_are_not_changed_under_a_running_node_of_format_1(tmp_path):
+    kept = ROOT / "tests/data/store-0.1.0.json"
+    with restored(kept, tmp_path) as url:
+        psql(url, f"INSERT INTO nodes VALUES (7, 7, {1 << 60})")
+        env = {"MIDCALL_ENCRYPTION_KEY": json.loads(kept.read_text())["encryption_key"]}
+        refused = midcall("serve", "--database", url, "--listen", "127.0.0.1:0", env=env, status=2)
+        assert "stop" in refused.stderr
+        assert psql(url, "SELECT count(*) FROM calls") == "2"

@@ -3,11 +3,13 @@
 import gzip
 import json
 import sqlite3
+import subprocess
 import tempfile
 from contextlib import closing
 from pathlib import Path
 
 from rig import ENCRYPTION_KEY, ROOT, Endpoint, Server, midcall, wait_until
+from stores import postgres_database
 
 LISTS = ("settings", "tools", "agents", "webhooks", "keys", "calls", "invocations", "deliveries")
 CARD = {"type": "object", "properties": {"card": {"type": "string"}}}
@@ -60,6 +62,10 @@ def main():
         with closing(sqlite3.connect(database, isolation_level=None)) as connection:
             connection.execute("UPDATE midcall_calls SET due_at = ?", [NEVER])
         Path(f"{name}.db.gz").write_bytes(gzip.compress(database.read_bytes(), mtime=0))
+        with postgres_database() as url:
+            midcall("migrate", url, "--database", database)
+            dump = subprocess.check_output(["pg_dump", "--no-owner", "--no-privileges", url])
+        Path(f"{name}.sql.gz").write_bytes(gzip.compress(dump, mtime=0))
     Path(f"{name}.json").write_text(json.dumps(expected, indent=1) + "\n")
 
 

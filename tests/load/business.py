@@ -58,10 +58,14 @@ class Business:
                 **fields,
             }
 
+        once = {"effect": "once", "identity": ["job"], "undone_by": []}
+        reconcile = {"tool": "records", "arguments": {"job": "{job}", "fate": "inquiry"}, "found": "body.records"}
         return [
             tool("look", effect="read"),
             tool("charge", effect="write"),
-            tool("book", effect="once", identity=["job"], undone_by=[]),
+            tool("book", **once),
+            tool("reserve", **once, reconcile=reconcile),
+            tool("records", effect="read", internal=True),
             tool("register", effect="write", response_vars=[{"name": "customer", "json_path": "job"}]),
         ]
 
@@ -80,6 +84,9 @@ class Business:
 
     async def _answer(self, writer, job, fate):
         """False resets the connection."""
+        if fate == "inquiry":
+            writer.write(reply(200, {"records": [{"job": job}] * self.acts[job]}))
+            return True
         if fate == "reset_before":
             return False
         if fate == "refuse" or (fate == "busy" and job not in self._turned_away):

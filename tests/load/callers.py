@@ -12,6 +12,8 @@ from rig import ADMIN_KEY, PATIENCE
 
 from load.business import FATES
 
+ONCE = ("book", "reserve")
+
 
 @dataclass(slots=True)
 class Job:
@@ -77,7 +79,7 @@ class Callers:
             key = self._random.choice(self._keys)
             call = Call((await self.insist("POST", "/v1/calls", key, {}))["id"], key)
             self.calls.append(call)
-            for tool in ["register", *self._random.choices(["look", "charge", "book"], k=7)]:
+            for tool in ["register", *self._random.choices(["look", "charge", *ONCE], k=7)]:
                 await asyncio.sleep(self._random.uniform(0, 2 * pause))
                 fate = self._random.choices(list(FATES), list(FATES.values()))[0]
                 call.jobs.append(job := Job(next(self._numbers), tool, fate))
@@ -90,11 +92,11 @@ class Callers:
         manner = self._random.random()
         if manner < 0.1:
             # Two at once. Only `once` tells two requests with different ids from two jobs.
-            shared = None if job.tool == "book" else uuid.uuid4().hex
+            shared = None if job.tool in ONCE else uuid.uuid4().hex
             await asyncio.gather(self._ask(call, job, shared), self._ask(call, job, shared))
         else:
             await self._ask(call, job, hangs_up_after=self._random.uniform(0, 0.03) if manner < 0.2 else PATIENCE)
-            if manner > 0.9 and job.tool == "book" and job.results[0]["status"] != "error":
+            if manner > 0.9 and job.tool in ONCE and job.results[0]["status"] != "error":
                 await self._ask(call, job)
 
     async def _ask(self, call, job, fixed_id=None, hangs_up_after=PATIENCE):
@@ -106,7 +108,7 @@ class Callers:
                 patience = PATIENCE
                 # Either the runtime tries again, or it gives up and the model asks afresh.
                 if not fixed_id and self._random.random() < 0.5:
-                    if job.tool != "book":
+                    if job.tool not in ONCE:
                         await self.insist("POST", f"{path}/cancel", call.key, {"tool_call_id": body["tool_call_id"]})
                     body["tool_call_id"] = uuid.uuid4().hex
         job.results.append({key: result[key] for key in ("id", "status", "vars", "replayed", "output")})
