@@ -91,12 +91,15 @@ def nginx(folder: Path, name: str, servers: str) -> list[str]:
 
 @contextmanager
 def endpoint(folder: Path) -> Iterator[tuple[str, str]]:
-    """Serves /small, /medium, /large and /token on CPU 1. Gives its HTTP and its HTTPS address."""
+    """Serves /small, /medium, /large, /xml and /token on CPU 1. Gives its HTTP and its HTTPS address."""
     port, secure_port = free_port(), free_port()
     certificate(folder, "127.0.0.1")
     (folder / "medium").write_text(slots(14_500))
     (folder / "large").write_text(slots(2_000_000))
-    routes = f"""location = /small {{ return 200 '{slots(200)}'; }}
+    rows = "".join(f'<slot id="slot-{n}"><start>09:30</start><room>Consulting room 2</room></slot>' for n in range(190))
+    (folder / "xml").write_text(f"<slots>{rows}</slots>")
+    routes = f"""location = /xml {{ root .; default_type application/xml; error_page 405 =200 $uri; }}
+        location = /small {{ return 200 '{slots(200)}'; }}
         location = /token {{ return 200 '{{"access_token":"a-token-for-benchmarks","expires_in":3600}}'; }}
         location / {{ root .; error_page 405 =200 $uri; }}"""
     server = f"server {{ listen 127.0.0.1:{port}; listen 127.0.0.1:{secure_port} ssl; {routes} }}"

@@ -1,5 +1,5 @@
 -- For wrk. Arguments: a number to count from, the text that every answer must hold, and the body, in which `{n}` is
--- the request's number.
+-- the request's number. In the path, `{call}` goes round 2,000 numbers.
 local count, expected, body, thread
 wrong = 0
 
@@ -11,7 +11,8 @@ end
 
 function request()
   count = count + 1
-  return wrk.format("POST", nil, nil, (body:gsub("{n}", string.format("%.0f", count))))
+  local path = wrk.path:gsub("{call}", string.format("%.0f", count % 2000))
+  return wrk.format("POST", path, nil, (body:gsub("{n}", string.format("%.0f", count))))
 end
 
 function response(status, _, answer)

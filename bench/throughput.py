@@ -14,6 +14,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import uuid
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, field
@@ -28,6 +29,8 @@ ARGUMENTS = '{"date":"2030-03-14","service":"cleaning {n}"}'
 INVOCATION = '{"name":"search","tool_call_id":"call-{n}","arguments":' + ARGUMENTS + "}"
 OVER_MCP = '{"jsonrpc":"2.0","id":{n},"method":"tools/call","params":{"name":"search","arguments":' + ARGUMENTS + "}}"
 OLD_ROWS = 10_000_000
+# As many as load.lua goes round.
+CALLS = 2000
 
 
 def loaded(server: Process, path: str, body: str) -> float:
@@ -62,14 +65,20 @@ def short_calls(server: Process, _path: str, _body: str) -> float:
 def fill_log(database: str) -> None:
     """Copies one logged row until the log is long, under earlier ids and other calls."""
     with closing(sqlite3.connect(database)) as store, store:
-        columns = [row[1] for row in store.execute("PRAGMA table_info(invocations)")]
+        columns = [row[1] for row in store.execute("PRAGMA table_info(midcall_invocations)")]
         changed = {"id": f"id - {OLD_ROWS + 1} + n", "call": "n / 4"}
         numbers = f"WITH RECURSIVE numbers(n) AS (SELECT 0 UNION ALL SELECT n + 1 FROM numbers WHERE n < {OLD_ROWS})"
         copies = f"SELECT {', '.join(changed.get(name, name) for name in columns)} FROM numbers, first"
         store.execute("PRAGMA journal_mode = OFF")
-        store.execute(
-            f"{numbers}, first AS MATERIALIZED (SELECT * FROM invocations LIMIT 1) INSERT INTO invocations {copies}"
-        )
+        first = "first AS MATERIALIZED (SELECT * FROM midcall_invocations LIMIT 1)"
+        store.execute(f"{numbers}, {first} INSERT INTO midcall_invocations {copies}")
+
+
+async def start_calls(port: int, prefix: str) -> None:
+    client = await Client.open(port)
+    for number in range(CALLS):
+        await client.post("/v1/calls", {"id": f"{prefix}-{number}", "from_number": f"+1555{number:07}"})
+    client.writer.close()
 
 
 @dataclass
@@ -93,6 +102,17 @@ def cases(plain: str, secure: str) -> Iterator[Case]:
     yield Case("read, 15 KB answer", tool(f"{plain}/medium"))
     yield Case("read, 2 MB answer, cut", tool(f"{plain}/large"))
     yield Case("read, 2 MB answer, selected", tool(f"{plain}/large", response={"select": ["$.slots[:20].id"]}))
+    yield Case("read, 15 KB of XML", tool(f"{plain}/xml"))
+    rule = {"check": "args.date.startsWith('2030')", "message": "Offer a day in 2030."}
+    yield Case("read with a guard", tool(small, guard={"at_most": 1000, "rules": [rule]}))
+    once = {"effect": "once", "identity": ["service"], "undone_by": []}
+    yield Case("once", tool(small, **once))
+    yield Case("once, across calls", tool(small, **once, across_calls={"by": "{{from_number}}", "minutes": 60}))
+    steps = [{"tool": name, "arguments": {"date": "{date}", "service": "{service}"}} for name in ("find", "save")]
+    sequence = {"name": "search", "parameters": tool(small)["parameters"], "steps": steps}
+    yield Case(
+        "steps: a read, then a write", [tool(small, name="find"), tool(small, name="save", effect="write"), sequence]
+    )
     yield Case("read that sets a variable", tool(small, response_vars=[{"name": "first", "json_path": "slots.0.id"}]))
     wide = tool(small)
     wide["parameters"]["properties"] |= {f"option_{n}": {"type": "string", "enum": ["a", "b"]} for n in range(500)}
@@ -184,13 +204,16 @@ def main(words: list[str]) -> None:
             with tempfile.TemporaryDirectory() as store:
                 database = case.database or f"{store}/midcall.db"
                 start = partial(harness.midcall, Path(scratch), case.file, database, case.cpus)
+                prefix = uuid.uuid4().hex
                 with start() as server:
-                    call = f"/v1/calls/{harness.post(server.port, '/v1/calls', {})['id']}"
-                    assert MARKER in harness.post(server.port, f"{call}/invoke", json.loads(INVOCATION))["output"]
+                    asyncio.run(start_calls(server.port, prefix))
+                    first = harness.post(server.port, f"/v1/calls/{prefix}-0/invoke", json.loads(INVOCATION))
+                    assert MARKER in first["output"]
                 for step in case.prepare:
                     step(database)
                 with start() as server:
-                    table.measure(case.name, server, partial(case.load, server, f"{call}/{case.route}", case.body))
+                    path = f"/v1/calls/{prefix}-{{call}}/{case.route}"
+                    table.measure(case.name, server, partial(case.load, server, path, case.body))
 
 
 if __name__ == "__main__":
