@@ -5,11 +5,13 @@
 
 const LIMIT: usize = 256 << 20;
 
+/// What a tenant's definitions have used so far.
 #[derive(Debug, Default)]
 pub struct Budget {
     spent: usize,
 }
 
+/// The budget is used up.
 #[derive(Debug, PartialEq, thiserror::Error)]
 #[error("the tenant's definitions are too large once compiled; use fewer or smaller patterns, schemas or defaults")]
 pub struct Exhausted;
@@ -21,6 +23,7 @@ impl Budget {
         if self.spent <= LIMIT { Ok(()) } else { Err(Exhausted) }
     }
 
+    /// In estimated bytes.
     pub fn spent(&self) -> usize {
         self.spent
     }

@@ -9,9 +9,11 @@ use serde_saphyr::granit_parser::{Event, Parser};
 use crate::fault::{Faults, LONGEST_STEP, Place};
 use crate::json;
 
+/// The largest file that is read.
 pub const MAX_FILE_BYTES: usize = 64 << 20;
 const MOST_ALIASES_FOLLOWED: usize = 64;
 
+/// How a file is written.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Syntax {
     Json,
@@ -20,11 +22,13 @@ pub enum Syntax {
 }
 
 impl Syntax {
+    /// By the file's ending: YAML, unless it is `.json`.
     pub fn of(file: &std::path::Path) -> Self {
         if file.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("json")) { Self::Json } else { Self::Yaml }
     }
 }
 
+/// A parsed file.
 #[derive(Debug, Default)]
 pub struct Document {
     pub value: Value,
@@ -54,6 +58,7 @@ impl From<Value> for Document {
 }
 
 impl Document {
+    /// Reads UTF-8, or UTF-16 with a byte order mark.
     pub fn parse(bytes: &[u8], syntax: Syntax) -> Result<Self, Faults> {
         if bytes.len() > MAX_FILE_BYTES {
             return Err(Faults::one(None, format!("the file is over {} MiB", MAX_FILE_BYTES >> 20)));
@@ -129,6 +134,7 @@ impl Document {
         &self.spots().repeated
     }
 
+    /// Gives each fault its line, and puts them in that order.
     pub fn with_lines(&self, mut faults: Faults) -> Faults {
         for fault in &mut faults.0 {
             fault.line = fault.line.or_else(|| self.line(&fault.place));

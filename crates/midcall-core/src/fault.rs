@@ -12,6 +12,7 @@ pub const LONGEST_STEP: usize = 256;
 pub struct Place(pub Vec<String>);
 
 impl Place {
+    /// One step further in.
     pub fn at(&self, step: impl ToString) -> Self {
         Self(self.0.iter().cloned().chain([crate::json::prefix(&step.to_string(), LONGEST_STEP).into()]).collect())
     }
@@ -41,6 +42,7 @@ impl fmt::Display for Place {
     }
 }
 
+/// One thing that is wrong, with its line if it came from a file.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Fault {
     pub line: Option<usize>,
@@ -62,10 +64,12 @@ impl fmt::Display for Fault {
 pub struct Faults(pub Vec<Fault>);
 
 impl Faults {
+    /// A single fault of the whole document.
     pub fn one(line: Option<usize>, message: impl Into<String>) -> Self {
         Self(vec![Fault { line, place: Place::default(), message: message.into() }])
     }
 
+    /// Notes a fault, if there is room.
     pub fn add(&mut self, place: Place, message: impl Into<String>) {
         let message = match self.room() {
             0 => return,
@@ -90,6 +94,7 @@ impl Faults {
         result.map_err(|error| self.add(place, error.to_string())).ok()
     }
 
+    /// The value, if there are no faults.
     pub fn or<T>(self, value: T) -> Result<T, Self> {
         if self.0.is_empty() { Ok(value) } else { Err(self) }
     }

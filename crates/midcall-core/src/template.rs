@@ -16,7 +16,9 @@ const MAX_FILLED_BYTES: usize = 2 << 20;
 /// What variables may add to a description, a schema or a spoken line.
 pub const MAX_SAID_CHARACTERS: usize = 32_000;
 
+/// Gives the value of an environment variable.
 pub type Environment<'a> = &'a dyn Fn(&str) -> Option<String>;
+/// An invocation's arguments, by name.
 pub type Arguments = Map<String, Value>;
 
 /// What a template may hold where it stands, beside variables.
@@ -34,6 +36,7 @@ pub struct Hidden<'a> {
     pub secrets: &'a BTreeMap<String, String>,
 }
 
+/// One piece of a template: text, or something that stands for it.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Part {
     Text(String),
@@ -43,9 +46,11 @@ pub enum Part {
     Argument(String),
 }
 
+/// Text, split at its placeholders.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Template(pub Vec<Part>);
 
+/// Why a placeholder cannot stand where it does.
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum TemplateError {
     #[error("the environment variable {0} is not set")]
@@ -110,6 +115,7 @@ fn part_at<'t>(text: &'t str, scope: Scope) -> Result<Option<(Part, &'t str)>, T
 }
 
 impl Template {
+    /// Fails at the first placeholder that is in error.
     pub fn parse(text: &str, scope: Scope) -> Result<Self, TemplateError> {
         let (template, errors) = Self::scan(text, scope);
         errors.into_iter().next().map_or(Ok(template), Err)
@@ -146,12 +152,14 @@ impl Template {
         (template, errors)
     }
 
+    /// A template with no placeholders, whatever braces the text has.
     pub fn text(text: &str) -> Self {
         let mut template = Self::default();
         template.push_text(text);
         template
     }
 
+    /// Adds literal text at the end.
     pub fn push_text(&mut self, text: &str) {
         match self.0.last_mut() {
             _ if text.is_empty() => {}
@@ -165,14 +173,17 @@ impl Template {
         self.0.iter().map(Part::fixed).collect()
     }
 
+    /// The size of the parts that are the same for every call.
     pub fn fixed_bytes(&self) -> usize {
         self.0.iter().filter_map(Part::fixed).map(str::len).sum()
     }
 
+    /// The name in each `{{variable}}`.
     pub fn variables(&self) -> impl Iterator<Item = &str> {
         self.0.iter().filter_map(|part| if let Part::Variable { name, .. } = part { Some(name.as_str()) } else { None })
     }
 
+    /// The name in each `{argument}`.
     pub fn arguments(&self) -> impl Iterator<Item = &str> {
         self.0.iter().filter_map(|part| if let Part::Argument(name) = part { Some(name.as_str()) } else { None })
     }
@@ -237,6 +248,7 @@ impl Template {
         done
     }
 
+    /// Splits at the first `separator` in the literal text, if there is one.
     pub fn split_once(&self, separator: char) -> (Self, Option<Self>) {
         let mut pieces = self.split(separator, 2).into_iter();
         (pieces.next().unwrap_or_default(), pieces.next())
@@ -244,6 +256,7 @@ impl Template {
 }
 
 impl Part {
+    /// Its text, unless that depends on a call.
     pub fn fixed(&self) -> Option<&str> {
         match self {
             Self::Text(text) | Self::Environment { value: text, .. } | Self::Secret { value: text, .. } => Some(text),
@@ -314,6 +327,7 @@ pub enum Structure {
 }
 
 impl Structure {
+    /// Reads each string within `value` as a template.
     pub fn parse(value: &Value, scope: Scope) -> Result<Self, TemplateError> {
         Ok(match value {
             Value::String(text) => Self::Text(Template::parse(text, scope)?),
@@ -328,6 +342,7 @@ impl Structure {
         })
     }
 
+    /// The template of each string within it.
     pub fn templates(&self) -> Vec<&Template> {
         match self {
             Self::Fixed(_) => Vec::new(),

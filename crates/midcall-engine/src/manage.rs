@@ -25,6 +25,7 @@ type Fields = Map<String, Value>;
 const MOST_BYTES: usize = 32 << 20;
 const MOST_RETIRED: usize = 3;
 
+/// A kind of definition that a tenant has many of.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Collection {
     Tools,
@@ -113,6 +114,7 @@ fn invalid(message: impl Into<String>) -> Error {
 }
 
 impl Tenant {
+    /// A page of them, newest first, with their secrets masked.
     pub async fn definitions(&self, collection: Collection, paging: Paging) -> Result<Page<Value>> {
         let snapshot = self.snapshot().await?;
         let file = &snapshot.compiled.file;
@@ -135,6 +137,7 @@ impl Tenant {
         Ok(Page { data: data.into_iter().filter_map(|name| collection.show(&snapshot, name)).collect(), next_cursor })
     }
 
+    /// One of them, with its secrets masked.
     pub async fn definition(&self, collection: Collection, name: &str) -> Result<Value> {
         collection.show(&*self.snapshot().await?, name).ok_or(Error::NotFound(collection.noun()))
     }
@@ -178,6 +181,7 @@ impl Tenant {
         self.definition(collection, &name).await
     }
 
+    /// Refused if another definition names it, or if it comes from the file.
     pub async fn remove(&self, collection: Collection, name: &str) -> Result<()> {
         self.edit(|snapshot| {
             collection.writable(snapshot, name)?;
@@ -219,6 +223,7 @@ impl Tenant {
         Ok(tools.iter().filter_map(|(name, _)| Collection::Tools.show(&snapshot, name)).collect())
     }
 
+    /// With their secrets masked, and their defaults filled in.
     pub async fn settings(&self) -> Result<Fields> {
         let snapshot = self.snapshot().await?;
         let settings = &snapshot.catalog.settings;

@@ -1,5 +1,7 @@
 //! From what a model gave to arguments that fit the tool's schema.
 
+mod check;
+mod compile;
 mod convert;
 mod dialect;
 mod explain;
@@ -14,25 +16,21 @@ mod unwrap;
 use std::collections::BTreeMap;
 
 use jsonschema::Validator;
-use serde_json::{Map, Value, json};
+use serde_json::Value;
 
 use self::convert::Types;
 pub use self::format::Format;
 use self::graph::{Graph, ROOT};
-use self::mend::Verdict;
-use crate::budget::Budget;
 use crate::call::Call;
 use crate::fault::{Faults, Place};
-use crate::json;
 use crate::outcome::{Code, Failure};
-use crate::template::{self, Arguments, Scope, Structure, Template, Values};
+use crate::template::{self, Arguments, Structure, Template, Values};
 use crate::time::WrittenTime;
 
 /// Arithmetic on longer numbers takes time that grows faster than their text.
 const MAX_CHECKED_DIGITS: usize = 1000;
-/// The validator builds every error before it gives the first, so costlier arguments are told of just one.
-const MAX_STEPS_EXPLAINED: usize = 50_000;
 
+/// A tool's schema, compiled: what the model may give, and what is added for it.
 pub struct Parameters {
     /// The schema without its hidden properties.
     visible: Value,
@@ -54,53 +52,6 @@ enum Check {
 }
 
 impl Parameters {
-    /// `described` are the optional string arguments that `query_params` adds.
-    pub fn compile(
-        mut schema: Map<String, Value>,
-        described: &[(String, String)],
-        place: &Place,
-        faults: &mut Faults,
-        budget: &mut Budget,
-    ) -> Self {
-        schema.retain(|_, value| !value.is_null());
-        if schema.get("type").is_some_and(|kind| kind != "object") {
-            faults.add(place.at("type"), "the arguments must be of type `object`");
-        }
-        let only = |schema: &Map<_, _>, keys: &[&str]| schema.keys().all(|key: &String| keys.contains(&key.as_str()));
-        let notes = ["type", "title", "description", "$schema"];
-        let bare = only(&schema, &[&notes[..], &["properties", "required", "additionalProperties"]].concat())
-            && ["properties", "required"].iter().all(|key| schema.get(*key).is_none_or(crate::path::is_empty))
-            && schema.get("additionalProperties").is_none_or(Value::is_boolean);
-        let extra = schema.get("additionalProperties").and_then(Value::as_bool);
-        let open = extra.unwrap_or(!schema.is_empty() && !schema.contains_key("properties"));
-        schema.shift_insert(0, "type".into(), "object".into());
-        if bare && open && !described.is_empty() {
-            schema.insert("additionalProperties".into(), true.into());
-        }
-        if !described.is_empty() || (bare && !open) {
-            let properties = schema.entry("properties").or_insert(json!({})).as_object_mut();
-            if let Some(properties) = properties {
-                for (name, description) in described {
-                    properties.entry(name).or_insert(json!({"type": "string", "description": description}));
-                }
-            }
-        }
-        let constants = take_constants(&mut schema, place, faults);
-        dialect::from_openapi(&mut schema);
-        let visible = Value::Object(schema);
-        let check = match (bare && described.is_empty(), open) {
-            (true, true) => Check::Anything,
-            (true, false) => Check::Ignore,
-            (false, _) => {
-                compile_check(&visible, !constants.is_empty(), place, faults, budget).unwrap_or(Check::Anything)
-            }
-        };
-        let is_date_time = |format: Option<Format>| format == Some(Format::DateTime);
-        let has_date_times = constants.values().any(|constant| is_date_time(constant.format))
-            || matches!(&check, Check::Schema(_, graph) if graph.nodes.iter().any(|node| is_date_time(node.format)));
-        Self { visible, constants, check, has_date_times }
-    }
-
     /// The schema as the model sees it, with variables filled into its descriptions.
     pub fn for_model(&self, call: &Call) -> Value {
         fn fill(value: &mut Value, call: &Call, room: &mut usize) {
@@ -140,6 +91,12 @@ impl Parameters {
             ids = graph.of_field(&holders, name);
         }
         None
+    }
+
+    /// Whether it declares an argument by this name, rather than only allowing it.
+    pub fn declares(&self, name: &str) -> bool {
+        let mut nodes = self.graph().into_iter().flat_map(|graph| graph.family(&[ROOT]));
+        self.is_hidden(name) || nodes.any(|node| node.properties.contains_key(name))
     }
 
     /// The arguments that it declares by name, hidden ones included.
@@ -215,6 +172,7 @@ impl Parameters {
         self.constants.values().flat_map(|constant| constant.value.templates())
     }
 
+    /// The variables in a hidden property. None if `name` is not one.
     pub fn constant_variables(&self, name: &str) -> Option<Vec<String>> {
         let constant = self.constants.get(name)?;
         Some(constant.value.templates().into_iter().flat_map(Template::variables).map(Into::into).collect())
@@ -232,7 +190,7 @@ impl Parameters {
         }
         let mut arguments = Value::Object(arguments);
         if let Check::Schema(validator, graph) = &self.check {
-            check(validator, graph, &mut arguments).map_err(invalid)?;
+            check::check(validator, graph, &mut arguments).map_err(invalid)?;
         }
         arguments.sort_all_objects();
         Ok(if let Value::Object(arguments) = arguments { arguments } else { Arguments::new() })
@@ -258,80 +216,4 @@ impl Parameters {
         }
         Ok(())
     }
-}
-
-fn check(validator: &Validator, graph: &Graph, arguments: &mut Value) -> Result<(), String> {
-    let cost = |arguments: &Value| {
-        if json::has_number_over(arguments, MAX_CHECKED_DIGITS) {
-            return Err(format!("A number has over {MAX_CHECKED_DIGITS} digits."));
-        }
-        graph
-            .cost(arguments)
-            .ok_or_else(|| "The arguments are too long or intricate to check against this tool's schema.".into())
-    };
-    cost(arguments)?;
-    let verdict = if validator.is_valid(arguments) { Verdict::Valid } else { Verdict::Invalid };
-    let mut problems = mend::mend(graph, arguments, verdict);
-    if verdict == Verdict::Invalid {
-        let errors: Vec<_> = if cost(arguments)? <= MAX_STEPS_EXPLAINED {
-            validator.iter_errors(arguments).take(explain::MOST).collect()
-        } else {
-            validator.validate(arguments).err().into_iter().collect()
-        };
-        problems.extend(errors.iter().filter_map(|error| explain::describe(error, graph)));
-        if problems.is_empty() && !errors.is_empty() {
-            problems.push("the arguments do not fit the schema".into());
-        }
-    }
-    if problems.is_empty() { Ok(()) } else { Err(explain::message(&problems)) }
-}
-
-fn compile_check(
-    schema: &Value,
-    closed: bool,
-    place: &Place,
-    faults: &mut Faults,
-    budget: &mut Budget,
-) -> Option<Check> {
-    if json::has_number_over(schema, MAX_CHECKED_DIGITS) {
-        faults.add(place.clone(), format!("a number in the schema has over {MAX_CHECKED_DIGITS} digits"));
-        return None;
-    }
-    let graph = faults.note(place.clone(), Graph::new(schema, closed, budget))?;
-    let validator = pattern::validator(&dialect::with_checked_formats_only(schema), graph.engine()).map_err(|error| {
-        let message = match error.kind() {
-            jsonschema::error::ValidationErrorKind::Format { format } if format == "regex" => {
-                "the pattern is not valid, is too large, or has back-references".to_owned()
-            }
-            _ => format!("not valid JSON Schema: {error}"),
-        };
-        faults.add(place.below(error.instance_path().as_str()), message);
-    });
-    Some(Check::Schema(Box::new(validator.ok()?), graph))
-}
-
-fn take_constants(schema: &mut Map<String, Value>, place: &Place, faults: &mut Faults) -> BTreeMap<String, Constant> {
-    let mut constants = BTreeMap::new();
-    if let Some(Value::Object(properties)) = schema.get_mut("properties") {
-        properties.retain(|name, property| {
-            let Some(value) = property.get("const") else { return true };
-            let (place, types) = (place.at("properties").at(name).at("const"), Types::named(&property["type"]));
-            let Some(structure) = faults.note(place.clone(), Structure::parse(value, Scope::default())) else {
-                return false;
-            };
-            let is_fixed = structure.templates().iter().all(|template| template.variables().next().is_none());
-            if value.is_number() && types.admits(&"".into()) && !types.admits(value) {
-                faults.add(place, "this is a number, which the property's type does not allow; put it in quotes");
-            } else if is_fixed && !convert::fit(&mut value.clone(), types) {
-                faults.add(place, format!("this must be of the property's type, {}", types.describe()));
-            }
-            constants
-                .insert(name.clone(), Constant { value: structure, types, format: Format::named(&property["format"]) });
-            false
-        });
-    }
-    if let Some(Value::Array(required)) = schema.get_mut("required") {
-        required.retain(|name| name.as_str().is_none_or(|name| !constants.contains_key(name)));
-    }
-    constants
 }

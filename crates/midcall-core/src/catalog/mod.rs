@@ -22,8 +22,11 @@ use crate::spec::Trigger;
 use crate::template::Template;
 use crate::tool::Tool;
 
+/// The most tools that a tenant can have.
 pub const MAX_TOOLS: usize = 1000;
+/// The most event endpoints that a tenant can have.
 pub const MAX_WEBHOOKS: usize = 20;
+/// The most agents that a tenant can have.
 pub const MAX_AGENTS: usize = 1000;
 
 /// A set of tools, and the variables that its calls start with.
@@ -35,6 +38,7 @@ pub struct Agent {
     pub vars: Vars,
 }
 
+/// A tenant's settings, compiled.
 #[derive(Clone, Default)]
 pub struct Settings {
     pub tenant_id: Option<String>,
@@ -52,14 +56,17 @@ pub struct Settings {
 }
 
 impl Settings {
+    /// How long the log and ended calls are kept.
     pub fn retention_days(&self) -> u32 {
         self.retention_days.unwrap_or(30)
     }
 
+    /// Whether the log and events hold arguments, requests and responses.
     pub fn log_content(&self) -> bool {
         self.log_content.unwrap_or(true)
     }
 
+    /// How long a replaced signing secret keeps signing.
     pub fn secret_overlap_hours(&self) -> u32 {
         self.secret_overlap_hours.unwrap_or(72)
     }
@@ -71,11 +78,13 @@ impl Settings {
             + self.webhook_keys.secrets().map(str::len).sum::<usize>()
     }
 
+    /// Where the tools that have no URL are sent.
     pub fn webhook_address(&self) -> Option<UrlTemplate> {
         UrlTemplate::new(self.webhook_url.as_ref()?).ok()
     }
 }
 
+/// A tenant's settings, tools, agents and event endpoints.
 #[derive(Clone, Default)]
 pub struct Catalog {
     pub settings: Settings,
@@ -90,10 +99,12 @@ pub struct Catalog {
 }
 
 impl Catalog {
+    /// With no tools yet.
     pub fn new(settings: Settings) -> Self {
         Self { settings, ..Self::default() }
     }
 
+    /// Tools that were added keep what they took from the earlier settings.
     pub fn set_settings(&mut self, settings: Settings) {
         (self.settings, self.masker) = (settings, OnceLock::new());
     }
@@ -116,6 +127,7 @@ impl Catalog {
         &self.tools
     }
 
+    /// By its exact name.
     pub fn tool(&self, name: &str) -> Option<&Arc<Tool>> {
         self.tools.get(*self.by_name.get(name)?)
     }
@@ -157,6 +169,7 @@ impl Catalog {
         Failure::new(Code::UnknownTool, format!("There is no tool `{}`{nearest}", crate::json::prefix(name, 64)))
     }
 
+    /// An event endpoint, by its id.
     pub fn webhook(&self, id: &str) -> Option<&Arc<Webhook>> {
         self.webhooks.iter().find(|webhook| webhook.id == id)
     }

@@ -49,7 +49,7 @@ impl Relations {
 
 fn reached_by_steps(tool: &Tool, catalog: &Catalog) -> Vec<String> {
     let (mut names, mut next) = (vec![tool.name.clone()], 0);
-    while let Some(name) = names.get(next).filter(|_| next <= MAX_NESTED_STEPS) {
+    while let Some(name) = names.get(next).filter(|_| names.len() <= MAX_NESTED_STEPS) {
         for step in catalog.tool(name).into_iter().flat_map(|tool| &tool.steps) {
             if !names.contains(&step.tool) {
                 names.push(step.tool.clone());

@@ -52,7 +52,7 @@ impl Loader<'_> {
         guard: &Place,
     ) -> Option<Offered> {
         let place = guard.at("from").at(&key);
-        let is_declared = parameters.names().any(|name| name == key);
+        let is_declared = parameters.declares(&key);
         let argument = if is_declared { Some(key.as_str()) } else { first_name(&key) };
         if let Some(argument) = argument {
             self.check_argument(argument, parameters, &place);
@@ -116,7 +116,7 @@ impl Loader<'_> {
     }
 
     pub(super) fn check_argument(&mut self, name: &str, parameters: &Parameters, place: &Place) {
-        if !parameters.admits(name) {
+        if self.faults.room() > 0 && !parameters.admits(name) {
             let nearest = suggestion(name, parameters.names());
             let name = json::prefix(name, 64);
             self.faults.add(place.clone(), format!("`{name}` is not one of the tool's `parameters`{nearest}"));

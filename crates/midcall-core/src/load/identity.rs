@@ -36,6 +36,7 @@ impl Loader<'_> {
                 ([Part::Variable { name, .. }], _) => variables.push(name.clone()),
                 (_, Some(within)) => variables.extend(within),
                 _ if parameters.admits(entry) => arguments.push(entry.clone()),
+                _ if self.faults.room() == 0 => {}
                 _ => {
                     let nearest = suggestion(entry, parameters.names());
                     let problem = "is neither one of the tool's `parameters` nor a `{{variable}}`";

@@ -30,6 +30,7 @@ enum Visit {
 }
 
 impl<'a> Links<'a> {
+    /// `faulty` are the names of tools that are defined, but are not in the catalog.
     pub fn new(catalog: &'a Catalog, faulty: BTreeSet<&'a str>) -> Self {
         Self { catalog, faulty, faults: Faults::default() }
     }
@@ -53,6 +54,7 @@ impl<'a> Links<'a> {
         }
     }
 
+    /// Checks an agent's name, variables and tools. `place` is where it was written.
     pub fn check_agent(&mut self, name: &str, agent: &Agent, place: &Place) {
         if !call::is_call_id(name) {
             self.faults.add(place.clone(), "an agent's name is 1 to 128 of the characters A-Z a-z 0-9 . _ : -");

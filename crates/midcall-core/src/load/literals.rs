@@ -56,7 +56,7 @@ fn unfilled_at(path: &[String]) -> Unfilled {
 
 fn problem_in(text: &str, unfilled: Unfilled, parameters: &Parameters) -> Option<String> {
     // `${amount}` is a dollar sign before an argument.
-    let is_argument = |name: &&str| parameters.names().any(|argument| argument == *name);
+    let is_argument = |name: &&str| parameters.declares(name);
     if let Some(name) = environment_names(text).find(|name| unfilled != Unfilled::Neither && !is_argument(name)) {
         let name = json::prefix(name, 64);
         return Some(format!(

@@ -165,6 +165,7 @@ pub fn tool(definition: Value, retired: &[Retired], settings: &Settings, budget:
     from_api(retired, settings, budget, |loader| loader.tool(definition, &Place::default(), settings))
 }
 
+/// Compiles an event endpoint from the API.
 pub fn webhook(id: String, definition: Value, retired: &[Retired], settings: &Settings) -> Result<Webhook, Faults> {
     from_api(retired, settings, &mut Budget::default(), |loader| {
         loader.webhook(id, definition, &Place::default(), settings)

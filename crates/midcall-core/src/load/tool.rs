@@ -214,9 +214,7 @@ fn timeout_of(spec: &spec::Tool, definition: &Value) -> Option<Duration> {
 /// Braces around anything but a declared argument stay text, as in a voice's `{pause}`.
 fn with_declared_arguments(line: Template, parameters: &Parameters) -> Template {
     let part = |part| match part {
-        Part::Argument(name) if parameters.names().all(|declared| declared != name) => {
-            Part::Text(format!("{{{name}}}"))
-        }
+        Part::Argument(name) if !parameters.declares(&name) => Part::Text(format!("{{{name}}}")),
         other => other,
     };
     Template(line.0.into_iter().map(part).collect())

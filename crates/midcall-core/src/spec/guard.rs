@@ -28,6 +28,7 @@ fields! {
         pub path: String,
     }
 
+    /// A condition, and what to say if it fails.
     pub struct Rule {
         /// CEL over `args`, `vars`, `now` and `results`.
         pub check: String,

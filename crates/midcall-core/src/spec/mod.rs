@@ -142,6 +142,7 @@ fields! {
         pub strict: Option<Value>,
     }
 
+    /// How and when a tool runs.
     pub struct Execution {
         /// One deadline for all attempts. 0 means the profile's default.
         #[schemars(range(min = 0, max = 300_000))]
@@ -165,6 +166,7 @@ fields! {
         pub later: Option<Vec<LaterLine>>,
     }
 
+    /// A line to say if the tool is still running.
     pub struct LaterLine {
         /// From the start of the invocation.
         #[schemars(range(min = 1, max = 300_000))]
@@ -187,21 +189,27 @@ fields! {
 }
 
 choices! {
+    /// The `type` of a tool in the nested shape.
     #[serde(rename_all = "lowercase")]
     pub enum Kind { Function }
 
+    /// What sending a request again would do.
     #[serde(rename_all = "lowercase")]
     pub enum Effect { Read, Idempotent, Write, Once }
 
+    /// Which failures are tried again.
     #[serde(rename_all = "lowercase")]
     pub enum Retry { Safe, Transient, Always, Never }
 
+    /// When a tool runs without the model asking.
     #[serde(rename_all = "snake_case")]
     pub enum Trigger { CallStart, CallEnd }
 
+    /// How an endpoint writes times.
     #[serde(rename_all = "snake_case")]
     pub enum Times { Utc, Local, Unix, UnixMs }
 
+    /// What an event endpoint can ask to hear of.
     pub enum EventType {
         #[serde(rename = "tool.completed")]
         ToolCompleted,
@@ -211,6 +219,7 @@ choices! {
         CallEnded,
     }
 
+    /// The format and signature of an event endpoint's notices.
     #[serde(rename_all = "lowercase")]
     pub enum EventProfile { Standard, Audact, Thunderphone }
 }
@@ -224,6 +233,7 @@ pub enum Secret {
 }
 
 impl Secret {
+    /// Newest first.
     pub fn into_list(self) -> Vec<String> {
         match self {
             Self::One(secret) => vec![secret],
@@ -233,6 +243,7 @@ impl Secret {
 }
 
 impl Effect {
+    /// Whether it may change something.
     pub fn is_action(self) -> bool {
         self != Self::Read
     }

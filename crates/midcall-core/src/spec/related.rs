@@ -12,6 +12,7 @@ fields! {
         pub by: Option<Vec<String>>,
     }
 
+    /// One tool of a sequence.
     pub struct Step {
         pub tool: String,
         /// Strings may hold this tool's `{argument}`s and `{{variable}}`s.

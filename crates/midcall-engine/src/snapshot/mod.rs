@@ -15,8 +15,10 @@ use midcall_store::{ApiKey, Definition, Kind, TenantRecord};
 
 use crate::{Error, Result};
 
+/// What the API has stored, by kind and name.
 pub type Definitions = BTreeMap<(Kind, String), Arc<Definition>>;
 
+/// All that an invocation needs to know of its tenant.
 pub struct Snapshot {
     pub record: TenantRecord,
     pub revision: i64,
@@ -26,6 +28,7 @@ pub struct Snapshot {
     pub compiled: Arc<Compiled>,
 }
 
+/// A file and stored definitions, and the catalog that they make together.
 #[derive(Default)]
 pub struct Compiled {
     pub file: Arc<Catalog>,
@@ -43,6 +46,7 @@ fn certificate_faults(tool: &Tool, place: Place, faults: &mut Faults) {
     }
 }
 
+/// Checks each tool's `tls`, which loading a file cannot do.
 pub fn check_certificates(catalog: &Catalog) -> Result<(), Faults> {
     let mut faults = Faults::default();
     catalog.tools().iter().for_each(|tool| certificate_faults(tool, Place::default().at(&tool.name), &mut faults));

@@ -28,6 +28,7 @@ impl Default for Inputs<'_> {
 }
 
 impl<'v> Inputs<'v> {
+    /// Adds a JSON value under `name`.
     pub fn add_json(&mut self, name: &str, value: &'v Value) {
         self.0.add_variable_as_val(name, from_json(value));
     }
@@ -37,6 +38,7 @@ impl<'v> Inputs<'v> {
         self.0.add_variable_as_val("args", from_object(arguments));
     }
 
+    /// Adds a timestamp under `name`.
     pub fn add_time(&mut self, name: &str, time: Time) {
         if let Some(timestamp) = Timestamp::from_millisecond(time.0).ok().and_then(to_timestamp) {
             self.0.add_variable_as_val(name, Box::new(timestamp));
@@ -45,6 +47,10 @@ impl<'v> Inputs<'v> {
 
     /// Adds `vars`, with those of `names` that are set.
     pub fn add_variables(&mut self, names: impl Iterator<Item = &'v String>, call: &Call) {
+        let mut names = names.peekable();
+        if names.peek().is_none() {
+            return;
+        }
         let owned = |value: &Value| -> Boxed {
             match value {
                 Value::String(text) => Box::new(CelString::from(text.clone())),
@@ -61,6 +67,9 @@ impl<'v> Inputs<'v> {
             map_of([("args", from_json(answer.args())), ("body", from_json(answer.body()))])
         };
         let mut tools: Vec<_> = tools.collect();
+        if tools.is_empty() {
+            return;
+        }
         tools.sort_unstable();
         tools.dedup();
         let lists = tools

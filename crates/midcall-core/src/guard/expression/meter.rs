@@ -81,6 +81,7 @@ impl Pattern {
         Some(Self { regex, cost: pattern::Cost::of(text).ok()? })
     }
 
+    /// Its share of the tenant's budget.
     pub fn cost(&self) -> usize {
         4096 + 8 * self.cost.compiled_bytes
     }
@@ -91,6 +92,7 @@ impl Meter {
         Self(Arc::new(State { steps: AtomicIsize::new(steps.0), locale, patterns }))
     }
 
+    /// Fails once the steps have run out, and from then on.
     pub fn spend(&self, steps: usize) -> Result<(), ExecutionError> {
         let left = self.0.steps.load(Ordering::Relaxed).saturating_sub_unsigned(steps);
         self.0.steps.store(left, Ordering::Relaxed);
