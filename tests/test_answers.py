@@ -28,3 +28,26 @@ def test_the_pages_example_picks_nobody_from_a_shared_phone(serve, endpoint, tmp
     shared = find(ANN, {**ANN, "id": 8})
     assert (shared["status"], shared["vars"]) == ("ok", {})
     assert "several different values" in server.get(f"/v1/invocations/{shared['id']}")["hint"]
+
+
+def test_a_tool_with_times_shows_them_in_the_calls_zone(serve, endpoint, tmp_path):
+    endpoint.answers["/patients"] = {"patients": [ANN]}
+    server = serve_example(serve, endpoint, tmp_path, "times: utc\n")
+    assert "2031-07-08T14:00:00-05:00" in server.use("find_patient", from_number="+15550100")["output"]
+
+
+def test_a_token_in_a_variable_is_masked_in_every_answer_and_can_be_set_again(serve, endpoint):
+    token = "a-token-for-this-call"
+    endpoint.answers |= {"/in": {"token": token}, "/orders": (401, {"saw": token})}
+    server = serve()
+    sets_token = [{"name": "token", "json_path": "token"}]
+    server.define(
+        {"name": "sign_in", "url": f"{endpoint.url}/in", "method": "GET", "response_vars": sets_token},
+        {"name": "orders", "url": f"{endpoint.url}/orders", "headers": {"Authorization": "Bearer {{token}}"}},
+    )
+    call = server.start_call()
+    for name in ["sign_in", "sign_in", "orders"]:
+        output = server.invoke(call, name)["output"]
+        assert "***" in output
+        assert token not in output
+    assert endpoint.to("/orders")[0].headers["Authorization"] == f"Bearer {token}"

@@ -139,16 +139,16 @@ def test_a_rate_limits_invocations_and_other_requests_until_it_is_lifted(platfor
     assert burst() == ({None}, {200})
 
 
-def test_the_breaker_opens_for_one_tenant_on_failures_and_closes_by_itself(platform, tenant, endpoint):
+def test_the_breaker_opens_for_one_tenants_tool_on_failures_and_closes_by_itself(platform, tenant, endpoint):
     endpoint.answers |= {"/400": (400, {}), "/500": (500, {})}
     neighbour, once = platform.new_tenant(), {"method": "GET", "execution": {"retry": "never"}}
     once["parameters"] = {"type": "object", "properties": {"day": {"type": "string"}}}
     for client in (tenant, neighbour):
         client.define(*({"name": f"t{n}", "url": f"{endpoint.url}/{n}", **once} for n in (200, 400, 500)))
-    call = tenant.start_call()
-    assert {code(tenant.invoke(call, "t400")) for _ in range(12)} == {"http_error"}
-    assert {code(tenant.invoke(call, "t500", "{")) for _ in range(12)} == {"invalid_arguments"}
-    assert [code(tenant.invoke(call, "t500")) for _ in range(11)] == ["http_error"] * 10 + ["circuit_open"]
-    assert [code(client.use("t200")) for client in (tenant, neighbour)] == ["circuit_open", None]
-    wait_until(lambda: time.sleep(0.3) or code(tenant.invoke(call, "t200")) is None)
-    assert code(tenant.invoke(call, "t500")) == "http_error"
+    assert {code(tenant.use("t400")) for _ in range(12)} == {"http_error"}
+    assert {code(tenant.use("t500", "{")) for _ in range(12)} == {"invalid_arguments"}
+    assert [code(tenant.use("t500")) for _ in range(11)] == ["http_error"] * 10 + ["circuit_open"]
+    assert [code(tenant.use("t200")), code(neighbour.use("t500"))] == [None, "http_error"]
+    endpoint.answers["/500"] = {}
+    wait_until(lambda: time.sleep(0.3) or code(tenant.use("t500")) is None)
+    assert code(tenant.use("t500")) is None

@@ -16,6 +16,7 @@ mod verdict;
 mod view;
 mod xml;
 
+use std::collections::BTreeSet;
 use std::sync::atomic::AtomicBool;
 
 use bytes::Bytes;
@@ -79,6 +80,9 @@ pub struct Reading {
 pub struct Context<'a> {
     /// What nobody may see.
     pub secrets: &'a [&'a Masker],
+    /// Variables that are secrets themselves. They are read before secrets are masked, since a tool that signs in may
+    /// be given the same token again.
+    pub secret_variables: Option<&'a BTreeSet<String>>,
     /// What the model may see and the log may not.
     pub sensitive: Option<&'a Masker>,
     pub tool_call_id: &'a str,

@@ -65,6 +65,7 @@ struct Views<'a> {
 
 impl Reader<'_> {
     pub fn success(&self, document: Document, source: Source) -> Ending {
+        let secret_values = self.secret_variables(&document);
         let select = if source == Source::Endpoint { &self.reading.select[..] } else { &[] };
         self.with_views(document, select, |document, Views { for_model, for_log, redacted }| {
             let mut ending = self.without_values(self.output(document, &for_model));
@@ -77,6 +78,11 @@ impl Reader<'_> {
             }
             if source != Source::StandIn {
                 self.find_variables(&mut ending.found, document.root(), &redacted, &mut hints);
+                for (found, unmasked) in ending.found.iter_mut().zip(secret_values) {
+                    if self.is_secret_variable(&found.name) {
+                        found.value = unmasked.value;
+                    }
+                }
                 ending.body = self.context.keep_body.then(|| whole_if_small(document)).flatten();
             }
             Ending { hint: (!hints.is_empty()).then(|| hints.join(" ")), ..ending }
@@ -233,6 +239,20 @@ impl Reader<'_> {
                 found.sensitive |= redacted.maskers.iter().any(|masker| masker.finds(&text));
             }
         }
+    }
+
+    /// All of the variables as the unmasked document has them, if any of them is a secret.
+    fn secret_variables(&self, document: &Document) -> Vec<Found> {
+        if !self.reading.variables.iter().any(|(name, _)| self.is_secret_variable(name)) {
+            return Vec::new();
+        }
+        let mut found = self.reading.nothing_found();
+        self.find_variables(&mut found, document.root(), &View::default(), &mut Vec::new());
+        found
+    }
+
+    fn is_secret_variable(&self, name: &str) -> bool {
+        self.context.secret_variables.is_some_and(|names| names.contains(name))
     }
 
     fn without_values(&self, outcome: Outcome) -> Ending {

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use midcall_core::catalog::Catalog;
+use midcall_core::json;
 use midcall_core::log::HELD_BACK;
 use midcall_core::mask::Masker;
 use midcall_core::outcome::{Code, Failure, Outcome, Status};
@@ -48,10 +49,12 @@ impl Exchange<'_> {
     }
 
     async fn read(&self, response: Response, progress: &Progress, deadline: Instant) -> Ending {
+        let secret_texts: Vec<_> = self.call.secret_values().map(json::as_text).collect();
         let job = ReadingJob {
             catalog: self.catalog.clone(),
             tool: self.tool.clone(),
             token: progress.token.clone(),
+            secrets_of_call: Masker::for_secrets(secret_texts.iter().map(AsRef::as_ref)),
             sensitive: self.sensitive.cloned(),
             tool_call_id: self.tool.reading.unwrap.map_or_else(String::new, |_| self.wire_id().to_owned()),
             in_doubt: progress.in_doubt,
@@ -117,6 +120,8 @@ struct ReadingJob {
     catalog: Arc<Catalog>,
     tool: Arc<Tool>,
     token: Option<Arc<Token>>,
+    /// Finds the variables that credentials use.
+    secrets_of_call: Masker,
     sensitive: Option<Arc<Masker>>,
     /// Empty unless the answer has an envelope.
     tool_call_id: String,
@@ -137,8 +142,10 @@ impl ReadingJob {
 
     fn with_context<T>(&self, abandoned: Option<&AtomicBool>, work: impl FnOnce(&Context) -> T) -> T {
         let no_token = Masker::default();
+        let of_token = self.token.as_ref().map_or(&no_token, |token| &token.masker);
         let context = Context {
-            secrets: &[self.catalog.masker(), self.token.as_ref().map_or(&no_token, |token| &token.masker)],
+            secrets: &[self.catalog.masker(), of_token, &self.secrets_of_call],
+            secret_variables: Some(self.catalog.secret_variables()),
             sensitive: self.sensitive.as_deref(),
             tool_call_id: &self.tool_call_id,
             is_action: self.tool.effect().is_action(),
