@@ -1,0 +1,145 @@
+"""`reconcile`: when an action's answer is lost, the business's own system says what became of it."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from diary import ANN, NINE, Diary, logged, output, sent, verdict
+from rig import wait_until
+
+SAME_START = {
+    "tool": "list",
+    "arguments": {"patient": "{{patient}}"},
+    "found": "body.bookings.filter(b, b.start == args.start)",
+}
+LOST = (504, {})
+
+
+@pytest.fixture
+def diary(tenant, endpoint):
+    diary = Diary(endpoint)
+    tenant.define(*diary.tools(reconcile=SAME_START))
+    return diary
+
+
+@pytest.fixture
+def call(tenant):
+    return tenant.start_call(vars=ANN)
+
+
+def once_it_is(status, client, call):
+    """The log entry of the call's first booking."""
+    wait_until(lambda: logged(client, call, "book")[0]["status"] == status)
+    return logged(client, call, "book")[0]
+
+
+def test_the_model_hears_that_the_booking_was_made(tenant, diary, call):
+    diary.losing = {"/book"}
+    result = tenant.invoke(call, "book", NINE)
+    assert (result["status"], output(result), result["vars"]) == ("ok", diary.bookings[0], {"booking": 101})
+    assert logged(tenant, call, "book")[0]["settled_by"] == "reconcile"
+    assert verdict(tenant.invoke(call, "book", NINE)) == "already_done"
+    assert len(diary.bookings) == 1
+
+
+@pytest.mark.parametrize(
+    "listing", [{"bookings": []}, {"bookings": [{"start": "11:00"}]}, {"other": "shape"}, (500, {"bookings": [NINE]})]
+)
+def test_finding_nothing_leaves_it_in_doubt_and_each_repeat_asks_again(tenant, endpoint, diary, call, listing):
+    diary.losing, endpoint.answers["/list"] = {"/book"}, listing
+    assert [tenant.invoke(call, "book", NINE)["status"] for _ in range(2)] == ["unknown", "unknown"]
+
+    endpoint.answers["/list"] = diary.list
+    assert output(tenant.invoke(call, "book", NINE))["result"]["number"] == 101
+    assert len(diary.bookings) == 1
+
+
+def test_it_goes_on_asking_after_the_call_about_the_patient_who_was_booked(tenant, endpoint, diary, call):
+    diary.losing, endpoint.answers["/list"] = {"/book"}, {"bookings": []}
+    tenant.send("POST", "/v1/webhooks", {"url": f"{endpoint.url}/notices"})
+    tenant.invoke(call, "book", NINE)
+    tenant.send("PATCH", f"/v1/calls/{call}", {"vars": {"patient": "bob"}})
+    tenant.send("POST", f"/v1/calls/{call}/end")
+    endpoint.answers["/list"] = diary.list
+
+    assert once_it_is("ok", tenant, call)["told"]["status"] == "unknown"
+    assert {request.json()["patient"] for request in endpoint.to("/list")} == {"ann"}
+    wait_until(lambda: any(notice.json()["type"] == "tool.settled" for notice in endpoint.to("/notices")))
+
+
+def test_the_record_of_an_earlier_booking_is_not_taken_for_this_one(tenant, endpoint, diary, call):
+    tenant.invoke(call, "book", NINE)
+    # This clinic goes on listing what has been cancelled.
+    endpoint.answers |= {"/cancel": {}, "/book": LOST}
+    tenant.invoke(call, "cancel", {"number": 101})
+    assert tenant.invoke(call, "book", NINE)["status"] == "unknown"
+
+    diary.bookings.append({"number": 102, **NINE})
+    assert output(tenant.invoke(call, "book", NINE))["result"]["number"] == 102
+
+
+def test_sent_at_rules_out_older_records(tenant, endpoint, diary, call):
+    found = "body.bookings.filter(b, timestamp(b.made) > sent_at)"
+    tenant.define(*diary.tools(reconcile={**SAME_START, "found": found}))
+    endpoint.answers["/book"] = LOST
+    diary.bookings = [{"number": 1, "made": "2001-01-01T00:00:00Z"}, {"number": 2, "made": "2201-01-01T00:00:00Z"}]
+    assert output(tenant.invoke(call, "book", NINE))["number"] == 2
+
+
+def test_what_either_tool_hides_stays_hidden(tenant, endpoint, diary, call):
+    book, cancel, listing = diary.tools(reconcile=SAME_START, response={"hide": ["$.fee"]})
+    tenant.define(book, cancel, {**listing, "response": {"hide": ["$.bookings[*].notes"]}})
+    endpoint.answers["/book"] = LOST
+    diary.bookings = [{"number": 1, **NINE, "fee": 80, "notes": "anxious"}]
+    assert output(tenant.invoke(call, "book", NINE)) == {"number": 1, **NINE}
+
+
+def test_the_look_up_sets_no_variable_and_counts_for_no_guard(tenant, diary, call):
+    book, cancel, listing = diary.tools(reconcile=SAME_START)
+    listing |= {"response_vars": [{"name": "first", "json_path": "bookings[0].number"}], "guard": {"at_most": 1}}
+    tenant.define(book, {**cancel, "guard": {"after": ["list"]}}, listing)
+    diary.losing = {"/book"}
+    assert verdict(tenant.invoke(call, "book", NINE)) == "ok"
+
+    assert "first" not in tenant.get(f"/v1/calls/{call}")["vars"]
+    assert verdict(tenant.invoke(call, "cancel", {"number": 101})) == "not_allowed"
+    assert verdict(tenant.invoke(call, "list")) == "ok"
+
+
+def test_a_late_answer_overrules_what_was_found_and_the_model_is_told(tenant, endpoint, diary, call):
+    tenant.define(*diary.tools(reconcile=SAME_START, execution={"timeout_ms": 500}))
+    diary.bookings = [{"number": 1, **NINE}]
+    release = endpoint.hold("/book", (409, {"error": "taken"}))
+    tenant.invoke(call, "book", NINE)
+    assert once_it_is("ok", tenant, call)["settled_by"] == "reconcile"
+
+    release.set()
+    assert once_it_is("error", tenant, call)["settled_by"] == "late_answer"
+    [news] = tenant.invoke(call, "list")["meanwhile"]
+    assert (news["name"], news["status"], news["arguments"]) == ("book", "error", NINE)
+
+
+def test_a_ring_back_asks_about_the_earlier_calls_booking(tenant, endpoint, diary, call):
+    tenant.define(*diary.tools(reconcile=SAME_START, across_calls={"by": "{{patient}}"}))
+    diary.losing, endpoint.answers["/list"] = {"/book"}, (500, {})
+    assert tenant.invoke(call, "book", NINE)["status"] == "unknown"
+    tenant.send("POST", f"/v1/calls/{call}/end")
+
+    endpoint.answers["/list"] = diary.list
+    told = output(tenant.use("book", NINE, vars=ANN))
+    assert told["earlier_call"]
+    assert [told["result"]] == diary.bookings
+
+
+def test_a_booking_that_was_out_at_a_crash_is_found_without_anyone_asking(serve, endpoint):
+    diary = Diary(endpoint)
+    server = serve(diary.tools(reconcile=SAME_START, across_calls={"by": "{{patient}}"}))
+    call, diary.bookings = server.start_call(vars=ANN), [{"number": 1, **NINE}]
+    endpoint.hold("/book", {})
+    with ThreadPoolExecutor() as pool:
+        pool.submit(server.invoke, call, "book", NINE)
+        sent(endpoint, "/book")
+        server.restart()
+    assert once_it_is("ok", server, call)["settled_by"] == "reconcile"
+    assert server.get(f"/v1/calls/{call}")["vars"]["booking"] == 1
+    assert verdict(server.use("book", NINE, vars=ANN)) == "already_done"
+    assert len(endpoint.to("/book")) == 1

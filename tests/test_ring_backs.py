@@ -1,0 +1,161 @@
+"""`across_calls`: a caller who is cut off and rings back is booked once, and nobody else hears of it."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from diary import ANN, NINE, TEN, Diary, logged, output, sent, verdict
+from rig import wait_until
+from stores import STORE
+
+BY_PATIENT = {"by": "{{patient}}", "minutes": 60}
+
+
+@pytest.fixture
+def diary(tenant, endpoint):
+    diary = Diary(endpoint)
+    tenant.define(*diary.tools(across_calls=BY_PATIENT))
+    return diary
+
+
+def test_the_next_call_hears_of_the_booking_and_gets_its_variables(tenant, diary):
+    first = tenant.start_call(vars=ANN)
+    tenant.invoke(first, "book", {**NINE, "reason": "a cough"})
+    tenant.send("POST", f"/v1/calls/{first}/end")
+
+    second = tenant.start_call(vars=ANN)
+    told = output(tenant.invoke(second, "book", NINE))
+    assert told["already_done"]
+    assert told["earlier_call"]
+    assert told["arguments"] == {**NINE, "reason": "a cough"}
+    assert told["result"] == diary.bookings[0]
+    assert tenant.get(f"/v1/calls/{second}")["vars"]["booking"] == 101
+    assert logged(tenant, second, "book")[0]["earlier_call_id"] == first
+
+    assert verdict(tenant.invoke(second, "book", TEN)) == "ok"
+    assert diary.starts() == ["09:00", "10:00"]
+
+
+@pytest.mark.parametrize(
+    "callers",
+    [(ANN, {"patient": "bob"}), ({}, {}), ({"patient": ""}, {"patient": ""})],
+    ids=["two patients", "unset", "empty"],
+)
+def test_callers_who_are_not_known_to_be_one_share_nothing(tenant, diary, callers):
+    assert [verdict(tenant.use("book", NINE, vars=caller)) for caller in callers] == ["ok", "ok"]
+    assert len(diary.bookings) == 2
+
+
+def test_a_withheld_number_is_nobodys(tenant, diary):
+    tenant.define(*diary.tools(across_calls={"by": "{{from_number}}"}))
+
+    def second_call(number):
+        tenant.use("book", NINE, from_number=number)
+        return verdict(tenant.use("book", NINE, from_number=number))
+
+    assert second_call("+15550100123") == "already_done"
+    for number in ["anonymous", "+266696687", "+7378742833", "0000000000", "sip:anonymous@anonymous.invalid"]:
+        assert second_call(number) == "ok", number
+
+
+def test_another_tenants_patient_of_the_same_id_is_someone_else(platform, tenant, diary):
+    neighbour = platform.new_tenant()
+    neighbour.define(*diary.tools(across_calls=BY_PATIENT))
+    tenant.use("book", NINE, vars=ANN)
+    assert output(neighbour.use("book", NINE, vars=ANN)) == {"number": 102, **NINE}
+
+
+def test_an_unverified_caller_cannot_tell_whether_there_is_a_booking(tenant, diary):
+    guarded = diary.tools(across_calls=BY_PATIENT, guard={"after": ["verify"]})
+    tenant.define(*guarded, diary.tool("verify", effect="read"))
+    first, second = tenant.start_call(vars=ANN), tenant.start_call(vars=ANN)
+    tenant.invoke(first, "verify")
+    tenant.invoke(first, "book", NINE)
+
+    booked, free = tenant.invoke(second, "book", NINE), tenant.invoke(second, "book", TEN)
+    assert verdict(booked) == "not_allowed"
+    assert (booked["output"], booked["vars"]) == (free["output"], {})
+    tenant.invoke(second, "verify")
+    assert verdict(tenant.invoke(second, "book", NINE)) == "already_done"
+
+
+def test_a_cancellation_in_one_call_frees_that_booking_in_all(tenant, diary):
+    first = tenant.start_call(vars=ANN)
+    tenant.invoke(first, "book", NINE)
+    tenant.invoke(first, "book", TEN)
+    tenant.use("cancel", {"number": 101}, vars=ANN)
+
+    assert verdict(tenant.invoke(first, "book", NINE)) == "ok"
+    assert verdict(tenant.use("book", TEN, vars=ANN)) == "already_done"
+    assert output(tenant.use("book", NINE, vars=ANN))["result"]["number"] == 103
+    assert diary.starts() == ["10:00", "09:00"]
+
+
+def test_a_cancellation_whose_answer_was_lost_leaves_the_booking_in_doubt(tenant, diary):
+    tenant.use("book", NINE, vars=ANN)
+    diary.losing = {"/cancel"}
+    tenant.use("cancel", {"number": 101}, vars=ANN)
+
+    call = tenant.start_call(vars=ANN)
+    assert verdict(tenant.invoke(call, "book", NINE)) == "maybe_done"
+    assert diary.bookings == []
+    assert verdict(tenant.invoke(call, "book", NINE)) == "ok"
+
+
+def test_a_booking_in_doubt_stays_so_in_the_next_call_until_it_is_settled(tenant, diary):
+    diary.losing = {"/book"}
+    lost = tenant.use("book", NINE, vars=ANN)
+    again = tenant.use("book", NINE, vars=ANN)
+    assert (again["status"], output(again)["earlier_call"]) == ("unknown", True)
+
+    tenant.send("POST", f"/v1/invocations/{lost['id']}/settle", {"status": "ok", "output": {"number": 101}})
+    assert output(tenant.use("book", NINE, vars=ANN))["result"] == {"number": 101}
+    assert len(diary.bookings) == 1
+
+
+@pytest.mark.parametrize(
+    ("first_answer", "second_verdict", "requests"), [({"number": 7}, "already_done", 1), ((409, {}), "ok", 2)]
+)
+def test_a_ring_back_waits_for_the_booking_that_is_still_out(
+    tenant, endpoint, diary, first_answer, second_verdict, requests
+):
+    release, second = endpoint.hold("/book", first_answer), tenant.start_call(vars=ANN)
+    with ThreadPoolExecutor() as pool:
+        pool.submit(tenant.use, "book", NINE, vars=ANN)
+        sent(endpoint, "/book")
+        endpoint.answers["/book"] = diary.book
+        again = pool.submit(tenant.invoke, second, "book", NINE)
+        wait_until(lambda: any(entry["replay_of"] for entry in logged(tenant, second, "book")))
+        release.set()
+    assert verdict(again.result()) == second_verdict
+    assert len(endpoint.to("/book")) == requests
+
+
+def test_erasing_a_call_erases_what_it_shared(tenant, diary):
+    first = tenant.use("book", {**NINE, "reason": "a cough"}, vars=ANN)
+    tenant.send("DELETE", f"/v1/calls/{first['call_id']}")
+    assert output(tenant.use("book", NINE, vars=ANN)) == {"number": 102, **NINE}
+
+
+def book_in_many_calls_at_once(clients, diary):
+    with ThreadPoolExecutor(len(clients)) as pool:
+        for hour in range(10):
+            calls = [client.start_call(vars=ANN) for client in clients]
+            asked = [
+                pool.submit(client.invoke, call, "book", {"start": hour})
+                for client, call in zip(clients, calls, strict=True)
+            ]
+            verdicts = sorted(verdict(one.result()) for one in asked)
+            assert verdicts == ["already_done"] * (len(clients) - 1) + ["ok"]
+    assert diary.starts() == list(range(10))
+
+
+def test_calls_at_the_same_instant_book_once(tenant, diary):
+    book_in_many_calls_at_once([tenant] * 4, diary)
+
+
+@pytest.mark.skipif(STORE != "postgres", reason="runs with MIDCALL_TEST_STORE=postgres")
+def test_calls_at_the_same_instant_on_two_nodes_book_once(serve, endpoint):
+    diary = Diary(endpoint)
+    first = serve(diary.tools(across_calls=BY_PATIENT))
+    second = serve(first.tools_file, database=first.database)
+    book_in_many_calls_at_once([first, second] * 2, diary)
