@@ -1,13 +1,14 @@
 """The example in docs/guards.md, through the binary: what the clinic gets, and what the model is told."""
 
 import json
+import re
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
 import pytest
 from manual import example
-from rig import wait_until
+from rig import midcall, wait_until
 from stores import STORE, stored_bytes
 
 ANN = {"name": "Ann", "born": "1980-03-04"}
@@ -153,6 +154,14 @@ def test_the_model_works_in_its_own_call_s_zone_and_language(server):
     asked = server.invoke(call, "book", {"start": "2091-01-10T10:00"})
     assert "woensdag 10 januari 2091 om 10:00" in json.loads(asked["output"])["error"]["say"]
     assert server.http.post("/v1/calls", json={"timezone": "Mars/Olympus"}).status_code == 400
+
+
+def test_the_clock_is_filled_in_outside_a_call_too(server):
+    listed = server.send("POST", "/mcp", {"jsonrpc": "2.0", "id": 1, "method": "tools/list"})["result"]["tools"]
+    assert [tool["name"] for tool in listed] == ["verify_caller", "find_slots"]
+    exported = midcall("export", server.tools_file, env=server.env).stdout
+    for text in (listed[1]["description"], exported):
+        assert re.search(r"Today is \w+day \d{4}-\d\d-\d\d", text)
 
 
 def test_events_and_metrics_name_the_guard_and_what_it_remembers_is_sealed(start, endpoint):

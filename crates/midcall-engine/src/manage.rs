@@ -77,6 +77,22 @@ impl Collection {
         self.in_file(snapshot, name).map_or(Ok(()), |_| Err(refusal()))
     }
 
+    /// Each name with its position. A file's come after all that the API has added.
+    fn newest_first(self, snapshot: &Snapshot) -> Vec<(Id, &String)> {
+        let file = &snapshot.compiled.file;
+        let in_file: Vec<_> = match self {
+            Self::Tools => file.tools().iter().map(|tool| &tool.name).collect(),
+            Self::Webhooks => file.webhooks.iter().map(|webhook| &webhook.id).collect(),
+            Self::Agents => file.agents.keys().collect(),
+        };
+        let stored = snapshot.compiled.definitions.values().filter(|stored| stored.kind == self.kind());
+        let mut names: Vec<_> = stored.map(|stored| (stored.position, &stored.name)).collect();
+        names.retain(|(_, name)| !in_file.contains(name));
+        names.extend((1..).map(Id).zip(in_file));
+        names.sort_by(|a, b| b.cmp(a));
+        names
+    }
+
     /// With its secrets masked, and the fields that are for reading only.
     fn show(self, snapshot: &Snapshot, name: &str) -> Option<Value> {
         let from_api = || self.stored(snapshot, name).map(|stored| (stored.fields.clone(), "api"));
@@ -117,29 +133,17 @@ impl Tenant {
     /// A page of them, newest first, with their secrets masked.
     pub async fn definitions(&self, collection: Collection, paging: Paging) -> Result<Page<Value>> {
         let snapshot = self.snapshot().await?;
-        let file = &snapshot.compiled.file;
-        let in_file: Vec<_> = match collection {
-            Collection::Tools => file.tools().iter().map(|tool| &tool.name).collect(),
-            Collection::Webhooks => file.webhooks.iter().map(|webhook| &webhook.id).collect(),
-            Collection::Agents => file.agents.keys().collect(),
+        let list = move || {
+            let Page { data, next_cursor } = paging.of(collection.newest_first(&snapshot));
+            Page { data: data.into_iter().filter_map(|name| collection.show(&snapshot, name)).collect(), next_cursor }
         };
-        let stored = snapshot
-            .compiled
-            .definitions
-            .values()
-            .filter(|stored| stored.kind == collection.kind() && !in_file.contains(&&stored.name));
-        let mut names: Vec<_> = stored
-            .map(|stored| (stored.position, &stored.name))
-            .chain((1..).map(Id).zip(in_file.iter().copied()))
-            .collect();
-        names.sort_by(|a, b| b.cmp(a));
-        let Page { data, next_cursor } = paging.of(names);
-        Ok(Page { data: data.into_iter().filter_map(|name| collection.show(&snapshot, name)).collect(), next_cursor })
+        Ok(self.heavy(list).await)
     }
 
     /// One of them, with its secrets masked.
     pub async fn definition(&self, collection: Collection, name: &str) -> Result<Value> {
-        collection.show(&*self.snapshot().await?, name).ok_or(Error::NotFound(collection.noun()))
+        let (snapshot, name) = (self.snapshot().await?, name.to_owned());
+        self.heavy(move || collection.show(&snapshot, &name)).await.ok_or(Error::NotFound(collection.noun()))
     }
 
     /// Without a `name`, a tool's is in its fields and an event endpoint is given one.
@@ -162,9 +166,11 @@ impl Tenant {
             }
             (name, written) => name.or(written).unwrap_or_default(),
         };
-        let change = |snapshot: &Snapshot| {
+        let written_name = name.clone();
+        let change = move |tenant: &Self, snapshot: &Snapshot| {
             let old = collection.stored(snapshot, &name);
-            match (expects, old.is_some() || collection.in_file(snapshot, &name).is_some()) {
+            let exists = old.is_some() || collection.in_file(snapshot, &name).is_some();
+            match (expects, exists) {
                 (Put::New, true) => return Err(Error::Exists(format!("the {} `{name}`", collection.noun()))),
                 (Put::Existing, false) => return Err(Error::NotFound(collection.noun())),
                 _ => collection.writable(snapshot, &name)?,
@@ -173,20 +179,21 @@ impl Tenant {
                 return Err(invalid(tool::NAME_RULE));
             }
             Ok(Edit {
-                put: vec![self.succeed(collection.kind(), &name, fields.clone(), old, snapshot)],
+                put: vec![tenant.succeed(collection.kind(), &name, fields.clone(), old, snapshot)],
                 ..Edit::default()
             })
         };
         self.edit(change).await?;
-        self.definition(collection, &name).await
+        self.definition(collection, &written_name).await
     }
 
     /// Refused if another definition names it, or if it comes from the file.
     pub async fn remove(&self, collection: Collection, name: &str) -> Result<()> {
-        self.edit(|snapshot| {
-            collection.writable(snapshot, name)?;
-            collection.stored(snapshot, name).ok_or(Error::NotFound(collection.noun()))?;
-            Ok(Edit { remove: vec![(collection.kind(), name.to_owned())], ..Edit::default() })
+        let name = name.to_owned();
+        self.edit(move |_, snapshot| {
+            collection.writable(snapshot, &name)?;
+            collection.stored(snapshot, &name).ok_or(Error::NotFound(collection.noun()))?;
+            Ok(Edit { remove: vec![(collection.kind(), name.clone())], ..Edit::default() })
         })
         .await
     }
@@ -200,7 +207,8 @@ impl Tenant {
         if tools.len() > MAX_TOOLS {
             return Err(invalid(format!("a tenant has at most {MAX_TOOLS} tools")));
         }
-        self.edit(|snapshot| {
+        let in_order: Vec<_> = tools.iter().map(|(name, _)| name.clone()).collect();
+        self.edit(move |tenant, snapshot| {
             let (mut edit, mut faults) = (Edit::default(), Faults::default());
             let mut names = BTreeSet::new();
             for (index, (name, fields)) in tools.iter().enumerate() {
@@ -210,8 +218,8 @@ impl Tenant {
                     faults.add(place.at("name"), "each tool needs a valid name of its own");
                 }
                 let old = Collection::Tools.stored(snapshot, name);
-                let next = self.succeed(Kind::Tool, name, fields.clone(), old, snapshot);
-                edit.put.push(Definition { position: self.0.node.store.new_id(), ..next });
+                let next = tenant.succeed(Kind::Tool, name, fields.clone(), old, snapshot);
+                edit.put.push(Definition { position: tenant.0.node.store.new_id(), ..next });
             }
             let gone =
                 |(kind, name): &&(Kind, String)| *kind == Kind::Tool && tools.iter().all(|(kept, _)| kept != name);
@@ -220,7 +228,9 @@ impl Tenant {
         })
         .await?;
         let snapshot = self.snapshot().await?;
-        Ok(tools.iter().filter_map(|(name, _)| Collection::Tools.show(&snapshot, name)).collect())
+        Ok(self
+            .heavy(move || in_order.iter().filter_map(|name| Collection::Tools.show(&snapshot, name)).collect())
+            .await)
     }
 
     /// With their secrets masked, and their defaults filled in.
@@ -240,7 +250,7 @@ impl Tenant {
     pub async fn patch_settings(&self, mut patch: Fields) -> Result<Fields> {
         let shown = self.settings().await?;
         patch.retain(|key, value| shown.get(key) != Some(value));
-        self.edit(|snapshot| {
+        self.edit(move |tenant, snapshot| {
             if let Some(fixed) = patch
                 .keys()
                 .find(|key| *key == "tenant_id" || snapshot.compiled.file.settings.definition.contains_key(*key))
@@ -250,7 +260,7 @@ impl Tenant {
             let old = snapshot.compiled.definitions.get(&(Kind::Settings, String::new())).map(|old| &**old);
             let mut fields = old.map(|old| old.fields.clone()).unwrap_or_default();
             json::merge(&mut fields, patch.clone());
-            Ok(Edit { put: vec![self.succeed(Kind::Settings, "", fields, old, snapshot)], ..Edit::default() })
+            Ok(Edit { put: vec![tenant.succeed(Kind::Settings, "", fields, old, snapshot)], ..Edit::default() })
         })
         .await?;
         self.settings().await
@@ -290,49 +300,59 @@ impl Tenant {
     }
 
     /// Stores the edit that `change` makes of the latest definitions, making it again if another node got there first.
-    async fn edit(&self, change: impl Fn(&Snapshot) -> Result<Edit>) -> Result<()> {
+    async fn edit(&self, change: impl Fn(&Self, &Snapshot) -> Result<Edit> + Send + Sync + 'static) -> Result<()> {
         let _editing = self.0.editing.lock().await;
+        let change = Arc::new(change);
         loop {
             let snapshot = self.snapshot().await?;
-            let edit = change(&snapshot)?;
-            let draft = self.rehearse(&snapshot, &edit).await?;
+            let (revision, tenant, change) = (snapshot.revision, self.clone(), change.clone());
+            let prepare = move || -> Result<_> {
+                let edit = change(&tenant, &snapshot)?;
+                Ok((draft_of(&snapshot.compiled, &edit)?, edit))
+            };
+            let (draft, edit) = self.heavy(prepare).await?;
             let retention_days = draft.catalog.settings.retention_days();
             *self.0.compiled.lock() = draft;
-            if self.scope().edit(snapshot.revision, edit, retention_days).await? {
+            if self.scope().edit(revision, edit, retention_days).await? {
                 return Ok(());
             }
         }
     }
 
-    /// Compiles the definitions as `edit` would leave them, with every check that a tools file gets, and stores nothing.
-    ///
-    /// A fault that another definition had already does not stand in the way.
+    /// What [`edit`](Self::edit) would make of these definitions, or refuse, with nothing stored.
     async fn rehearse(&self, snapshot: &Snapshot, edit: &Edit) -> Result<Arc<Compiled>> {
-        let current = &snapshot.compiled;
-        let mut definitions = current.definitions.clone();
-        definitions.retain(|key, _| !edit.remove.contains(key));
-        definitions.extend(edit.put.iter().map(|new| ((new.kind, new.name.clone()), Arc::new(new.clone()))));
-        if !edit.put.is_empty() {
-            check_limits(&definitions, current)?;
-        }
-        let draft = Compiled::build(current.file.clone(), definitions, current.clone()).await?;
-
-        let is_put = |fault: &Fault| edit.put.iter().any(|new| fault.place.0.first() == Some(&new.name));
-        let is_old = |fault: &Fault| current.faults.contains(fault) || current.objections.contains(fault);
-        let mut faults = Faults::default();
-        for fault in draft.faults.iter().chain(&draft.objections).filter(|fault| is_put(fault) || !is_old(fault)) {
-            faults.add(fault.place.clone(), fault.message.clone());
-        }
-        // Only as an agent is written: a tool that it lists may be deleted later without harm.
-        let mut links = Links::new(&draft.catalog, BTreeSet::new());
-        for new in edit.put.iter().filter(|new| new.kind == Kind::Agent) {
-            if let Some(agent) = draft.catalog.agents.get(&new.name) {
-                links.check_agent(&new.name, agent, &Place::default().at(&new.name));
-            }
-        }
-        faults.extend(links.faults);
-        Ok(faults.or(draft)?)
+        let (current, edit) = (snapshot.compiled.clone(), Edit { put: edit.put.clone(), remove: edit.remove.clone() });
+        self.heavy(move || draft_of(&current, &edit)).await
     }
+}
+
+/// Compiles the definitions as `edit` would leave them, with every check that a tools file gets, and stores nothing.
+///
+/// A fault that another definition had already does not stand in the way.
+fn draft_of(current: &Compiled, edit: &Edit) -> Result<Arc<Compiled>> {
+    let mut definitions = current.definitions.clone();
+    definitions.retain(|key, _| !edit.remove.contains(key));
+    definitions.extend(edit.put.iter().map(|new| ((new.kind, new.name.clone()), Arc::new(new.clone()))));
+    if !edit.put.is_empty() {
+        check_limits(&definitions, current)?;
+    }
+    let draft = Arc::new(Compiled::compile(current.file.clone(), definitions, current));
+
+    let is_put = |fault: &Fault| edit.put.iter().any(|new| fault.place.0.first() == Some(&new.name));
+    let is_old = |fault: &Fault| current.faults.contains(fault) || current.objections.contains(fault);
+    let mut faults = Faults::default();
+    for fault in draft.faults.iter().chain(&draft.objections).filter(|fault| is_put(fault) || !is_old(fault)) {
+        faults.add(fault.place.clone(), fault.message.clone());
+    }
+    // Only as an agent is written: a tool that it lists may be deleted later without harm.
+    let mut links = Links::new(&draft.catalog, BTreeSet::new());
+    for new in edit.put.iter().filter(|new| new.kind == Kind::Agent) {
+        if let Some(agent) = draft.catalog.agents.get(&new.name) {
+            links.check_agent(&new.name, agent, &Place::default().at(&new.name));
+        }
+    }
+    faults.extend(links.faults);
+    Ok(faults.or(draft)?)
 }
 
 fn check_limits(definitions: &Definitions, current: &Compiled) -> Result<()> {

@@ -1,7 +1,7 @@
 //! Tools used with no conversation around them: each use is in a call of its own.
 
 use futures_util::StreamExt;
-use midcall_core::call::{Call as Stored, NewCall};
+use midcall_core::call::NewCall;
 use midcall_core::catalog::Catalog;
 use midcall_core::outcome::{Code, Failure, Status, ToolResult};
 use midcall_core::spec::Effect;
@@ -20,12 +20,8 @@ impl Tenant {
     /// The tools that [`invoke_alone`](Self::invoke_alone) runs.
     pub async fn single_use_tools(&self) -> Result<Vec<ModelTool>> {
         let catalog = self.catalog().await?;
-        let describe = move || {
-            let nobody = Stored::default();
-            let offered = catalog.model_tools(&nobody).into_iter().filter(|tool| is_offered(&catalog, tool));
-            offered.map(|tool| ModelTool::of(&catalog, tool, &nobody)).collect()
-        };
-        Ok(self.heavy(describe).await)
+        let now = self.node().calendar.unwrap_or_else(midcall_store::now);
+        Ok(self.heavy(move || ModelTool::all_of(&catalog, now, |tool| is_offered(&catalog, tool))).await)
     }
 
     /// Runs a tool in a new call, which ends once the tool has. The inner error is for the model.

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use midcall_core::call::{self, Moment};
 use midcall_core::catalog::Catalog;
+use midcall_core::id::Time;
 use midcall_core::ledger::{Entry, Ledger};
 use midcall_core::outcome::ToolResult;
 use midcall_core::spec::Effect;
@@ -33,6 +34,16 @@ pub struct ModelTool {
 }
 
 impl ModelTool {
+    /// The catalog's tools as a model sees them at `now`, outside any call: with no variables but the clock's.
+    pub fn all_of(catalog: &Catalog, now: Time, is_wanted: impl Fn(&Tool) -> bool) -> Vec<Self> {
+        let mut nobody = call::Call::default();
+        nobody.record.timezone = catalog.settings.timezone.clone();
+        nobody.record.language = catalog.settings.language.clone();
+        nobody.moment = Some(Moment { now, idempotency_key: None });
+        let wanted = catalog.model_tools(&nobody).into_iter().filter(|tool| is_wanted(tool));
+        wanted.map(|tool| Self::of(catalog, tool, &nobody)).collect()
+    }
+
     /// The tool as this call's model sees it.
     pub fn of(catalog: &Catalog, tool: &Tool, call: &call::Call) -> Self {
         Self {

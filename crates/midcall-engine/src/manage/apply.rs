@@ -3,6 +3,7 @@
 //! Unlike a change to one definition, nothing is carried over: a secret that the file lacks is gone.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use midcall_core::catalog::{MAX_AGENTS, MAX_TOOLS, MAX_WEBHOOKS};
 use midcall_core::write_only;
@@ -12,7 +13,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Collection, Fields, invalid};
+use super::{Collection, Fields, draft_of, invalid};
 use crate::snapshot::Snapshot;
 use crate::{Error, Result, Tenant};
 
@@ -86,24 +87,26 @@ impl Wanted {
 impl Tenant {
     /// Makes the tools, agents and settings match `file`, and the event endpoints too if it has `webhooks`.
     pub async fn apply(&self, file: Fields) -> Result<Vec<Change>> {
-        let wanted = Wanted::read(file)?;
-        let changes = Mutex::new(Vec::new());
-        self.edit(|snapshot| {
-            let plan = self.plan(&wanted, snapshot)?;
-            *changes.lock() = plan.changes;
+        let wanted = self.heavy(|| Wanted::read(file)).await?;
+        let changes = Arc::new(Mutex::new(Vec::new()));
+        let latest = changes.clone();
+        self.edit(move |tenant, snapshot| {
+            let plan = tenant.plan(&wanted, snapshot)?;
+            *latest.lock() = plan.changes;
             Ok(plan.edit)
         })
         .await?;
-        Ok(changes.into_inner())
+        Ok(std::mem::take(&mut changes.lock()))
     }
 
     /// What [`apply`](Self::apply) would change or refuse.
     pub async fn preview(&self, file: Fields) -> Result<Vec<Change>> {
-        let (wanted, _editing) = (Wanted::read(file)?, self.0.editing.lock().await);
-        let snapshot = self.snapshot().await?;
-        let plan = self.plan(&wanted, &snapshot)?;
-        self.rehearse(&snapshot, &plan.edit).await?;
-        Ok(plan.changes)
+        let (tenant, snapshot) = (self.clone(), self.snapshot().await?);
+        self.heavy(move || {
+            let plan = tenant.plan(&Wanted::read(file)?, &snapshot)?;
+            draft_of(&snapshot.compiled, &plan.edit).map(|_| plan.changes)
+        })
+        .await
     }
 
     fn plan(&self, wanted: &Wanted, snapshot: &Snapshot) -> Result<Plan> {

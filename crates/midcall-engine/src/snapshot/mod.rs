@@ -13,7 +13,7 @@ use midcall_core::tool::Tool;
 use midcall_egress::Client;
 use midcall_store::{ApiKey, Definition, Kind, TenantRecord};
 
-use crate::{Error, Result};
+use crate::exchange::Outbound;
 
 /// What the API has stored, by kind and name.
 pub type Definitions = BTreeMap<(Kind, String), Arc<Definition>>;
@@ -54,16 +54,22 @@ pub fn check_certificates(catalog: &Catalog) -> Result<(), Faults> {
 }
 
 impl Compiled {
-    /// Compiles only what differs from `previous`, off the runtime's threads, since one tenant's schemas can take long.
-    pub async fn build(file: Arc<Catalog>, definitions: Definitions, previous: Arc<Self>) -> Result<Arc<Self>> {
-        if definitions.is_empty() {
-            return Ok(Arc::new(Self { catalog: file.clone(), file, ..Self::default() }));
+    /// Compiles in the tenant's turn for heavy work, since one tenant's schemas can take long.
+    pub async fn build(
+        file: Arc<Catalog>,
+        stored: Vec<Definition>,
+        previous: Arc<Self>,
+        outbound: &Outbound,
+    ) -> Arc<Self> {
+        if stored.is_empty() {
+            return Arc::new(Self { catalog: file.clone(), file, ..Self::default() });
         }
-        let building = tokio::task::spawn_blocking(move || Arc::new(Self::compile(file, definitions, &previous)));
-        building.await.map_err(|_| Error::Invalid("the definitions could not be compiled".into()))
+        let keyed = |definition: Definition| ((definition.kind, definition.name.clone()), Arc::new(definition));
+        outbound.heavy(move || Arc::new(Self::compile(file, stored.into_iter().map(keyed).collect(), &previous))).await
     }
 
-    fn compile(file: Arc<Catalog>, definitions: Definitions, previous: &Self) -> Self {
+    /// Compiles only what differs from `previous`. It may take seconds.
+    pub fn compile(file: Arc<Catalog>, definitions: Definitions, previous: &Self) -> Self {
         let mut faults = Vec::new();
         let settings_key = (Kind::Settings, String::new());
         let stored_settings = definitions.get(&settings_key);

@@ -76,7 +76,7 @@ impl Tenant {
     pub(crate) async fn snapshot(&self) -> Result<Arc<Snapshot>> {
         match self.0.snapshots.current() {
             Some(snapshot) => Ok(snapshot),
-            None => Box::pin(self.0.snapshots.load(self.node(), self.scope(), &self.0.compiled)).await,
+            None => Box::pin(self.0.snapshots.load(self.node(), self.scope(), self.outbound(), &self.0.compiled)).await,
         }
     }
 

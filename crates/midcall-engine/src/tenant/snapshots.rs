@@ -8,6 +8,7 @@ use parking_lot::{Mutex, RwLock};
 use tokio::time::Instant;
 
 use crate::engine::Node;
+use crate::exchange::Outbound;
 use crate::invoke::{STORE_TIMEOUT, within};
 use crate::snapshot::{Compiled, Snapshot};
 use crate::{Error, Result};
@@ -36,7 +37,13 @@ impl Snapshots {
     }
 
     /// `compiled` is the tenant's latest compilation, of which whatever has not changed is used again.
-    pub async fn load(&self, node: &Node, scope: &Scope, compiled: &Mutex<Arc<Compiled>>) -> Result<Arc<Snapshot>> {
+    pub async fn load(
+        &self,
+        node: &Node,
+        scope: &Scope,
+        outbound: &Outbound,
+        compiled: &Mutex<Arc<Compiled>>,
+    ) -> Result<Arc<Snapshot>> {
         // Counted from here, so that those who queue behind a silent store's victim do not each wait anew.
         let until = Instant::now() + STORE_TIMEOUT;
         let _loading = self.loading.lock().await;
@@ -52,9 +59,7 @@ impl Snapshots {
         };
         let (record, previous) = (stored.record, compiled.lock().clone());
         let file = if record.default { node.file.read().clone() } else { previous.file.clone() };
-        let keyed =
-            |definition: midcall_store::Definition| ((definition.kind, definition.name.clone()), Arc::new(definition));
-        let built = Compiled::build(file, stored.definitions.into_iter().map(keyed).collect(), previous).await?;
+        let built = Compiled::build(file, stored.definitions, previous, outbound).await;
         for fault in &built.faults {
             tracing::warn!(tenant = record.id, fault = ?fault.to_string(), "a stored definition is left out");
         }
@@ -63,10 +68,14 @@ impl Snapshots {
         let client = same_policy.map(|(_, old)| old.client.clone()).unwrap_or_else(|| {
             node.egress.client(record.profile.allow.iter().filter_map(|allow| allow.parse().ok()).collect())
         });
-        *compiled.lock() = built.clone();
+        let replaced = std::mem::replace(&mut *compiled.lock(), built.clone());
         let (revision, keys, catalog) = (stored.revision, stored.keys, built.catalog.clone());
         let snapshot = Arc::new(Snapshot { record, revision, keys, client, catalog, compiled: built });
-        *latest = Some((as_of, snapshot.clone()));
+        let outdated = latest.replace((as_of, snapshot.clone()));
+        if !replaced.definitions.is_empty() {
+            // Freeing large schemas takes milliseconds.
+            tokio::task::spawn_blocking(move || drop((replaced, outdated)));
+        }
         Ok(snapshot)
     }
 }

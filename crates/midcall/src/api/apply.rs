@@ -20,8 +20,8 @@ pub struct Applied {
 }
 
 pub async fn apply(request: Request) -> Handled {
-    let (tenant, file) = (request.tenant()?, request.json()?);
-    let changes =
-        if request.query::<Options>()?.dry_run { tenant.preview(file).await? } else { tenant.apply(file).await? };
+    let Options { dry_run } = request.query()?;
+    let (tenant, file) = super::definitions::parse(request).await?;
+    let changes = if dry_run { tenant.preview(file).await? } else { tenant.apply(file).await? };
     reply::ok(&Applied { changes })
 }

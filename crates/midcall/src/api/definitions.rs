@@ -1,12 +1,13 @@
-//! Tools, agents, event endpoints and settings.
+//! Tools, agents, event endpoints and settings. A definition can be a megabyte, so it is read and written as heavy work.
 
 use http::StatusCode;
-use midcall_engine::{Collection, Put};
+use midcall_engine::{Collection, Put, Tenant};
 use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{Handled, Request, reply};
+use super::{ApiError, Handled, Request, reply};
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -14,18 +15,34 @@ pub struct ToolSet {
     tools: Vec<Map<String, Value>>,
 }
 
+/// The request's tenant, and its body.
+pub async fn parse<T: DeserializeOwned + Send + 'static>(request: Request) -> Result<(Tenant, T), ApiError> {
+    let tenant = request.tenant()?.clone();
+    let body = tenant.heavy(move || request.json()).await?;
+    Ok((tenant, body))
+}
+
+async fn answer(tenant: &Tenant, status: StatusCode, value: impl Serialize + Send + 'static) -> Handled {
+    Ok(tenant.heavy(move || reply::json(status, &value)).await)
+}
+
 pub async fn list(request: Request, collection: Collection) -> Handled {
-    reply::ok(&request.tenant()?.definitions(collection, request.query()?).await?)
+    let tenant = request.tenant()?;
+    answer(tenant, StatusCode::OK, tenant.definitions(collection, request.query()?).await?).await
 }
 
 pub async fn read(request: Request, collection: Collection) -> Handled {
-    reply::ok(&request.tenant()?.definition(collection, &request.id).await?)
+    let tenant = request.tenant()?;
+    answer(tenant, StatusCode::OK, tenant.definition(collection, &request.id).await?).await
 }
 
 pub async fn put(request: Request, collection: Collection, expects: Put) -> Handled {
-    let (name, status) =
-        if expects == Put::New { (None, StatusCode::CREATED) } else { (Some(request.id.as_str()), StatusCode::OK) };
-    Ok(reply::json(status, &request.tenant()?.put(collection, name, request.json()?, expects).await?))
+    let (name, status) = match expects {
+        Put::New => (None, StatusCode::CREATED),
+        Put::Existing | Put::Either => (Some(request.id.clone()), StatusCode::OK),
+    };
+    let (tenant, fields) = parse(request).await?;
+    answer(&tenant, status, tenant.put(collection, name.as_deref(), fields, expects).await?).await
 }
 
 pub async fn remove(request: Request, collection: Collection) -> Handled {
@@ -34,13 +51,17 @@ pub async fn remove(request: Request, collection: Collection) -> Handled {
 }
 
 pub async fn replace_tools(request: Request) -> Handled {
-    reply::ok(&serde_json::json!({"tools": request.tenant()?.replace_tools(request.json::<ToolSet>()?.tools).await?}))
+    let (tenant, ToolSet { tools }) = parse(request).await?;
+    let tools = Value::Array(tenant.replace_tools(tools).await?);
+    answer(&tenant, StatusCode::OK, Map::from_iter([("tools".to_owned(), tools)])).await
 }
 
 pub async fn settings(request: Request) -> Handled {
-    reply::ok(&request.tenant()?.settings().await?)
+    let tenant = request.tenant()?;
+    answer(tenant, StatusCode::OK, tenant.settings().await?).await
 }
 
 pub async fn patch_settings(request: Request) -> Handled {
-    reply::ok(&request.tenant()?.patch_settings(request.json()?).await?)
+    let (tenant, patch) = parse(request).await?;
+    answer(&tenant, StatusCode::OK, tenant.patch_settings(patch).await?).await
 }

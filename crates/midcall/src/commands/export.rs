@@ -4,7 +4,6 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::builder::PossibleValuesParser;
-use midcall_core::call::Call;
 use midcall_engine::ModelTool;
 use serde_json::{Map, Value};
 
@@ -24,9 +23,7 @@ pub struct Export {
 impl Export {
     pub fn run(self) -> Result<ExitCode, Fatal> {
         let provider = midcall_formats::provider(&self.format).ok_or("there is no such format")?;
-        let (catalog, nobody) = (self.defaults.load(&self.file)?, Call::default());
-        let tools: Vec<_> =
-            catalog.model_tools(&nobody).into_iter().map(|tool| ModelTool::of(&catalog, tool, &nobody)).collect();
+        let tools = ModelTool::all_of(&self.defaults.load(&self.file)?, midcall_store::now(), |_| true);
         let tools = Value::Array(provider.tools(&declarations::of(&tools)));
         terminal::json_file(&Map::from_iter([("tools".to_owned(), tools)]))?;
         Ok(ExitCode::SUCCESS)
