@@ -80,6 +80,7 @@ pub struct Origin {
     pub authority: http::uri::Authority,
 }
 
+/// Why a URL has no origin that requests can go to.
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum OriginError {
     #[error("not a URL: {0}")]
@@ -91,6 +92,7 @@ pub enum OriginError {
 }
 
 impl Origin {
+    /// The origin of an http or https URL.
     pub fn of(url: &Url) -> Result<Self, OriginError> {
         let (Some(host), Some(port), "http" | "https") = (url.host(), url.port_or_known_default(), url.scheme()) else {
             return Err(OriginError::Scheme);
@@ -104,10 +106,12 @@ impl Origin {
 
     /// The address, where it can be told without DNS.
     pub fn evident_address(&self) -> Option<IpAddr> {
-        let is_localhost = matches!(&self.host, Host::Domain(name) if name.trim_end_matches('.').rsplit('.').next() == Some("localhost"));
+        let ends_in_localhost = |name: &str| name.trim_end_matches('.').rsplit('.').next() == Some("localhost");
+        let is_localhost = matches!(&self.host, Host::Domain(name) if ends_in_localhost(name));
         self.literal_address().or(is_localhost.then_some(Ipv4Addr::LOCALHOST.into()))
     }
 
+    /// The address, if the host is written as one.
     pub fn literal_address(&self) -> Option<IpAddr> {
         match self.host {
             Host::Ipv4(address) => Some(address.into()),
@@ -136,6 +140,7 @@ enum Subject {
     Name(String),
 }
 
+/// Text that is not an [`Allow`].
 #[derive(Debug, thiserror::Error)]
 #[error("`{0}` is not an address, a CIDR range or a host name, with an optional :port")]
 pub struct BadAllow(String);
@@ -164,6 +169,7 @@ impl FromStr for Allow {
     }
 }
 
+/// The addresses that requests may go to, beside public ones.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Policy(pub Vec<Allow>);
 
@@ -172,6 +178,7 @@ pub struct Policy(pub Vec<Allow>);
 pub struct Permitted(SocketAddr);
 
 impl Permitted {
+    /// With its port.
     pub fn address(self) -> SocketAddr {
         self.0
     }
@@ -181,12 +188,13 @@ impl Policy {
     /// Checks one of the addresses that the origin's host has.
     pub fn check(&self, origin: &Origin, address: IpAddr) -> Result<Permitted, Reason> {
         let allows = |allow: &Allow| {
-            allow.port.is_none_or(|port| port == origin.port)
-                && match (&allow.subject, &origin.host) {
-                    (Subject::Range(range), _) => range.contains(&address.to_canonical()),
-                    (Subject::Name(name), Host::Domain(host)) => host.trim_end_matches('.') == name,
-                    (Subject::Name(_), _) => false,
-                }
+            let fits_port = allow.port.is_none_or(|port| port == origin.port);
+            let fits_host = match (&allow.subject, &origin.host) {
+                (Subject::Range(range), _) => range.contains(&address.to_canonical()),
+                (Subject::Name(name), Host::Domain(host)) => host.trim_end_matches('.') == name,
+                (Subject::Name(_), _) => false,
+            };
+            fits_port && fits_host
         };
         if !self.0.iter().any(allows) {
             classify(address)?;

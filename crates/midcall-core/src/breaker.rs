@@ -42,6 +42,7 @@ impl Breaker {
         }
     }
 
+    /// Counts an invocation of `call` that failed.
     pub fn record_failure(&mut self, call: Id, now: Instant) {
         self.failures = self.failures.saturating_add(1);
         self.last_failure = Some(now);

@@ -14,6 +14,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 pub struct Time(pub i64);
 
 impl Time {
+    /// Whole seconds since the Unix epoch.
     pub fn seconds(self) -> i64 {
         self.0.div_euclid(1000)
     }
@@ -52,13 +53,17 @@ impl FromStr for Time {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Id<const KIND: u8 = 0>(pub i64);
 
+/// Written `inv_…`.
 pub type InvocationId = Id<1>;
+/// A notice's, written `evt_…`.
 pub type DeliveryId = Id<2>;
+/// An API key's, written `key_…`.
 pub type KeyId = Id<3>;
 
 const EPOCH_MS: i64 = 1_767_225_600_000;
 const SEQUENCE_BITS: u32 = 12;
 const NODE_BITS: u32 = 10;
+/// How many nodes can make keys at once.
 pub const NODES: i64 = 1 << NODE_BITS;
 
 /// The count from which a node makes its keys at `time`. A node never uses a tick twice.
@@ -67,13 +72,20 @@ pub fn first_tick(time: Time) -> i64 {
 }
 
 impl<const KIND: u8> Id<KIND> {
-    const PREFIX: &str = ["", "inv_", "evt_", "key_"][KIND as usize];
+    const PREFIX: &str = match KIND {
+        1 => "inv_",
+        2 => "evt_",
+        3 => "key_",
+        _ => "",
+    };
 
+    /// From a node's number, and a tick that it has not used.
     pub fn new(tick: i64, node: i64) -> Self {
         let sequence = tick & ((1 << SEQUENCE_BITS) - 1);
         Self((((tick >> SEQUENCE_BITS) << NODE_BITS | node) << SEQUENCE_BITS) | sequence)
     }
 
+    /// When it was made.
     pub fn time(self) -> Time {
         Time((self.0 >> (NODE_BITS + SEQUENCE_BITS)) + EPOCH_MS)
     }
@@ -90,6 +102,7 @@ impl<const KIND: u8> fmt::Display for Id<KIND> {
     }
 }
 
+/// Text that is not an id of this kind.
 #[derive(Debug, thiserror::Error)]
 #[error("not an id that midcall made")]
 pub struct BadId;

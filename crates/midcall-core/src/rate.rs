@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Limits {
-    /// Invocations a second. Other API requests have a separate allowance of the same size.
+    /// Invocations a second. Other API requests have a separate limit of the same size.
     #[schemars(range(min = 1))]
     pub per_second: Option<u32>,
     /// Invocations at once, each of which may hold two sockets and a response.
@@ -18,16 +18,18 @@ pub struct Limits {
 }
 
 impl Limits {
+    /// What a tenant has until an operator changes it.
     pub const FOR_NEW_TENANTS: Self = Self { per_second: Some(500), in_flight: Some(500) };
 }
 
 /// Admits a steady rate, and a burst of one second's worth.
 #[derive(Debug, Default)]
-pub struct Allowance {
+pub struct RateLimiter {
     paid_until: Option<Instant>,
 }
 
-impl Allowance {
+impl RateLimiter {
+    /// Whether one more is admitted at `now`.
     pub fn take(&mut self, per_second: u32, now: Instant) -> bool {
         const SECOND: Duration = Duration::from_secs(1);
         let paid_until = self.paid_until.map_or(now, |paid| paid.max(now)) + SECOND / per_second.max(1);

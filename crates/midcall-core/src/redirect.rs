@@ -7,6 +7,7 @@ use url::{Position, Url};
 
 use crate::address::Origin;
 
+/// The most redirects that one attempt follows.
 pub const MAX_HOPS: u8 = 3;
 
 /// One request of an attempt.

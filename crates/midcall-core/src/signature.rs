@@ -8,8 +8,11 @@ use sha2::Sha256;
 
 use crate::id::Time;
 
+/// The header that is the same in every attempt and resend of one action.
 pub const IDEMPOTENCY_KEY: HeaderName = HeaderName::from_static("idempotency-key");
+/// The header with the call's id.
 pub const CALL_ID: HeaderName = HeaderName::from_static("midcall-call-id");
+/// The header with midcall's own signature, which every profile sends.
 pub const SIGNATURE: HeaderName = HeaderName::from_static("midcall-signature");
 
 /// A secret with its HMAC state prepared, which halves the cost of signing a short message.
@@ -28,6 +31,7 @@ impl fmt::Debug for Key {
 }
 
 impl Key {
+    /// For a secret whose own bytes are the key.
     pub fn new(secret: &str) -> Self {
         Self::from_bytes(secret, secret.as_bytes())
     }
@@ -51,6 +55,7 @@ impl Key {
         mac.finalize().into_bytes().into()
     }
 
+    /// The [`digest`](Self::digest), in lower-case hex.
     pub fn hex(&self, separator: &[u8], parts: &[&[u8]]) -> String {
         let mut text = [0; 64];
         hex::encode_to_slice(self.digest(separator, parts), &mut text).expect("32 bytes take 64 digits");
@@ -63,14 +68,17 @@ impl Key {
 pub struct Keys(pub Vec<Key>);
 
 impl Keys {
+    /// The one that signs where a header has room for a single signature.
     pub fn newest(&self) -> Option<&Key> {
         self.0.first()
     }
 
+    /// Those that still sign at `now`.
     pub fn in_use(&self, now: Time) -> impl Iterator<Item = &Key> {
         self.0.iter().filter(move |key| key.until.is_none_or(|until| now < until))
     }
 
+    /// As they were given, so that they can be masked.
     pub fn secrets(&self) -> impl Iterator<Item = &str> {
         self.0.iter().map(|key| key.secret.as_str())
     }

@@ -28,6 +28,11 @@ pub struct Scope<'a> {
     pub hidden: Option<Hidden<'a>>,
 }
 
+impl Scope<'_> {
+    /// Where `{argument}` works too.
+    pub const WITH_ARGUMENTS: Self = Self { arguments: true, hidden: None };
+}
+
 /// The sources of values that are fixed at load and never shown.
 #[derive(Clone, Copy)]
 pub struct Hidden<'a> {

@@ -16,6 +16,7 @@ use crate::{json, profile};
 /// How far a signed time may be from the receiver's.
 pub const TOLERANCE_SECONDS: u64 = 300;
 
+/// What is wrong with a signature.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum Flaw {
     #[error("the header is missing: the sender has no secret for this tool, or a proxy dropped it")]
@@ -34,21 +35,24 @@ pub enum Flaw {
     Mismatch,
 }
 
+/// One signature header, and its flaw if it has one.
 #[derive(Debug, PartialEq)]
 pub struct Check {
     pub header: HeaderName,
     pub flaw: Option<Flaw>,
 }
 
+/// What a request's signatures show.
 #[derive(Debug, PartialEq)]
-pub struct Verdict {
+pub struct Verification {
     /// The wire format that the headers belong to.
     pub profile: Option<&'static str>,
     /// One for each signature header. Never empty.
     pub checks: Vec<Check>,
 }
 
-impl Verdict {
+impl Verification {
+    /// Whether every signature holds.
     pub fn is_good(&self) -> bool {
         self.checks.iter().all(|check| check.flaw.is_none())
     }
@@ -104,7 +108,7 @@ const fn scheme(header: HeaderName, profile: &'static str, stamp: Stamp, signer:
 }
 
 /// Checks every signature among `headers`. `message.now` is the receiver's time.
-pub fn verify(secret: &str, headers: &HeaderMap, message: Message) -> Verdict {
+pub fn verify(secret: &str, headers: &HeaderMap, message: Message) -> Verification {
     let present: Vec<_> = SCHEMES.iter().filter(|scheme| headers.contains_key(&scheme.header)).collect();
     let check =
         |scheme: &&Scheme| Check { header: scheme.header.clone(), flaw: scheme.check(secret, headers, message).err() };
@@ -117,10 +121,11 @@ pub fn verify(secret: &str, headers: &HeaderMap, message: Message) -> Verdict {
         }
     }
     // A vendor's own request has only the vendor's signature, but one of midcall's always has midcall's too.
-    if present.is_empty() || (headers.contains_key(CALL_ID) && !headers.contains_key(signature::SIGNATURE)) {
+    let lacks_midcalls = headers.contains_key(CALL_ID) && !headers.contains_key(signature::SIGNATURE);
+    if present.is_empty() || lacks_midcalls {
         checks.push(Check { header: signature::SIGNATURE, flaw: Some(Flaw::Unsigned) });
     }
-    Verdict { profile: present.first().map(|scheme| scheme.profile), checks }
+    Verification { profile: present.first().map(|scheme| scheme.profile), checks }
 }
 
 fn text(headers: &HeaderMap, name: HeaderName) -> Result<&str, Flaw> {

@@ -39,7 +39,10 @@ fn each(fields: &mut Fields, visit: &mut dyn FnMut(Slot, &mut Value) -> bool) {
             "tls" => key == "key",
             _ => true,
         };
-        held.retain(|key, value| !is_secret(key) || value == "" || visit(Slot::Within(holder, key.clone()), value));
+        held.retain(|key, value| {
+            let holds_secret = is_secret(key) && value != "";
+            if holds_secret { visit(Slot::Within(holder, key.clone()), value) } else { true }
+        });
         each_in_url(held, "token_url", visit);
     }
     let mut pair = |slot: fn(String) -> Slot, name: &str, value: &mut Value| {
@@ -107,18 +110,25 @@ pub fn has_mask(definition: &Fields) -> bool {
     secrets(Some(definition)).values().any(is_masked)
 }
 
-fn origins(definition: &Fields) -> [Option<url::Origin>; 2] {
+/// Where a definition's secrets are sent.
+#[derive(PartialEq)]
+struct Origins {
+    of_requests: Option<url::Origin>,
+    of_tokens: Option<url::Origin>,
+}
+
+fn origins(definition: &Fields) -> Origins {
     let flat = Value::Object(flatten(definition));
     let origin = |url: &Value| url::Url::parse(url.as_str()?.trim()).ok().map(|url| url.origin());
-    [origin(&flat["url"]), origin(&flat["auth"]["token_url"])]
+    Origins { of_requests: origin(&flat["url"]), of_tokens: origin(&flat["auth"]["token_url"]) }
 }
 
 /// Gives `new` the secrets of `old` that it masks or leaves out, unless they would go to another origin. Null removes
 /// one. Says whether the origin is the same.
 pub fn carry_over(new: &mut Fields, old: Option<&Fields>) -> bool {
-    let old = old.filter(|old| origins(old)[0] == origins(new)[0]);
-    if let (false, Some(auth)) = (new.contains_key("auth"), old.and_then(|old| old.get("auth"))) {
-        new.insert("auth".into(), auth.clone());
+    let old = old.filter(|old| origins(old).of_requests == origins(new).of_requests);
+    if let Some(auth) = old.and_then(|old| old.get("auth")) {
+        new.entry("auth").or_insert_with(|| auth.clone());
     }
     let kind = |fields: &Fields| fields.get("auth").map(|auth| auth["type"].clone());
     let same_auth = old.is_some_and(|old| origins(old) == origins(new) && kind(old) == kind(new));
@@ -161,9 +171,8 @@ fn restore(new: &mut Fields, slot: Slot, secret: Value, old: Option<&Fields>) {
     match slot {
         Slot::Field(name) => drop(new.insert(name.into(), secret)),
         Slot::Within(holder, key) => {
-            if let Some(Value::Object(held)) =
-                new.get_mut(holder).filter(|held| holder != "tls" || held.get("cert").is_some())
-            {
+            let lacks_its_certificate = |held: &Value| holder == "tls" && held.get("cert").is_none();
+            if let Some(Value::Object(held)) = new.get_mut(holder).filter(|held| !lacks_its_certificate(held)) {
                 held.insert(key, secret);
             }
         }

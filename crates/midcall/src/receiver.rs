@@ -10,7 +10,7 @@ use hyper::body::Incoming;
 use midcall_core::address::allow_flag;
 use midcall_core::request::header_value;
 use midcall_core::signature::Message;
-use midcall_core::verify::{Verdict, verify};
+use midcall_core::verify::{Verification, verify};
 use midcall_egress::{Client, ConnectError, Destination, Outgoing, Setup};
 use serde_json::json;
 
@@ -55,7 +55,7 @@ pub fn refusal(status: StatusCode, why: &str) -> Reply {
 }
 
 /// A line for each signature.
-pub fn describe(verdict: &Verdict) -> impl Iterator<Item = String> {
+pub fn describe(verdict: &Verification) -> impl Iterator<Item = String> {
     verdict.checks.iter().map(|check| {
         let header = terminal::header_name(check.header.as_str());
         match &check.flaw {
@@ -66,7 +66,7 @@ pub fn describe(verdict: &Verdict) -> impl Iterator<Item = String> {
 }
 
 impl Received {
-    pub fn verify(&self, secret: &str) -> Verdict {
+    pub fn verify(&self, secret: &str) -> Verification {
         let Self { method, target, headers, body } = self;
         verify(secret, headers, Message { now: midcall_store::now(), method: method.as_str(), target, body })
     }

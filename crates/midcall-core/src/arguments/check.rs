@@ -4,7 +4,7 @@ use jsonschema::Validator;
 use serde_json::Value;
 
 use super::graph::Graph;
-use super::mend::{self, Verdict};
+use super::mend::{self, Validity};
 use super::{MAX_CHECKED_DIGITS, explain};
 use crate::json;
 
@@ -22,9 +22,9 @@ pub fn check(validator: &Validator, graph: &Graph, arguments: &mut Value) -> Res
             .ok_or_else(|| "The arguments are too long or intricate to check against this tool's schema.".into())
     };
     cost(arguments)?;
-    let verdict = if validator.is_valid(arguments) { Verdict::Valid } else { Verdict::Invalid };
-    let mut problems = mend::mend(graph, arguments, verdict);
-    if verdict == Verdict::Invalid {
+    let validity = if validator.is_valid(arguments) { Validity::Valid } else { Validity::Invalid };
+    let mut problems = mend::mend(graph, arguments, validity);
+    if validity == Validity::Invalid {
         let errors: Vec<_> = if cost(arguments)? <= MAX_STEPS_EXPLAINED {
             validator.iter_errors(arguments).take(explain::MOST).collect()
         } else {

@@ -10,14 +10,14 @@ use crate::json;
 
 /// What the validator made of the arguments as they were given. Valid ones are never reinterpreted.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Verdict {
+pub enum Validity {
     Valid,
     Invalid,
 }
 
 struct Walk<'g> {
     graph: &'g Graph,
-    verdict: Verdict,
+    validity: Validity,
     undeclared: Vec<Undeclared>,
 }
 
@@ -28,8 +28,8 @@ struct Undeclared {
 }
 
 /// Mends the arguments in place, and gives a problem for each undeclared key.
-pub fn mend(graph: &Graph, arguments: &mut Value, verdict: Verdict) -> Vec<String> {
-    let mut walk = Walk { graph, verdict, undeclared: Vec::new() };
+pub fn mend(graph: &Graph, arguments: &mut Value, validity: Validity) -> Vec<String> {
+    let mut walk = Walk { graph, validity, undeclared: Vec::new() };
     walk.visit(arguments, &[ROOT], 0);
     let problem =
         |Undeclared { steps, allowed }| explain::undeclared(&Place(steps.into_iter().rev().collect()), &allowed);
@@ -43,7 +43,7 @@ impl Walk<'_> {
             return;
         }
         let types = self.graph.types(ids);
-        if self.verdict == Verdict::Invalid {
+        if self.validity == Validity::Invalid {
             if !convert::fit(value, types) && types.has(Types::ARRAY) {
                 self.put_in_list(value, ids);
             }
@@ -72,7 +72,7 @@ impl Walk<'_> {
             }
             let children = graph.of_field(ids, key);
             let is_optional = || !ids.iter().any(|id| graph.nodes[*id].required.contains(key));
-            if self.verdict == Verdict::Invalid && self.stands_for_absence(field, &children) && is_optional() {
+            if self.validity == Validity::Invalid && self.stands_for_absence(field, &children) && is_optional() {
                 return false;
             }
             self.descend(field, &children, depth, key);

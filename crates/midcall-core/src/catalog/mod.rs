@@ -5,19 +5,18 @@ mod relations;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, OnceLock};
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 pub use self::relations::MAX_NESTED_STEPS;
 use self::relations::Relations;
-use crate::call::{Call, Vars};
+use crate::call::Call;
 use crate::fault::suggestion;
 use crate::mask::Masker;
 use crate::notice::Webhook;
 use crate::outcome::{Code, Failure};
 use crate::request::url::UrlTemplate;
 use crate::signature::Keys;
+pub use crate::spec::Agent;
 use crate::spec::Trigger;
 use crate::template::Template;
 use crate::tool::Tool;
@@ -28,15 +27,6 @@ pub const MAX_TOOLS: usize = 1000;
 pub const MAX_WEBHOOKS: usize = 20;
 /// The most agents that a tenant can have.
 pub const MAX_AGENTS: usize = 1000;
-
-/// A set of tools, and the variables that its calls start with.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Agent {
-    pub tools: Vec<String>,
-    #[serde(default)]
-    pub vars: Vars,
-}
 
 /// A tenant's settings, compiled.
 #[derive(Clone, Default)]

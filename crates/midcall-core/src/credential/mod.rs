@@ -11,6 +11,20 @@ use crate::mask::MASK;
 use crate::request::IDEMPOTENCY_KEY;
 use crate::template::{Part, Template};
 
+/// Whether a header's or a query parameter's value is a credential.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Secrecy {
+    Plain,
+    Secret,
+}
+
+impl Secrecy {
+    /// Going by its name, such as `X-Api-Key`.
+    pub fn of_name(name: &str) -> Self {
+        if crate::mask::is_secret_name(name) { Self::Secret } else { Self::Plain }
+    }
+}
+
 /// The forms in which an endpoint might echo the secret that this template holds.
 pub fn secrets_in(template: &Template) -> Vec<String> {
     let hidden =
@@ -39,11 +53,13 @@ pub fn is_reference(template: &Template) -> bool {
 }
 
 /// The template for logs and listings.
-pub fn shown(template: &Template, secret: bool) -> Template {
+pub fn shown(template: &Template, secrecy: Secrecy) -> Template {
     let unexpanded = template.unexpanded();
-    if secret && !(is_reference(template) && unexpanded.fixed().is_some()) { Template::text(MASK) } else { unexpanded }
+    let only_names_it = is_reference(template) && unexpanded.fixed().is_some();
+    if secrecy == Secrecy::Secret && !only_names_it { Template::text(MASK) } else { unexpanded }
 }
 
+/// The value of `Authorization` for HTTP Basic.
 pub fn basic(username: &str, password: &str) -> String {
     format!("Basic {}", STANDARD.encode(format!("{username}:{password}")))
 }

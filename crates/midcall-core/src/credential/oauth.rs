@@ -41,6 +41,7 @@ pub enum Grant {
     JwtBearer(Box<Assertion>),
 }
 
+/// How a client proves itself to a token endpoint.
 #[derive(Serialize)]
 pub struct Client {
     pub id: String,
@@ -61,6 +62,7 @@ pub struct TokenRequest {
     pub body: String,
 }
 
+/// A JWT could not be signed with the private key.
 #[derive(Debug, thiserror::Error)]
 #[error("the assertion could not be signed")]
 pub struct SigningFailed;

@@ -14,7 +14,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use self::evidence::{Evidence, Remembered};
-use self::expression::{Expression, Inputs, Steps};
+use self::expression::{Expression, Inputs, StepBudget};
 pub(crate) use self::offered::{Offered, Source};
 use crate::call::Call;
 use crate::id::Time;
@@ -123,7 +123,7 @@ impl Guard {
         if self.from.is_empty() && self.rules.is_empty() {
             return Ok(());
         }
-        let (locale, mut steps) = (Locale::of(&facts.call.record), Steps::default());
+        let (locale, mut steps) = (Locale::of(&facts.call.record), StepBudget::default());
         for offered in &self.from {
             offered.check(outgoing, tool.times, facts, &locale, &mut steps)?;
         }
@@ -136,7 +136,7 @@ impl Guard {
         arguments: &Arguments,
         facts: &Facts,
         locale: &Locale,
-        steps: &mut Steps,
+        steps: &mut StepBudget,
     ) -> Result<(), Refusal> {
         if self.rules.is_empty() {
             return Ok(());

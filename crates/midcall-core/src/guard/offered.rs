@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use serde_json::Value;
 
-use super::expression::Steps;
+use super::expression::StepBudget;
 use super::wanted::Wanted;
 use super::{Evidence, Facts, Kind, Refusal};
 use crate::json;
@@ -44,7 +44,7 @@ impl Offered {
         times: Option<Times>,
         facts: &Facts,
         locale: &Locale,
-        steps: &mut Steps,
+        steps: &mut StepBudget,
     ) -> Result<(), Refusal> {
         let mut root = Value::Object(std::mem::take(outgoing));
         let checked =
@@ -62,7 +62,7 @@ impl Offered {
         times: Option<Times>,
         facts: &Facts,
         locale: &Locale,
-        steps: &mut Steps,
+        steps: &mut StepBudget,
     ) -> Result<HashMap<*const Value, Value>, Refusal> {
         let mut spellings = HashMap::new();
         let values = values_at(&self.path, arguments);

@@ -20,7 +20,7 @@ impl Loader<'_> {
         match self.faults.note(place.clone(), kind)? {
             AuthKind::Bearer => {
                 let token = self.required(&mut auth.token, "token", place)?;
-                let value = self.template(&format!("Bearer {token}"), &place.at("token"), false)?;
+                let value = self.template(&format!("Bearer {token}"), &place.at("token"))?;
                 self.credential_header(AUTHORIZATION, value, place, endpoint);
             }
             AuthKind::Basic => self.basic(&mut auth, place, endpoint)?,
@@ -66,9 +66,9 @@ impl Loader<'_> {
     fn api_key(&mut self, auth: &mut spec::Auth, place: &Place, endpoint: &mut Endpoint) -> Option<()> {
         let name = self.required(&mut auth.name, "name", place);
         let value = self.required(&mut auth.value, "value", place);
-        let (name, value) = (name?, self.template(&value?, &place.at("value"), false)?);
+        let (name, value) = (name?, self.template(&value?, &place.at("value"))?);
         match auth.location.take() {
-            Some(Location::Query) => endpoint.url.add(&name, &value, true),
+            Some(Location::Query) => endpoint.url.add(&name, &value, credential::Secrecy::Secret),
             Some(Location::Body) => self.faults.add(place.at("in"), "this must be header or query"),
             Some(Location::Header) | None => {
                 let name = self.header_name(&name, &place.at("name"), endpoint.profile)?;

@@ -109,7 +109,7 @@ impl Loader<'_> {
 
     /// Words that may hold the tool's arguments and the call's variables.
     fn line(&mut self, text: &str, parameters: &Parameters, place: &Place) -> Option<Template> {
-        let line = Template::parse(text.trim(), Scope { arguments: true, hidden: None });
+        let line = Template::parse(text.trim(), Scope::WITH_ARGUMENTS);
         let line = self.faults.note(place.clone(), line)?;
         line.arguments().for_each(|name| self.check_argument(name, parameters, place));
         Some(line)

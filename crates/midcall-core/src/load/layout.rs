@@ -14,8 +14,6 @@ use crate::request::xml::XmlTemplate;
 use crate::spec::{self, Encoding, Location, Method, Style};
 use crate::template::{Part, Scope, Structure, Template};
 
-const IN_BODY: Scope = Scope { arguments: true, hidden: None };
-
 impl Loader<'_> {
     pub(super) fn layout(&mut self, spec: &spec::Tool, method: Method, profile: &Profile, place: &Place) -> Layout {
         let mut request = spec.request.clone().unwrap_or_default();
@@ -71,12 +69,12 @@ impl Loader<'_> {
                     placeholder as a `$variable`",
             );
         }
-        self.faults.note(place.clone(), Structure::parse(&template, IN_BODY))
+        self.faults.note(place.clone(), Structure::parse(&template, Scope::WITH_ARGUMENTS))
     }
 }
 
 fn xml(text: &str) -> Result<Body, Box<dyn Error>> {
-    Ok(Body::Xml(XmlTemplate::new(Template::parse(text.trim_start(), IN_BODY)?)?))
+    Ok(Body::Xml(XmlTemplate::new(Template::parse(text.trim_start(), Scope::WITH_ARGUMENTS)?)?))
 }
 
 fn placement(argument: &str, written: spec::Placement, usual: Location) -> Placement {
@@ -97,7 +95,7 @@ fn has_xml_content_type(spec: &spec::Tool) -> bool {
 
 /// Search APIs have a `query` too, so the text must open as an operation does, and have braces of its own.
 fn is_graphql_with_placeholder(text: &str) -> bool {
-    let Template(parts) = Template::scan(text, IN_BODY).0;
+    let Template(parts) = Template::scan(text, Scope::WITH_ARGUMENTS).0;
     let Some(Part::Text(start)) = parts.first() else { return false };
     let first_line = start.lines().map(str::trim).find(|line| !line.is_empty() && !line.starts_with('#'));
     let opens_an_operation = first_line.is_some_and(|line| match line.strip_prefix('{') {

@@ -91,10 +91,15 @@ impl<'a> Loader<'a> {
     }
 
     /// A template that may read the environment and `secrets`.
-    fn template(&mut self, text: &str, place: &Place, arguments: bool) -> Option<Template> {
+    fn template(&mut self, text: &str, place: &Place) -> Option<Template> {
+        self.template_in(Scope::default(), text, place)
+    }
+
+    /// The same, in a `scope` that may allow more.
+    fn template_in(&mut self, scope: Scope, text: &str, place: &Place) -> Option<Template> {
         self.afford(text.len(), place)?;
         let hidden = Some(Hidden { environment: self.environment, secrets: &self.secrets });
-        let (template, errors) = Template::scan(text, Scope { arguments, hidden });
+        let (template, errors) = Template::scan(text, Scope { arguments: scope.arguments, hidden });
         self.afford(template.fixed_bytes(), place)?;
         errors.iter().for_each(|error| self.faults.add(place.clone(), error.to_string()));
         errors.is_empty().then_some(template)
@@ -116,7 +121,7 @@ impl<'a> Loader<'a> {
 
     /// Text that is the same for every call.
     fn fixed(&mut self, text: &str, place: &Place) -> Option<String> {
-        let fixed = self.template(text, place, false)?.fixed().ok_or("this cannot hold a call's `{{variable}}`");
+        let fixed = self.template(text, place)?.fixed().ok_or("this cannot hold a call's `{{variable}}`");
         self.faults.note(place.clone(), fixed)
     }
 

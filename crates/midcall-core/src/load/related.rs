@@ -16,7 +16,6 @@ use crate::tool::{AcrossCalls, Mapping, Prefetch, Reconcile, Step};
 const MOST_STEPS: usize = 20;
 const MOST_PREFETCHES: usize = 5;
 const FOUND_INPUTS: [&str; 3] = ["body", "args", "sent_at"];
-const WITH_ARGUMENTS: Scope = Scope { arguments: true, hidden: None };
 
 impl Loader<'_> {
     pub(super) fn steps(&mut self, spec: &spec::Tool, parameters: &Parameters, place: &Place) -> Vec<Step> {
@@ -41,7 +40,7 @@ impl Loader<'_> {
 
     pub(super) fn across_calls(&mut self, spec: &spec::Tool, place: &Place) -> Option<AcrossCalls> {
         let spec::AcrossCalls { by, minutes } = spec.across_calls.as_ref()?;
-        let by = self.faults.note(place.at("by"), Template::parse(by.trim(), WITH_ARGUMENTS))?;
+        let by = self.faults.note(place.at("by"), Template::parse(by.trim(), Scope::WITH_ARGUMENTS))?;
         // Text that is the same for strangers would give one caller another's booking.
         let names_caller = by.variables().any(|name| !is_clock_variable(name) && name != "to_number");
         let has_fallback = by.0.iter().any(|part| matches!(part, Part::Variable { fallback: Some(_), .. }));
@@ -69,7 +68,7 @@ impl Loader<'_> {
         place: &Place,
     ) -> Option<Mapping> {
         let written = Value::Object(written.unwrap_or_default());
-        let structure = self.faults.note(place.clone(), Structure::parse(&written, WITH_ARGUMENTS))?;
+        let structure = self.faults.note(place.clone(), Structure::parse(&written, Scope::WITH_ARGUMENTS))?;
         for name in structure.templates().into_iter().flat_map(Template::arguments) {
             self.check_argument(name, parameters, place);
         }

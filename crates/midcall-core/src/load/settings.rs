@@ -72,7 +72,7 @@ impl Loader<'_> {
     }
 
     fn webhook_url(&mut self, url: &str, place: &Place) -> Option<Template> {
-        let template = self.template(url.trim(), place, false)?;
+        let template = self.template(url.trim(), place)?;
         self.url(&template, place).map(|_| template)
     }
 }

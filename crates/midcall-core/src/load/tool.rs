@@ -26,10 +26,12 @@ pub(super) struct Places {
 }
 
 impl Places {
+    /// For a definition that was written at `tool`, in either shape.
     pub fn new(tool: Place, definition: &Value) -> Self {
         Self { tool, nested: NESTED.iter().any(|(holder, _)| definition.get(holder).is_some()) }
     }
 
+    /// The place of one of the flat shape's fields.
     pub fn of(&self, field: &str) -> Place {
         let holder = NESTED.iter().find(|(_, fields)| self.nested && fields.contains(&field));
         holder.map_or_else(|| self.tool.at(field), |(holder, _)| self.tool.at(holder).at(field))
@@ -134,7 +136,7 @@ impl Loader<'_> {
         let later = lines.later.into_iter().flatten().map(|line| (Duration::from_millis(line.after_ms), line.text));
         let mut all = Vec::new();
         for (after, text) in first.into_iter().chain(later).filter(|(_, text)| !text.is_empty()) {
-            let line = self.faults.note(place.clone(), Template::parse(&text, Scope { arguments: true, hidden: None }));
+            let line = self.faults.note(place.clone(), Template::parse(&text, Scope::WITH_ARGUMENTS));
             all.extend(line.map(|line| (after, with_declared_arguments(line, parameters))));
         }
         all.retain(|_| lines.enabled != Some(false));
@@ -192,8 +194,8 @@ impl Loader<'_> {
 
 fn profile_of(spec: &spec::Tool, definition: &Value, places: &Places) -> &'static Profile {
     // ThunderPhone's `request_format` names a profile, or is `standard` for its own.
-    let request_format = definition["endpoint"]["request_format"].as_str();
-    match spec.profile.as_deref().or(request_format).and_then(profile::named) {
+    let request_format = serde_json::from_value(definition["endpoint"]["request_format"].clone()).ok();
+    match spec.profile.or(request_format).map(profile::of) {
         _ if spec.steps.is_some() => &plain::PROFILE,
         _ if spec.url.is_none() => &thunderphone::WEBHOOK_MODE,
         Some(chosen) => chosen,

@@ -40,7 +40,7 @@ impl Loader<'_> {
     /// A URL that is the same for every call, with its path and query.
     pub(super) fn fixed_url(&mut self, text: &str, place: &Place) -> Option<(UrlTemplate, String)> {
         self.fixed(text, place)?;
-        let template = self.template(text.trim(), place, false)?;
+        let template = self.template(text.trim(), place)?;
         let url = self.url(&template, place)?;
         let target = fixed_target(&url)?;
         Some((url, target))
@@ -48,6 +48,7 @@ impl Loader<'_> {
 }
 
 impl Webhook {
+    /// Refuses an endpoint whose notices could be taken for tools' requests.
     pub fn check_against(&self, settings: &Settings) -> Result<(), &'static str> {
         let same_place = |tools: UrlTemplate| {
             tools.origin == self.url.origin

@@ -12,9 +12,11 @@ use crate::spec::Retry;
 use crate::template::Arguments;
 use crate::{json, signature};
 
+/// The header with the body's signature.
 pub const SIGNATURE: HeaderName = HeaderName::from_static("x-signature");
 static HEADERS: [HeaderName; 1] = [SIGNATURE];
 
+/// `profile: audact`
 pub static PROFILE: Profile = Profile {
     name: "audact",
     timeout: Duration::from_secs(120),

@@ -1,4 +1,4 @@
-//! Wire formats. A new one is a file here and a line in [`PROFILES`].
+//! Wire formats. A new one is a file here, a [`ProfileName`], and a line in [`of`] and in [`PROFILES`].
 
 pub mod audact;
 pub mod mcp;
@@ -15,12 +15,14 @@ use crate::call::CallRecord;
 use crate::request::graphql;
 use crate::response::{Unframe, Unwrap};
 use crate::signature::{Keys, Message};
-use crate::spec::{self, Retry};
+use crate::spec::{self, ProfileName, Retry};
 use crate::template::Arguments;
 
+/// Every format that a tool can name.
 pub static PROFILES: [&Profile; 6] =
     [&audact::PROFILE, &thunderphone::PROFILE, &plain::PROFILE, &retell::PROFILE, &vapi::PROFILE, &mcp::PROFILE];
 
+/// A wire format: how a request is wrapped and signed, how its answer is unwrapped, and a tool's defaults.
 pub struct Profile {
     pub name: &'static str,
     pub timeout: Duration,
@@ -54,10 +56,19 @@ pub fn unwrap_for(spec: &spec::Tool, profile: &Profile) -> Option<Unwrap> {
     if is_graphql { Some(graphql::unwrap) } else { profile.unwrap }
 }
 
+/// The name of each of [`PROFILES`].
 pub fn names() -> Vec<&'static str> {
     PROFILES.iter().map(|profile| profile.name).collect()
 }
 
-pub fn named(name: &str) -> Option<&'static Profile> {
-    PROFILES.iter().copied().find(|profile| profile.name == name)
+/// The format that a tool's `profile` names.
+pub fn of(name: ProfileName) -> &'static Profile {
+    match name {
+        ProfileName::Audact => &audact::PROFILE,
+        ProfileName::Thunderphone => &thunderphone::PROFILE,
+        ProfileName::Plain => &plain::PROFILE,
+        ProfileName::Retell => &retell::PROFILE,
+        ProfileName::Vapi => &vapi::PROFILE,
+        ProfileName::Mcp => &mcp::PROFILE,
+    }
 }

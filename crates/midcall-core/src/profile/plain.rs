@@ -5,6 +5,7 @@ use std::time::Duration;
 use super::Profile;
 use crate::spec::Retry;
 
+/// `profile: plain`, which the other formats build on.
 pub const PROFILE: Profile = Profile {
     name: "plain",
     timeout: Duration::from_secs(20),

@@ -10,9 +10,11 @@ use crate::call::Channel;
 use crate::json;
 use crate::signature::{self, Keys, Message};
 
+/// The header with the time and the signature.
 pub const SIGNATURE: HeaderName = HeaderName::from_static("x-retell-signature");
 static HEADERS: [HeaderName; 1] = [SIGNATURE];
 
+/// `profile: retell`
 pub static PROFILE: Profile = Profile {
     name: "retell",
     timeout: Duration::from_secs(120),
@@ -23,6 +25,7 @@ pub static PROFILE: Profile = Profile {
     ..plain::PROFILE
 };
 
+/// Sets [`SIGNATURE`], if there is a key.
 pub fn sign(headers: &mut HeaderMap, keys: &Keys, message: Message) {
     let stamp = message.now.0.to_string();
     let digest = keys.newest().map(|key| key.hex(b"", &[message.body, stamp.as_bytes()]));

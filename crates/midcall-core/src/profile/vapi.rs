@@ -13,6 +13,7 @@ use crate::signature;
 pub const SECRET: HeaderName = HeaderName::from_static("x-vapi-secret");
 static HEADERS: [HeaderName; 1] = [SECRET];
 
+/// `profile: vapi`
 pub static PROFILE: Profile = Profile {
     name: "vapi",
     headers: &HEADERS,

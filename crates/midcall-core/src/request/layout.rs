@@ -30,6 +30,7 @@ pub enum Body {
     Graphql(String),
 }
 
+/// Which arguments go in the query, the headers and the body.
 #[derive(Debug)]
 pub struct Layout {
     pub placed: BTreeMap<String, Placement>,
@@ -41,6 +42,7 @@ pub struct Layout {
 }
 
 impl Body {
+    /// Those that the body is made from.
     pub fn templates(&self) -> Vec<&Template> {
         match self {
             Self::Json(template) | Self::Form(template) => template.iter().flat_map(Structure::templates).collect(),
@@ -49,6 +51,7 @@ impl Body {
         }
     }
 
+    /// What is sent unless the tool's `headers` say otherwise.
     pub fn content_type(&self) -> HeaderValue {
         match self {
             Self::Json(_) | Self::Graphql(_) => const { HeaderValue::from_static("application/json") },
@@ -78,12 +81,14 @@ impl Layout {
         self.placed.values().find(|placement| placement.location == location && placement.name == name)
     }
 
+    /// Whether its requests have one.
     pub fn has_body(&self) -> bool {
         self.rest == Location::Body
             || !matches!(self.body, Body::Json(None) | Body::Form(None))
             || self.placed.values().any(|placed| placed.location == Location::Body)
     }
 
+    /// The body, with the arguments that go there.
     pub fn write_body(&self, values: Values) -> Result<String, Failure> {
         match &self.body {
             Body::Json(template) => Ok(json::text(&self.fields(template.as_ref(), values)?)),
@@ -116,7 +121,7 @@ impl Layout {
                 Some(styling) if styling.style != Style::Form || !styling.explode => {
                     form.add(name, value, Some(styling))?
                 }
-                _ => form.add_nested(name, value, false)?,
+                _ => form.add_nested(name, value, super::query::Lists::RepeatedKey)?,
             }
         }
         Ok(form.text)

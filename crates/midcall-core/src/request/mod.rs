@@ -18,7 +18,7 @@ use self::layout::Layout;
 pub use self::shown::ShownRequest;
 use self::url::UrlTemplate;
 use crate::call::{Call, CallRecord};
-use crate::credential::{self, OAuth, Tls};
+use crate::credential::{self, OAuth, Secrecy, Tls};
 use crate::json;
 use crate::mask::{self, MASK};
 use crate::outcome::Failure;
@@ -35,6 +35,7 @@ const MAX_EXPANDED_BYTES: usize = 4 << 20;
 /// The variable that holds a request's own key, unless the call has one of that name.
 pub const IDEMPOTENCY_KEY: &str = "idempotency_key";
 
+/// Whether a request is built to be sent, or to be read by a person.
 #[derive(Clone, Copy, PartialEq)]
 pub enum View {
     Real,
@@ -42,6 +43,7 @@ pub enum View {
     Shown,
 }
 
+/// All that makes a tool's request, compiled.
 pub struct Endpoint {
     pub url: UrlTemplate,
     pub method: Method,
@@ -60,6 +62,7 @@ pub struct Endpoint {
     pub remote_name: Option<String>,
 }
 
+/// One of a tool's own headers.
 pub struct Header {
     pub name: HeaderName,
     pub template: Template,
@@ -89,12 +92,14 @@ pub struct Request {
 }
 
 impl Header {
-    pub fn new(name: HeaderName, template: Template, secret: bool) -> Self {
+    /// A secret's value is masked where the request is shown.
+    pub fn new(name: HeaderName, template: Template, secrecy: Secrecy) -> Self {
         let fixed = template.fixed().map(|text| header_value(&text));
-        Self { name, fixed, shown: credential::shown(&template, secret), template }
+        Self { name, fixed, shown: credential::shown(&template, secrecy), template }
     }
 }
 
+/// Any text as a value for a header: a control character becomes a space.
 pub fn header_value(text: &str) -> HeaderValue {
     HeaderValue::from_bytes(text.replace(char::is_control, " ").trim().as_bytes())
         .unwrap_or(HeaderValue::from_static(""))
@@ -114,7 +119,7 @@ impl Endpoint {
     pub(crate) fn add_secret_header(&mut self, name: HeaderName, value: Template) {
         self.credentials.extend(credential::secrets_in(&value));
         self.secret_variables.extend(credential::variables_in(&value));
-        self.headers.push(Header::new(name, value, true));
+        self.headers.push(Header::new(name, value, Secrecy::Secret));
     }
 
     /// Those of its URL and its body.
@@ -136,6 +141,7 @@ impl Endpoint {
         call
     }
 
+    /// The request for these arguments, not yet signed.
     pub fn build(&self, input: Input) -> Result<Request, Failure> {
         let input = Input { call: &self.call_with_key(input), ..input };
         template::check_size(self.all_templates(), input.values())?;
@@ -164,8 +170,9 @@ impl Endpoint {
     /// The headers of one attempt, with signatures made now.
     pub fn sign(&self, request: &Request, call: &CallRecord, message: Message) -> HeaderMap {
         let mut headers = HeaderMap::with_capacity(request.headers.len() + 10);
-        let bodiless = message.body.len() < request.body.len();
-        for (name, value) in request.headers.iter().filter(|(name, _)| !(bodiless && name == CONTENT_TYPE)) {
+        // A redirect can turn the request into a GET.
+        let has_lost_body = message.body.len() < request.body.len();
+        for (name, value) in request.headers.iter().filter(|(name, _)| !(has_lost_body && name == CONTENT_TYPE)) {
             headers.append(name, value.clone());
         }
         signature::set(&mut headers, signature::IDEMPOTENCY_KEY, Some(request.idempotency_key.clone()));
@@ -192,11 +199,13 @@ impl Endpoint {
         let values = input.values();
         let mut headers = Vec::with_capacity(self.headers.len() + 1);
         for Header { name, template, fixed, shown } in &self.headers {
+            let fill = |template: &Template| {
+                template.value(values).map(|value| value.map(|value| header_value(&json::as_text(&value))))
+            };
             let value = match (view, fixed) {
                 (View::Real, Some(fixed)) => Some(fixed.clone()),
-                _ => if view == View::Real { template } else { shown }
-                    .value(values)?
-                    .map(|value| header_value(&json::as_text(&value))),
+                (View::Real, None) => fill(template)?,
+                (View::Shown, _) => fill(shown)?,
             };
             headers.extend(value.map(|value| (name.clone(), value)));
         }

@@ -9,10 +9,12 @@ use crate::json;
 use crate::outcome::{Code, Failure};
 use crate::spec::Style;
 
+/// What is percent-encoded in a key or a value: all but the unreserved characters.
 pub const COMPONENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 const MAX_DIGITS: usize = 400;
 const MAX_KEY_BYTES: usize = 1000;
 
+/// Percent-encodes a key or a value.
 pub fn encode(text: &str) -> String {
     utf8_percent_encode(text, COMPONENT).collect()
 }
@@ -35,6 +37,15 @@ pub fn component(name: &str, value: &Value) -> Result<String, Failure> {
 pub struct Styling {
     pub style: Style,
     pub explode: bool,
+}
+
+/// How a list of plain values is written within a nested value.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Lists {
+    /// `a[0]=x&a[1]=y`
+    Indexed,
+    /// `a=x&a=y`
+    RepeatedKey,
 }
 
 /// `key=value` pairs, joined as they are added.
@@ -76,7 +87,7 @@ impl Pairs<'_> {
     pub fn add(&mut self, key: &str, value: &Value, styling: Option<Styling>) -> Result<(), Failure> {
         match (value, styling) {
             (Value::Null, _) => {}
-            (_, Some(Styling { style: Style::DeepObject, .. })) => self.add_nested(key, value, true)?,
+            (_, Some(Styling { style: Style::DeepObject, .. })) => self.add_nested(key, value, Lists::Indexed)?,
             (Value::Array(items), None | Some(Styling { explode: true, .. })) => {
                 for item in items.iter().filter(|item| !item.is_null()) {
                     self.put(key, &component(key, item)?)?;
@@ -101,17 +112,17 @@ impl Pairs<'_> {
         Ok(())
     }
 
-    /// `a[b][0][c]=1`. A list of plain values repeats its key unless `indexed`.
-    pub fn add_nested(&mut self, key: &str, value: &Value, indexed: bool) -> Result<(), Failure> {
+    /// `a[b][0][c]=1`.
+    pub fn add_nested(&mut self, key: &str, value: &Value, lists: Lists) -> Result<(), Failure> {
         self.check_size(key)?;
         match value {
             Value::Object(fields) => {
-                fields.iter().try_for_each(|(name, field)| self.add_nested(&format!("{key}[{name}]"), field, indexed))
+                fields.iter().try_for_each(|(name, field)| self.add_nested(&format!("{key}[{name}]"), field, lists))
             }
-            Value::Array(items) if indexed || !items.iter().all(json::is_scalar) => items
+            Value::Array(items) if lists == Lists::Indexed || !items.iter().all(json::is_scalar) => items
                 .iter()
                 .enumerate()
-                .try_for_each(|(index, item)| self.add_nested(&format!("{key}[{index}]"), item, indexed)),
+                .try_for_each(|(index, item)| self.add_nested(&format!("{key}[{index}]"), item, lists)),
             _ => self.add(key, value, None),
         }
     }

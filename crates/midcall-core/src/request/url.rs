@@ -8,6 +8,7 @@ use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_enco
 use super::query::{self, Pairs};
 use super::{View, credential};
 use crate::address::{Origin, OriginError};
+use crate::credential::Secrecy;
 use crate::mask;
 use crate::outcome::{Code, Failure};
 use crate::template::{Part, Template, Values};
@@ -26,6 +27,7 @@ const TYPED: &AsciiSet = &CONTROLS
     .add(b'|')
     .add(b'#');
 
+/// A tool's or an event endpoint's URL, compiled.
 #[derive(Clone, Debug)]
 pub struct UrlTemplate {
     pub origin: Arc<Origin>,
@@ -52,6 +54,7 @@ struct Pair {
     value: Option<Template>,
 }
 
+/// Why a URL cannot be used.
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum UrlError {
     #[error(transparent)]
@@ -64,6 +67,7 @@ pub enum UrlError {
     Control,
 }
 
+/// Undoes percent-encoding.
 pub fn decode(text: &str) -> String {
     percent_decode_str(text).decode_utf8_lossy().into_owned()
 }
@@ -81,6 +85,7 @@ fn as_typed(text: &str) -> String {
 }
 
 impl UrlTemplate {
+    /// Fixes the origin, and encodes the rest as it was typed.
     pub fn new(written: &Template) -> Result<Self, UrlError> {
         if written.0.iter().any(|part| matches!(part, Part::Text(text) if text.contains(char::is_control))) {
             return Err(UrlError::Control);
@@ -103,29 +108,30 @@ impl UrlTemplate {
         let mut shown = Target::new(written)?;
         shown.path = shown.path.unexpanded();
         for Pair { key, value } in &mut shown.query {
-            *value = value.as_ref().map(|value| credential::shown(value, mask::is_secret_name(&decode(key))));
+            *value = value.as_ref().map(|value| credential::shown(value, Secrecy::of_name(&decode(key))));
         }
         let keys = real.query.iter().map(|pair| decode(&pair.key)).collect();
         Ok(Self { origin: Arc::new(origin), real, shown, keys, secrets, secret_variables })
     }
 
     /// Adds a parameter whose key and text are not encoded yet.
-    pub fn add(&mut self, key: &str, value: &Template, secret: bool) {
+    pub fn add(&mut self, key: &str, value: &Template, secrecy: Secrecy) {
         let mut encoded = value.clone();
         for part in &mut encoded.0 {
             if let Part::Text(text) = part {
                 *text = query::encode(text);
             }
         }
-        if secret {
+        if secrecy == Secrecy::Secret {
             self.secrets.extend(credential::secrets_in(value));
             self.secret_variables.extend(credential::variables_in(value));
         }
-        self.shown.query.push(Pair { key: query::encode(key), value: Some(credential::shown(&encoded, secret)) });
+        self.shown.query.push(Pair { key: query::encode(key), value: Some(credential::shown(&encoded, secrecy)) });
         self.real.query.push(Pair { key: query::encode(key), value: Some(encoded) });
         self.keys.insert(key.to_owned());
     }
 
+    /// Those of its path and its query.
     pub fn templates(&self) -> impl Iterator<Item = &Template> {
         self.real.query.iter().filter_map(|pair| pair.value.as_ref()).chain([&self.real.path])
     }
@@ -138,7 +144,7 @@ impl UrlTemplate {
         more: impl FnOnce(&mut Pairs) -> Result<(), Failure>,
     ) -> Result<String, Failure> {
         let target = if view == View::Real { &self.real } else { &self.shown };
-        let mut text = fill(&target.path, values, true)?;
+        let mut text = fill(&target.path, values, Section::Path)?;
         if view == View::Real && !text.starts_with('/') {
             text.insert(0, '/');
         }
@@ -148,7 +154,7 @@ impl UrlTemplate {
                 Some((_, [Part::Argument(name)])) => {
                     values.arguments.get(name).map(|value| pairs.add(&decode(key), value, None)).transpose()?;
                 }
-                Some((template, _)) => pairs.push(key, Some(&fill(template, values, false)?)),
+                Some((template, _)) => pairs.push(key, Some(&fill(template, values, Section::Query)?)),
                 None => pairs.push(key, None),
             }
         }
@@ -161,7 +167,14 @@ impl UrlTemplate {
     }
 }
 
-fn fill(template: &Template, values: Values, in_path: bool) -> Result<String, Failure> {
+#[derive(Clone, Copy, PartialEq)]
+enum Section {
+    Path,
+    Query,
+}
+
+fn fill(template: &Template, values: Values, section: Section) -> Result<String, Failure> {
+    let in_path = section == Section::Path;
     let mut text = String::new();
     for part in &template.0 {
         match part {
@@ -208,7 +221,8 @@ fn split_origin(written: &Template) -> Result<(Origin, Template), UrlError> {
 
 impl Target {
     fn new(template: &Template) -> Result<Self, UrlError> {
-        let (path, query) = template.split_once('#').0.split_once('?');
+        let (before_fragment, _) = template.split_once('#');
+        let (path, query) = before_fragment.split_once('?');
         let pair = |pair: Template| {
             let (key, value) = pair.split_once('=');
             let written = |part: &Part| matches!(part, Part::Text(_));

@@ -42,6 +42,7 @@ pub enum XmlError {
 }
 
 impl XmlTemplate {
+    /// Refuses a placeholder that stands where escaping could not keep it text.
     pub fn new(written: Template) -> Result<Self, XmlError> {
         check(&written)?;
         let mut pieces = Vec::new();
@@ -69,6 +70,7 @@ impl XmlTemplate {
         Ok(Self { written, pieces })
     }
 
+    /// The document, with each value escaped.
     pub fn fill(&self, values: Values) -> Result<String, Failure> {
         let mut body = String::new();
         for piece in &self.pieces {

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::catalog::Agent;
+use crate::call::Vars;
 use crate::outcome::Status;
 
 macro_rules! fields {
@@ -87,8 +87,7 @@ fields! {
         pub endpoint: Option<Endpoint>,
         pub query_params: Option<Vec<QueryParam>>,
         /// The wire format.
-        #[schemars(extend("enum" = crate::profile::names()))]
-        pub profile: Option<String>,
+        pub profile: Option<ProfileName>,
         /// The tool's name on an MCP server, if it differs.
         pub remote_name: Option<String>,
         /// Send the arguments with no wrapper.
@@ -189,6 +188,10 @@ fields! {
 }
 
 choices! {
+    /// A wire format.
+    #[serde(rename_all = "lowercase")]
+    pub enum ProfileName { Audact, Thunderphone, Plain, Retell, Vapi, Mcp }
+
     /// The `type` of a tool in the nested shape.
     #[serde(rename_all = "lowercase")]
     pub enum Kind { Function }
@@ -222,6 +225,15 @@ choices! {
     /// The format and signature of an event endpoint's notices.
     #[serde(rename_all = "lowercase")]
     pub enum EventProfile { Standard, Audact, Thunderphone }
+}
+
+/// A set of tools, and the variables that its calls start with.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Agent {
+    pub tools: Vec<String>,
+    #[serde(default)]
+    pub vars: Vars,
 }
 
 /// One secret, or several during rotation, newest first.

@@ -16,11 +16,13 @@ fields! {
         pub request_format: Option<RequestFormat>,
     }
 
+    /// A header, in the list form.
     pub struct Header {
         pub key: String,
         pub value: String,
     }
 
+    /// A query parameter that is always sent, or that the model may give.
     pub struct QueryParam {
         pub key: String,
         pub mode: Option<QueryMode>,
@@ -38,6 +40,7 @@ fields! {
         pub graphql: Option<String>,
     }
 
+    /// Where one argument goes.
     pub struct Placement {
         #[serde(rename = "in")]
         pub location: Option<Location>,
@@ -47,6 +50,7 @@ fields! {
         pub explode: Option<bool>,
     }
 
+    /// A credential. Which fields it takes depends on its `type`.
     #[derive(PartialEq)]
     pub struct Auth {
         #[serde(rename = "type")]
@@ -83,31 +87,40 @@ fields! {
 }
 
 choices! {
+    /// The HTTP method.
     #[serde(rename_all = "UPPERCASE")]
     pub enum Method { Get, Post, Put, Patch, Delete }
 
+    /// Whether a query parameter is fixed, or is an argument.
     #[serde(rename_all = "lowercase")]
     pub enum QueryMode { Const, Description }
 
+    /// How the body is written.
     #[serde(rename_all = "lowercase")]
     pub enum Encoding { Json, Form, Xml }
 
+    /// ThunderPhone's name for a wire format.
     #[serde(rename_all = "lowercase")]
     pub enum RequestFormat { Standard, Vapi, Retell }
 
+    /// A part of a request.
     #[serde(rename_all = "lowercase")]
     pub enum Location { Query, Header, Body }
 
+    /// How a list or an object is written in a query, as in OpenAPI.
     #[serde(rename_all = "camelCase")]
     pub enum Style { Form, SpaceDelimited, PipeDelimited, DeepObject }
 
+    /// A way to authenticate.
     #[serde(rename_all = "snake_case")]
     pub enum AuthKind { Bearer, Basic, ApiKey, Oauth2, JwtBearer }
 
+    /// Where an OAuth2 client's id and secret go.
     #[serde(rename_all = "lowercase")]
     pub enum ClientAuth { Basic, Body }
 }
 
+/// A map of names to values, or a list of `{key, value}`.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(untagged)]
 pub enum Headers {
@@ -116,6 +129,7 @@ pub enum Headers {
 }
 
 impl Headers {
+    /// Each name with its value.
     pub fn into_pairs(self) -> Vec<(String, String)> {
         match self {
             Self::Map(map) => map.into_iter().collect(),

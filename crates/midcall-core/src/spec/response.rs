@@ -5,6 +5,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 fields! {
+    /// A value of the answer to keep as a variable.
     pub struct ResponseVar {
         pub name: String,
         /// `a.b.0.c` or JSONPath.
@@ -23,6 +24,7 @@ fields! {
         pub headers: Option<Vec<String>>,
     }
 
+    /// A sign that a 2xx answer is a failure.
     pub struct FailWhen {
         pub path: String,
         /// The value that marks a failure. By default, any value but null, false, 0 or an empty one.

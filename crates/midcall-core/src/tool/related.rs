@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde_json::Value;
 
 use crate::call::Call;
-use crate::guard::expression::{Expression, Inputs, Steps};
+use crate::guard::expression::{Expression, Inputs, StepBudget};
 use crate::id::Time;
 use crate::json;
 use crate::outcome::Failure;
@@ -109,7 +109,9 @@ impl Reconcile {
         inputs.add_json("body", body);
         inputs.add_arguments(args);
         inputs.add_time("sent_at", sent_at);
-        self.found.records(&inputs, body, locale, &mut Steps::default()).map_err(|error| format!("`found` {error}"))
+        self.found
+            .records(&inputs, body, locale, &mut StepBudget::default())
+            .map_err(|error| format!("`found` {error}"))
     }
 }
 

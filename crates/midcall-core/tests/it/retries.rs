@@ -1,4 +1,4 @@
-//! Retries, redirects, the breaker and the rate allowance.
+//! Retries, redirects, the breaker and the rate limiter.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use midcall_core::address::Origin;
 use midcall_core::breaker::{Breaker, REST, TRIP_AFTER};
 use midcall_core::id::Id;
-use midcall_core::rate::Allowance;
+use midcall_core::rate::RateLimiter;
 use midcall_core::redirect::Hop;
 use midcall_core::retry::{FailureKind, judge};
 use midcall_core::spec::{Effect, Retry};
@@ -141,9 +141,9 @@ fn the_breaker_needs_failures_in_three_calls() {
 }
 
 #[test]
-fn the_allowance_is_a_steady_rate_and_one_seconds_burst() {
-    let (mut allowance, start) = (Allowance::default(), some_instant());
+fn the_rate_limit_is_a_steady_rate_and_one_seconds_burst() {
+    let (mut limiter, start) = (RateLimiter::default(), some_instant());
     let admitted =
-        [0, 99, 100, 600, 60_000].map(|at| (0..50).filter(|_| allowance.take(10, start + MILLISECOND * at)).count());
+        [0, 99, 100, 600, 60_000].map(|at| (0..50).filter(|_| limiter.take(10, start + MILLISECOND * at)).count());
     assert_eq!(admitted, [10, 0, 1, 5, 10]);
 }

@@ -4,15 +4,15 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
-use midcall_core::rate::{Allowance, Limits};
+use midcall_core::rate::{Limits, RateLimiter};
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
 #[derive(Default)]
 pub struct Limiter {
     in_flight: Arc<AtomicU32>,
-    invocations: Mutex<Allowance>,
-    requests: Mutex<Allowance>,
+    invocations: Mutex<RateLimiter>,
+    requests: Mutex<RateLimiter>,
 }
 
 /// One of a tenant's places in flight.

@@ -7,7 +7,7 @@ use http::StatusCode;
 use midcall_core::address::Origin;
 use midcall_core::mask::{self, MASK, Masker};
 use midcall_core::profile::vapi;
-use midcall_core::verify::Verdict;
+use midcall_core::verify::Verification;
 use midcall_egress::{Client, Destination, Egress};
 use serde_json::{Value, json};
 use url::Url;
@@ -67,7 +67,7 @@ impl Listen {
 }
 
 /// In Vapi's format, only a result under the tool call's id is a success.
-fn success(request: &Received, verdict: &Verdict) -> Value {
+fn success(request: &Received, verdict: &Verification) -> Value {
     let done = json!({"ok": true});
     if verdict.profile != Some(vapi::PROFILE.name) {
         return done;
@@ -97,7 +97,7 @@ impl Listener {
         Some(reply)
     }
 
-    fn describe(&self, request: &Received, verdict: &Verdict) -> Vec<String> {
+    fn describe(&self, request: &Received, verdict: &Verification) -> Vec<String> {
         let shown = |bytes: &[u8]| safe(self.masker.text(&String::from_utf8_lossy(bytes)));
         let profile = verdict.profile.map_or("unsigned".into(), |name| format!("profile: {name}"));
         let title = paint(STRONG, format_args!("{} {}", request.method, shown(request.target.as_bytes())));

@@ -170,15 +170,15 @@ impl Graph {
         }
         nodes[ROOT].declares |= declares;
         let mut graph = Self { nodes };
-        let mut allowance = MAX_STEPS;
-        let resolved = (0..graph.nodes.len()).try_for_each(|id| graph.resolve(id, 0, &mut allowance));
-        builder.budget.spend(size_of::<NodeId>() * (MAX_STEPS - allowance))?;
+        let mut work_left = MAX_STEPS;
+        let resolved = (0..graph.nodes.len()).try_for_each(|id| graph.resolve(id, 0, &mut work_left));
+        builder.budget.spend(size_of::<NodeId>() * (MAX_STEPS - work_left))?;
         resolved?;
         Ok(graph)
     }
 
     /// Folds into a node what its `allOf`, `anyOf`, `oneOf` and `$ref` say.
-    fn resolve(&mut self, id: NodeId, depth: usize, allowance: &mut usize) -> Result<(), SchemaError> {
+    fn resolve(&mut self, id: NodeId, depth: usize, work_left: &mut usize) -> Result<(), SchemaError> {
         if self.nodes[id].fan_out > 0 {
             return Ok(());
         }
@@ -187,11 +187,11 @@ impl Graph {
             if depth + self.nodes[*other].chain >= MAX_CHAIN {
                 return Err(SchemaError::Cycle);
             }
-            self.resolve(*other, depth + 1, allowance)?;
+            self.resolve(*other, depth + 1, work_left)?;
         }
         let (node, at) = (&self.nodes[id], |id: &NodeId| &self.nodes[*id]);
         let fan_out = 1 + others.iter().map(|other| at(other).fan_out).sum::<usize>();
-        *allowance = allowance.checked_sub(fan_out).filter(|_| fan_out <= MAX_FAN_OUT).ok_or(SchemaError::TooLarge)?;
+        *work_left = work_left.checked_sub(fan_out).filter(|_| fan_out <= MAX_FAN_OUT).ok_or(SchemaError::TooLarge)?;
         let chain = others.iter().map(|other| at(other).chain + 1).max().unwrap_or(0);
         let either = |choice: &Vec<NodeId>| choice.iter().map(|id| at(id).types()).fold(Types::NONE, BitOr::bitor);
         let types = node

@@ -37,7 +37,7 @@ pub static ENVIRONMENT: LazyLock<Arc<Env>> = LazyLock::new(|| Arc::new(environme
 
 /// The steps that are left. One guard's `from` and `rules` share them.
 #[derive(Clone, Copy, Debug)]
-pub struct Steps(isize);
+pub struct StepBudget(isize);
 
 /// A pattern of `matches`.
 #[derive(Debug)]
@@ -57,15 +57,15 @@ struct State {
     patterns: Arc<[Pattern]>,
 }
 
-type Outcome<'b, 'v> = Result<CowVal<'b, 'v>, ExecutionError>;
+type Evaluated<'b, 'v> = Result<CowVal<'b, 'v>, ExecutionError>;
 
-impl Default for Steps {
+impl Default for StepBudget {
     fn default() -> Self {
         Self(MOST_STEPS)
     }
 }
 
-impl Steps {
+impl StepBudget {
     /// Pays for going through this much text. None once they have run out.
     pub fn spend_on_text(&mut self, bytes: usize) -> Option<()> {
         self.0 = self.0.saturating_sub_unsigned(bytes / BYTES_PER_STEP);
@@ -88,7 +88,8 @@ impl Pattern {
 }
 
 impl Meter {
-    pub fn new(steps: Steps, locale: Locale, patterns: Arc<[Pattern]>) -> Self {
+    /// For one evaluation, with the steps that are left.
+    pub fn new(steps: StepBudget, locale: Locale, patterns: Arc<[Pattern]>) -> Self {
         Self(Arc::new(State { steps: AtomicIsize::new(steps.0), locale, patterns }))
     }
 
@@ -100,8 +101,8 @@ impl Meter {
     }
 
     /// None once they have run out.
-    pub fn steps_left(&self) -> Option<Steps> {
-        Some(Steps(self.0.steps.load(Ordering::Relaxed))).filter(|steps| steps.0 >= 0)
+    pub fn steps_left(&self) -> Option<StepBudget> {
+        Some(StepBudget(self.0.steps.load(Ordering::Relaxed))).filter(|steps| steps.0 >= 0)
     }
 }
 
@@ -144,18 +145,18 @@ fn text_of<'a>(arguments: &'a [CowVal]) -> Option<&'a str> {
     Some(arguments.first()?.downcast_ref::<CelString>()?.inner())
 }
 
-fn weigh<'b, 'v>(mut arguments: Vec<CowVal<'b, 'v>>) -> Outcome<'b, 'v> {
+fn weigh<'b, 'v>(mut arguments: Vec<CowVal<'b, 'v>>) -> Evaluated<'b, 'v> {
     meter_of(&arguments)?.spend(weight(arguments[0].as_ref()))?;
     Ok(arguments.swap_remove(0))
 }
 
-fn weigh_squared<'b, 'v>(mut arguments: Vec<CowVal<'b, 'v>>) -> Outcome<'b, 'v> {
+fn weigh_squared<'b, 'v>(mut arguments: Vec<CowVal<'b, 'v>>) -> Evaluated<'b, 'v> {
     let length = text_of(&arguments).map_or(0, str::len);
     meter_of(&arguments)?.spend(length + length.saturating_mul(length) / 256)?;
     Ok(arguments.swap_remove(0))
 }
 
-fn in_zone<'b, 'v>(mut arguments: Vec<CowVal<'b, 'v>>) -> Outcome<'b, 'v> {
+fn in_zone<'b, 'v>(mut arguments: Vec<CowVal<'b, 'v>>) -> Evaluated<'b, 'v> {
     let locale = &meter_of(&arguments)?.0.locale;
     let start_of_day = |text| time::parse_date(text).map(|date| WrittenTime { local: date.into(), offset: None });
     let written = text_of(&arguments).and_then(|text| WrittenTime::parse(text).or_else(|| start_of_day(text)));
@@ -165,7 +166,7 @@ fn in_zone<'b, 'v>(mut arguments: Vec<CowVal<'b, 'v>>) -> Outcome<'b, 'v> {
     }
 }
 
-fn matches<'b, 'v>(arguments: Vec<CowVal<'b, 'v>>) -> Outcome<'b, 'v> {
+fn matches<'b, 'v>(arguments: Vec<CowVal<'b, 'v>>) -> Evaluated<'b, 'v> {
     let meter = meter_of(&arguments)?;
     let index = arguments[1].downcast_ref::<CelInt>().and_then(|index| usize::try_from(*index.inner()).ok());
     let (text, pattern) = text_of(&arguments)

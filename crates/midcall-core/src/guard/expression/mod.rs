@@ -15,7 +15,7 @@ use serde_json::Value;
 
 pub use self::compile::CompileError;
 pub use self::inputs::Inputs;
-pub use self::meter::Steps;
+pub use self::meter::StepBudget;
 use self::meter::{Meter, Pattern};
 use crate::time::Locale;
 
@@ -56,7 +56,7 @@ pub enum EvaluationError {
 
 impl Expression {
     /// Evaluates a condition.
-    pub fn is_true(&self, inputs: &Inputs, locale: &Locale, steps: &mut Steps) -> Result<bool, EvaluationError> {
+    pub fn is_true(&self, inputs: &Inputs, locale: &Locale, steps: &mut StepBudget) -> Result<bool, EvaluationError> {
         match self.evaluate(inputs, locale, steps)? {
             cel::Value::Bool(truth) => Ok(truth),
             _ => Err(EvaluationError::NotBoolean),
@@ -69,7 +69,7 @@ impl Expression {
         inputs: &Inputs,
         body: &Value,
         locale: &Locale,
-        steps: &mut Steps,
+        steps: &mut StepBudget,
     ) -> Result<Vec<Value>, EvaluationError> {
         let found = match inputs::to_json(&self.evaluate(inputs, locale, steps)?) {
             Value::Null | Value::Bool(false) => Vec::new(),
@@ -85,7 +85,12 @@ impl Expression {
         512 * self.nodes + self.patterns.iter().map(Pattern::cost).sum::<usize>()
     }
 
-    fn evaluate(&self, inputs: &Inputs, locale: &Locale, steps: &mut Steps) -> Result<cel::Value, EvaluationError> {
+    fn evaluate(
+        &self,
+        inputs: &Inputs,
+        locale: &Locale,
+        steps: &mut StepBudget,
+    ) -> Result<cel::Value, EvaluationError> {
         let meter = Meter::new(*steps, locale.clone(), self.patterns.clone());
         let each_pass = || meter.spend(self.nodes).is_err();
         let mut scope = inputs.context().new_inner_scope();

@@ -15,6 +15,7 @@ use crate::json::{self, Kind, Node};
 use crate::request::Endpoint;
 use crate::response::{Content, Unwrapped};
 
+/// The header that names a session.
 pub const SESSION_ID: HeaderName = HeaderName::from_static("mcp-session-id");
 const REVISION: HeaderName = HeaderName::from_static("mcp-protocol-version");
 const METHOD: HeaderName = HeaderName::from_static("mcp-method");
@@ -24,6 +25,7 @@ static HEADERS: [HeaderName; 4] = [SESSION_ID, REVISION, METHOD, NAME];
 /// JSON-RPC's and MCP's codes for a request that was refused before any tool ran.
 const REFUSALS: [&str; 8] = ["-32700", "-32600", "-32601", "-32602", "-32020", "-32021", "-32022", "-32042"];
 
+/// `profile: mcp`
 pub static PROFILE: Profile = Profile {
     name: "mcp",
     headers: &HEADERS,

@@ -15,6 +15,7 @@ use crate::request::{Request, header_value};
 const WITH_HANDSHAKE: &str = "2025-11-25";
 const WITHOUT_HANDSHAKE: &str = "2026-07-28";
 
+/// What was agreed with an MCP server, and goes with each request to it.
 #[derive(Default)]
 pub struct Session {
     revision: Revision,
@@ -49,6 +50,7 @@ impl Session {
         Some(Self { revision, id: id.map(header_value), requests_sent: 1.into() })
     }
 
+    /// For a server whose revision of the protocol has no handshake.
     pub fn without_handshake() -> Self {
         Self { revision: Revision::WithoutHandshake, ..Self::default() }
     }

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use http::StatusCode;
-use midcall_core::verify::Verdict;
+use midcall_core::verify::Verification;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::sync::broadcast;
@@ -22,7 +22,7 @@ pub struct Clinic {
     /// The slots that are taken.
     pub bookings: Mutex<Vec<String>>,
     /// Each request, as it comes.
-    pub arrivals: broadcast::Sender<Arc<(Received, Verdict)>>,
+    pub arrivals: broadcast::Sender<Arc<(Received, Verification)>>,
     /// Makes the next search fail, or the next text go unanswered.
     pub falters: AtomicBool,
 }

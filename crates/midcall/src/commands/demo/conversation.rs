@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use midcall_core::outcome::Code;
-use midcall_core::verify::Verdict;
+use midcall_core::verify::Verification;
 use midcall_engine::{Call, Invocation, Tenant, ToolResult};
 use serde_json::{Value, json};
 use tokio::sync::broadcast;
@@ -16,7 +16,7 @@ use crate::terminal::{self, CAUTION, FAINT, STRONG, paint, safe};
 
 struct Narrator {
     call: Call,
-    arrivals: broadcast::Receiver<Arc<(Received, Verdict)>>,
+    arrivals: broadcast::Receiver<Arc<(Received, Verification)>>,
     turn: u32,
 }
 

@@ -9,6 +9,7 @@ use std::time::Duration;
 use http::header::LOCATION;
 use http::{HeaderName, StatusCode};
 use midcall_core::address::Origin;
+use midcall_core::credential::Secrecy;
 use midcall_core::json;
 use midcall_core::profile::mcp::Session;
 use midcall_core::request::{Header, header_value};
@@ -75,7 +76,7 @@ impl StandIn {
                 let endpoint = Arc::get_mut(endpoint).expect("each tool has its own");
                 let origin = std::mem::replace(&mut endpoint.url.origin, origin.clone());
                 endpoints.insert(tool.name.clone(), Destination { origin, tls: endpoint.tls.take() });
-                endpoint.headers.push(Header::new(TOOL, Template::text(&tool.name), false));
+                endpoint.headers.push(Header::new(TOOL, Template::text(&tool.name), Secrecy::Plain));
                 endpoint.oauth.take_if(|_| matches!(source, Source::Canned));
             }
             diverted.add(Arc::new(tool));
