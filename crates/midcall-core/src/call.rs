@@ -376,6 +376,8 @@ impl Call {
         if let Some(masker) = self.masker() {
             let CallRecord { vars, metadata, .. } = &mut shown.to_mut().record;
             vars.values_mut().chain(metadata.values_mut()).for_each(|value| masker.value(value));
+            *metadata =
+                std::mem::take(metadata).into_iter().map(|(key, value)| (masker.text(&key).into(), value)).collect();
             vars.extend(self.sensitive.iter().map(|name| (name.clone(), MASK.into())));
         }
         shown

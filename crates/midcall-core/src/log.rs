@@ -10,6 +10,7 @@ use serde_json::value::RawValue;
 use crate::call::Vars;
 use crate::guard;
 use crate::id::{InvocationId, Time};
+use crate::mask::Masker;
 use crate::outcome::{Code, Failure, Outcome, Status, ToolResult};
 use crate::request::ShownRequest;
 use crate::response::{Attempt, Ending};
@@ -134,6 +135,17 @@ impl Record {
         (detail.http_status, detail.truncated) = (outcome.http_status, outcome.truncated);
         detail.output = content.then(|| outcome.output.clone());
         detail.error = if content { outcome.error.clone() } else { outcome.code().map(Failure::from) };
+    }
+
+    /// Masks what it has of the result, and of arguments that were refused.
+    pub fn mask(&mut self, masker: &Masker) {
+        let Detail { given, output, response, error, hint, vars, .. } = &mut self.detail;
+        let worded = error.iter_mut().flat_map(|failure| [Some(&mut failure.message), failure.say.as_mut()]);
+        for text in [output.as_mut(), response.as_mut(), hint.as_mut()].into_iter().chain(worded).flatten() {
+            *text = masker.json_or_text(text);
+        }
+        *given = given.take().and_then(|given| RawValue::from_string(masker.json_or_text(given.get())).ok());
+        vars.values_mut().for_each(|value| masker.value(value));
     }
 
     /// The size of the text that it holds.

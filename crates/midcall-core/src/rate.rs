@@ -29,6 +29,11 @@ pub struct RateLimiter {
 }
 
 impl RateLimiter {
+    /// Whether more than half of the burst is left.
+    pub fn is_half_unused(&self, now: Instant) -> bool {
+        self.paid_until.is_none_or(|paid_until| paid_until < now + Duration::from_millis(450))
+    }
+
     /// Whether one more is admitted at `now`.
     pub fn take(&mut self, per_second: u32, now: Instant) -> bool {
         const SECOND: Duration = Duration::from_secs(1);

@@ -6,6 +6,7 @@ use serde_json::value::{RawValue, to_raw_value};
 use super::decide::Decision;
 use super::retry::{self, Batch};
 use super::{Answer, Ask, Context, Delivery, Effect, Entry, Ledger, Origin, delivery, guards, order, prepare, steps};
+use crate::id::InvocationId;
 use crate::log::{Detail, Record};
 use crate::mask::MASK;
 use crate::outcome::{Code, Failure, Status};
@@ -13,25 +14,40 @@ use crate::template::Arguments;
 use crate::time::Locale;
 use crate::tool::Tool;
 
-/// Gives the invocation its place in the call, and says why it cannot be run afresh, if it cannot.
-pub fn admit(
-    ledger: &mut Ledger,
-    ask: &Ask,
-    batch: &Batch,
-    index: usize,
-    context: &Context,
-) -> (Box<Entry>, Option<Failure>) {
+/// Hides what is sensitive in a message before any of its invocations is logged, since one may carry another's.
+pub fn protect(ledger: &mut Ledger, asks: &[Ask], context: &Context) {
     if ledger.call.needs_protecting(context.catalog) {
         ledger.call_mut().protect(context.catalog);
     }
+    for ask in asks.iter().filter(|ask| !ask.is_rate_limited()) {
+        let Some(tool) = ask.tool.as_deref().filter(|tool| takes_sensitive(tool, context)) else { continue };
+        let arguments = ask.arguments.clone().unwrap_or_else(|_| ask.given_fields());
+        // What a step will take as sensitive is masked in its parent's entry too.
+        for (tool, arguments) in steps::foreseen(tool, &arguments, &ledger.call, context.catalog) {
+            let values = tool.reading.sensitive_values(&Value::Object(arguments));
+            if !ledger.call.masks_all(&values) {
+                ledger.call_mut().remember_sensitive(values);
+            }
+        }
+    }
+}
+
+/// An invocation as it arrives, before anything is changed for it.
+struct Arrival {
+    entry: Box<Entry>,
+    /// Why it cannot be run afresh, if it cannot.
+    refusal: Option<Failure>,
+    /// The invocation that it is a retry of, whether or not it is to get that one's result.
+    first_try: Option<InvocationId>,
+}
+
+fn arrive(ledger: &Ledger, batch: &Batch, index: usize, context: &Context) -> Arrival {
+    let ask = &batch.asks[index];
     let accepted = accept(ledger, ask, context);
     let is_known = accepted.as_ref().err().is_none_or(|refusal| refusal.code != Code::UnknownTool);
-    let tool = ask.tool.as_deref().filter(|_| is_known);
-    // Positions are stored with the next entry that is, since none matters before then.
-    ledger.head.position += 1;
     let detail = Detail {
         turn: ask.turn.unwrap_or(ledger.call.record.turn),
-        effect: tool.map(|tool| context.catalog.effect_of(tool)),
+        effect: ask.tool.as_deref().filter(|_| is_known).map(|tool| context.catalog.effect_of(tool)),
         given: given_for_log(ledger, ask, context),
         ..Detail::default()
     };
@@ -39,7 +55,7 @@ pub fn admit(
     let mut entry = Box::new(Entry {
         record: Record { id: ask.id, tool_call_id, name, status: Status::Pending, detail },
         origin: ask.origin,
-        position: ledger.head.position,
+        position: batch.position(index),
         owner: context.node,
         label: ask.label.or(batch.label()),
         request: batch.key(ask, index),
@@ -48,27 +64,46 @@ pub fn admit(
         lasting: ask.origin == Origin::CallStart,
         ..Entry::default()
     });
-    let mut refusal = accepted.map(|arguments| entry.arguments = arguments).err();
+    let refusal = accepted.map(|arguments| entry.arguments = arguments).err();
     let bearer = retry::find(ledger, &entry, batch, refusal.is_none());
-    entry.retries = bearer.filter(|bearer| retry::is_given_again(bearer, &entry)).map(Entry::id);
-    let first_try = bearer.map(Entry::id);
-    if let (Some(turn), None) = (ask.turn.filter(|_| !ask.is_rate_limited()), bearer) {
+    let is_given_again = |bearer: &&Entry| {
+        retry::is_given_again(bearer, &entry) && !retry::may_be_undone_now(ledger, bearer, &entry, context)
+    };
+    if let Some(bearer) = bearer.filter(is_given_again) {
+        // Its tool may have been changed or removed since.
+        (entry.retries, entry.record.detail.effect) = (Some(bearer.id()), bearer.record.detail.effect);
+    }
+    Arrival { entry, refusal, first_try: bearer.map(Entry::id) }
+}
+
+/// Whether any of the invocations is a retry that is to get an earlier result.
+pub fn has_retry(ledger: &Ledger, batch: &Batch, context: &Context) -> bool {
+    (0..batch.len()).any(|index| arrive(ledger, batch, index, context).entry.retries.is_some())
+}
+
+/// Gives the invocation its place in the call, and says why it cannot be run afresh, if it cannot.
+pub fn admit(ledger: &mut Ledger, batch: &Batch, index: usize, context: &Context) -> (Box<Entry>, Option<Failure>) {
+    let (ask, Arrival { mut entry, mut refusal, first_try }) =
+        (&batch.asks[index], arrive(ledger, batch, index, context));
+    // Positions are stored with the next entry that is, since none matters before then.
+    ledger.head.position = entry.position;
+    if ask.origin.is_outside() && ledger.call.record.ended_at.is_some() {
+        return (entry, Some(Failure::new(Code::Cancelled, "The call has ended, so nothing was sent.")));
+    }
+    if let (Some(turn), None) = (ask.turn.filter(|_| !ask.is_rate_limited()), first_try) {
         ledger.set_turn(turn);
     }
     if ask.label.is_some_and(|label| delivery::take_held_cancel(ledger, label, context.now)) {
         refusal = Some(Code::Cancelled.into());
         (entry.delivery, entry.record.detail.unseen) = (Delivery::Missed, true);
     }
-    match (ask.origin, tool) {
-        (Origin::Step(parent), _) => steps::adopt(ledger, parent, &mut entry, tool, context),
+    match (ask.origin, ask.tool.as_deref().filter(|_| entry.record.detail.effect.is_some())) {
+        (Origin::Step(parent), tool) => steps::adopt(ledger, parent, &mut entry, tool, context),
         (_, Some(tool)) => order::bind_variables(ledger, &mut entry, tool, context),
         (_, None) => {}
     }
     if let Some(first_try) = first_try.and_then(|id| ledger.entry(id)) {
         order::keep_variables_of_first_try(&mut entry, first_try, batch.asks.split_at(index), context.catalog);
-    }
-    if let Some(tool) = tool {
-        remember_sensitive(ledger, tool, &entry.arguments, context);
     }
     (entry, refusal)
 }
@@ -108,19 +143,6 @@ fn given_for_log(ledger: &Ledger, ask: &Ask, context: &Context) -> Option<Box<Ra
     match serde_json::from_str::<indexmap::IndexMap<String, &RawValue>>(ask.given_text()) {
         Ok(fields) => to_raw_value(&fields.into_keys().map(|key| (key, MASK.into())).collect::<Arguments>()).ok(),
         Err(_) => to_raw_value(MASK).ok(),
-    }
-}
-
-/// What a step will take as sensitive is masked in its parent's entry too.
-fn remember_sensitive(ledger: &mut Ledger, tool: &Tool, arguments: &Arguments, context: &Context) {
-    if !takes_sensitive(tool, context) {
-        return;
-    }
-    for (tool, arguments) in steps::foreseen(tool, arguments, &ledger.call, context.catalog) {
-        let values = tool.reading.sensitive_values(&Value::Object(arguments));
-        if !ledger.call.masks_all(&values) {
-            ledger.call_mut().remember_sensitive(values);
-        }
     }
 }
 
@@ -176,6 +198,7 @@ pub fn without_entry(
         Decision::End(verdict) => {
             prepare::show_arguments(ledger, &mut entry, ask, context);
             entry.record.end(&verdict.ending, context.elapsed, context.catalog.settings.log_content());
+            ledger.call.masker().iter().for_each(|masker| entry.record.mask(masker));
             guards::record_latest(ledger, &entry, context);
             Effect::Answer(Box::new(Answer::unrecorded(&ledger.call.record.id, entry.record, verdict.ending.outcome)))
         }

@@ -120,6 +120,15 @@ impl Ask {
         self.given.as_deref().map_or("", RawValue::get)
     }
 
+    /// The arguments as they came, if they are an object or the text of one.
+    pub(super) fn given_fields(&self) -> Arguments {
+        let given = json::parse(self.given_text()).unwrap_or_default();
+        match given.as_str().and_then(json::parse).unwrap_or(given) {
+            Value::Object(fields) => fields,
+            _ => Arguments::new(),
+        }
+    }
+
     /// Whether it was refused for a limit. Such refusals come in floods, and so cost no write.
     pub fn is_rate_limited(&self) -> bool {
         self.arguments.as_ref().is_err_and(|refusal| refusal.code == Code::RateLimited)

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::prepare::{self, Prepared};
 use super::repeat::{self, Earlier, Repeat};
-use super::{Ask, Context, Entry, Ledger, guards, order, retry, sharing};
+use super::{Ask, Context, Entry, Ledger, confirm, guards, order, retry, sharing};
 use crate::call::Call;
 use crate::guard;
 use crate::id::{InvocationId, Time};
@@ -25,12 +25,25 @@ pub enum Reconciled {
 }
 
 pub(super) enum Decision {
-    Wait { until: Option<Time> },
-    Reconcile { action: InvocationId, call: Option<String> },
+    Wait {
+        until: Option<Time>,
+    },
+    Reconcile {
+        action: InvocationId,
+        call: Option<String>,
+    },
     Join(Earlier),
     Send(Box<Prepared>),
-    RunSteps { goes_on_from: Option<InvocationId> },
-    RunStep { tool: String, arguments: Value, cancellable: bool },
+    /// `confirmed` is for [`Entry::confirmed`].
+    RunSteps {
+        goes_on_from: Option<InvocationId>,
+        confirmed: Vec<u64>,
+    },
+    RunStep {
+        tool: String,
+        arguments: Value,
+        cancellable: bool,
+    },
     End(Box<Verdict>),
 }
 
@@ -90,7 +103,7 @@ pub(super) fn decide(
     let (Some(tool), None) = (&ask.tool, &refusal) else {
         return refusal.unwrap_or_else(|| Code::UnknownTool.into()).into();
     };
-    if let Some(decision) = repeat::after_joining(ledger, entry, tool, reconciled) {
+    if let Some(decision) = repeat::after_joining(ledger, entry, tool, reconciled, context) {
         return decision;
     }
     if order::must_wait(ledger, entry, tool, context) {
@@ -102,7 +115,7 @@ pub(super) fn decide(
         return failed.refusal().into();
     }
     let call = prepare::view(ledger, entry, ask, context);
-    if let Some(decision) = sharing::wait(tool, &call, context) {
+    if let Some(decision) = sharing::wait(ledger, entry, tool, &call, context) {
         return decision;
     }
     let resends = match repeat::decide(ledger, entry, tool, &call, reconciled, context) {
@@ -133,16 +146,25 @@ fn begin(
     let tool = ask.tool.as_ref().ok_or_else(|| Failure::from(Code::UnknownTool))?;
     check_room(ledger, entry)?;
     guards::check_after(ledger, tool, context)?;
-    guards::check_at_most(ledger, tool)?;
-    let mut outgoing = prepare::outgoing(tool, &entry.arguments, &call)?;
+    // Finishing a sequence is no new use of it.
+    if resends.is_none() || tool.steps.is_empty() {
+        guards::check_at_most(ledger, tool)?;
+    }
+    let with_advice = |failure| order::name_the_setter(failure, tool, &call, context.catalog);
+    let mut outgoing = prepare::outgoing(tool, &entry.arguments, &call).map_err(with_advice)?;
     guards::check_values(ledger, tool, &entry.arguments, &mut outgoing, &call, context)?;
     let decision = match resends {
-        _ if !tool.steps.is_empty() => Decision::RunSteps { goes_on_from: resends.map(Entry::id) },
+        _ if !tool.steps.is_empty() => {
+            let confirmed = confirm::questions_of_steps(tool, entry, &call, context);
+            Decision::RunSteps { goes_on_from: resends.map(Entry::id), confirmed }
+        }
         Some(first) => Decision::Send(Box::new(prepare::resend(tool, first, ask, call.clone(), context)?)),
-        None => Decision::Send(Box::new(prepare::request(tool, outgoing, entry, ask, call.clone(), context)?)),
+        None => Decision::Send(Box::new(
+            prepare::request(tool, outgoing, entry, ask, call.clone(), context).map_err(with_advice)?,
+        )),
     };
     if resends.is_none() {
-        guards::check_confirmed(ledger, entry, tool, &call, context)?;
+        confirm::check(ledger, entry, tool, &call, context)?;
     }
     Ok(decision)
 }

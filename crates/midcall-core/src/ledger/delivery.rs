@@ -197,7 +197,7 @@ pub fn publish_background_result(ledger: &mut Ledger, entry: &mut Entry) {
         entry.delivery = Delivery::OnStream;
     }
     // Not every runtime listens to the stream.
-    if entry.is_action() && entry.was_sent() && entry.origin == Origin::Model {
+    if entry.is_action() && entry.follows.is_none() && entry.origin == Origin::Model {
         (entry.announced, entry.is_news) = (Some(entry.status()), true);
     }
 }

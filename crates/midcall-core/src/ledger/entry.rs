@@ -128,6 +128,9 @@ pub struct Entry {
     /// Its place in the order in which the call's actions ended.
     #[serde(skip_serializing_if = "is_default")]
     pub finished: u64,
+    /// How many of them had ended when it was sent.
+    #[serde(skip_serializing_if = "is_default")]
+    pub finished_before: u64,
     pub delivery: Delivery,
     /// Its runtime was told `pending`, and gets the result on the stream.
     #[serde(skip_serializing_if = "is_default")]
@@ -155,7 +158,10 @@ pub struct Entry {
     /// Its steps so far.
     #[serde(skip_serializing_if = "is_default")]
     pub steps: Vec<InvocationId>,
-    /// The variables that those have set.
+    /// Digests of its steps' questions that the caller has been asked.
+    #[serde(skip_serializing_if = "is_default")]
+    pub confirmed: Vec<u64>,
+    /// The variables that its steps have set.
     #[serde(skip_serializing_if = "is_default")]
     pub step_variables: Vars,
     /// The step at which the sequence that it goes on from had stopped.
@@ -199,6 +205,11 @@ impl Entry {
     /// Whether it stands for something done at the business, which a replay or a refusal does not.
     pub fn was_sent(&self) -> bool {
         self.sent_at.is_some() && self.follows.is_none()
+    }
+
+    /// Whose calls share it, if any do.
+    pub fn caller(&self) -> Option<&str> {
+        self.shares.first().map(|share| share.key.as_str())
     }
 
     /// Whether it has no result yet.

@@ -133,6 +133,8 @@ pub enum Missing {
     Labelled(Label),
     /// This entry and those that follow it, for the same.
     Entry(InvocationId),
+    /// The latest entries of this tool, for the same.
+    Named(String),
     /// What this caller's calls share, for [`Context::shared`](super::Context::shared).
     Shared(String),
 }

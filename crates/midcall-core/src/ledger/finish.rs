@@ -24,6 +24,7 @@ pub fn end(ledger: &mut Ledger, mut entry: Box<Entry>, ending: &Ending, context:
     }
     order::release_waiters(ledger, &entry, context);
     steps::step_ended(ledger, &entry);
+    steps::release_reads(ledger, &mut entry);
     pass_on(ledger, entry, context);
 }
 
@@ -34,6 +35,11 @@ pub fn settle(ledger: &mut Ledger, mut entry: Box<Entry>, ending: &Ending, by: S
     entry.record.detail.settled_by = Some(by);
     if by == SettledBy::Person {
         entry.record.detail.verdict = Some(Verdict { status: ending.outcome.status, at: context.now });
+    }
+    if status_before == Status::Ok && entry.status() != Status::Ok {
+        // What `reconcile` found was somebody else's.
+        entry.found.iter_mut().for_each(|found| found.value = None);
+        order::set_variables(ledger, &mut entry, context);
     }
     conclude(ledger, &mut entry, ending, context);
     if by == SettledBy::LateAnswer {
@@ -93,8 +99,7 @@ fn conclude(ledger: &mut Ledger, entry: &mut Entry, ending: &Ending, context: &C
         guards::record_evidence(ledger, entry, ending, context);
         reconcile::schedule(entry, tool.map(|tool| &**tool), context.now);
     }
-    let outcome = hide_secrets(entry, &ending.outcome, context);
-    entry.unmasked = Some(outcome).filter(|outcome| !entry.record.shows(outcome));
+    let outcome = hide_secrets(ledger, entry, &ending.outcome, context);
     if context.catalog.settings.log_content() {
         let shown = |Found { name, value, sensitive }: &Found| {
             let is_masked = *sensitive || ledger.call.conceals(name);
@@ -102,6 +107,9 @@ fn conclude(ledger: &mut Ledger, entry: &mut Entry, ending: &Ending, context: &C
         };
         entry.record.detail.vars = entry.found.iter().filter_map(shown).collect();
     }
+    // The call may have met a sensitive value since the request left, and a retold result may be from before that.
+    ledger.call.masker().iter().for_each(|masker| entry.record.mask(masker));
+    entry.unmasked = Some(outcome).filter(|outcome| !entry.record.shows(outcome));
 }
 
 /// Of several paths for one variable, the last that yields a value counts.
@@ -118,23 +126,17 @@ fn one_for_each_variable(found: &[Found]) -> Vec<Found> {
 }
 
 /// An answer that yields a token for other tools' credentials shows it to neither the model nor the log.
-fn hide_secrets(entry: &mut Entry, outcome: &Outcome, context: &Context) -> Outcome {
+fn hide_secrets(ledger: &mut Ledger, entry: &mut Entry, outcome: &Outcome, context: &Context) -> Outcome {
     let is_secret = |found: &&Found| context.catalog.secret_variables().contains(&found.name);
     let secrets: Vec<_> = entry.found.iter().filter(is_secret).filter_map(|found| found.value.as_ref()).collect();
     if secrets.is_empty() {
         return outcome.clone();
     }
+    // Even one that a later setter has overtaken is sent by those that were waiting for it.
+    ledger.call_mut().remember_sensitive(secrets.iter().copied().cloned());
     let masker = Masker::for_sensitive(secrets);
-    let mask = |text: &String| match crate::json::parse(text) {
-        Some(mut value) => {
-            masker.value(&mut value);
-            crate::json::text(&value)
-        }
-        None => masker.text(text).into_owned(),
-    };
-    let detail = &mut entry.record.detail;
-    (detail.output, detail.response) = (detail.output.as_ref().map(mask), detail.response.as_ref().map(mask));
-    Outcome { output: mask(&outcome.output), ..outcome.clone() }
+    entry.record.mask(&masker);
+    Outcome { output: masker.json_or_text(&outcome.output), ..outcome.clone() }
 }
 
 fn take_place_in_history(ledger: &mut Ledger, entry: &mut Entry, context: &Context) {
@@ -181,6 +183,7 @@ fn update_followers(ledger: &mut Ledger, action: &Entry, context: &Context) {
         let ending = repeat::replay(action, &follower, context.catalog.tool(action.name()).map(|tool| &**tool)).ending;
         replace_result(&mut follower, &ending, context);
         follower.state = if action.status() == Status::Unknown { State::InDoubt } else { State::Done };
+        ledger.call.masker().iter().for_each(|masker| follower.record.mask(masker));
         follower.unmasked = Some(ending.outcome).filter(|outcome| !follower.record.shows(outcome));
         follower.found = ending.found;
         follower.record.detail.settled_by = action.record.detail.settled_by;

@@ -1,11 +1,9 @@
-//! What guards need of a call's past: how tools ended, how often they were used, their answers, and open questions.
+//! What guards need of a call's past: how tools ended, how often they were used, and their answers.
 
-use super::ask::digest;
 use super::decide::{Decision, Verdict};
-use super::{Context, Delivery, Entry, Ledger, Origin, steps};
+use super::{Context, Delivery, Entry, Ledger, Origin, confirm, steps};
 use crate::call::Call;
 use crate::guard::{Evidence, Facts, Kind, Refusal, Remembered};
-use crate::json;
 use crate::outcome::{Code, Failure, Outcome, Status};
 use crate::response::Ending;
 use crate::template::Arguments;
@@ -14,8 +12,6 @@ use crate::tool::Tool;
 /// The most of other tools' answers that a call keeps for its guards. Past either, the oldest are dropped.
 const MOST_EVIDENCE: usize = 100;
 const MOST_EVIDENCE_BYTES: usize = 1 << 20;
-/// For how many turns after the one that it was asked in a question can be answered.
-const TURNS_TO_CONFIRM: u32 = 3;
 
 /// How a tool's latest invocation ended.
 #[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
@@ -24,7 +20,7 @@ pub struct Latest {
     succeeded: bool,
 }
 
-fn refuse(Refusal { kind, message, hint }: Refusal) -> Decision {
+pub fn refuse(Refusal { kind, message, hint }: Refusal) -> Decision {
     let ending = Ending { hint, ..Ending::unsent(Outcome::error(Failure::new(Code::NotAllowed, message))) };
     Verdict { guard: Some(kind), ..Verdict::of(ending) }.into()
 }
@@ -75,70 +71,13 @@ fn evidence<'l>(ledger: &Ledger, entry: &'l Entry) -> Option<Evidence<'l>> {
     Some(Evidence { tool: entry.name(), answer, seen })
 }
 
-/// `confirm`, of the tool and of its steps, which are all asked before any is sent.
-pub fn check_confirmed(
-    ledger: &Ledger,
-    entry: &Entry,
-    tool: &Tool,
-    call: &Call,
-    context: &Context,
-) -> Result<(), Decision> {
-    let was_asked_by_parent = matches!(entry.origin, Origin::Step(_));
-    if was_asked_by_parent || !context.catalog.confirms(tool) {
-        return Ok(());
-    }
-    if !ledger.head.has_turns {
-        let message = "Nothing was sent. This tool cannot be used here. Offer another way to help.".into();
-        let hint =
-            "`guard.confirm` needs to know when the caller has spoken, and this call has never been given a `turn`.";
-        return Err(refuse(Refusal { kind: Kind::Confirm, message, hint: Some(hint.into()) }));
-    }
-    let question = question_digest(tool, entry);
-    if open_question(ledger, entry, question).is_some() {
-        return Ok(());
-    }
-    let say = |call: &Call, arguments: &Arguments| {
-        let line = |(tool, arguments): (&Tool, Arguments)| tool.guard.as_ref()?.question(tool, &arguments, call);
-        steps::foreseen(tool, arguments, call, context.catalog)
-            .into_iter()
-            .filter_map(line)
-            .collect::<Vec<_>>()
-            .join(" ")
-    };
-    let outcome = Outcome::error(Failure::needs_confirmation(say(&call.without_secrets(), &entry.arguments)));
-    let shown = call.masker().map(|_| {
-        let arguments = super::prepare::concealed(tool, &entry.arguments, call);
-        Outcome::error(Failure::needs_confirmation(say(&call.concealed(), &arguments)))
-    });
-    let ending = Ending { shown, ..Ending::unsent(outcome) };
-    Err(Verdict { guard: Some(Kind::Confirm), question: Some(question), ..Verdict::of(ending) }.into())
-}
-
-fn question_digest(tool: &Tool, entry: &Entry) -> u64 {
-    digest(&[&json::text(&tool.comparable(&entry.arguments)), &json::text(&entry.variables)])
-}
-
-/// The invocation that asked about these very values, if the caller has heard it and has had a turn to object.
-fn open_question<'l>(ledger: &'l Ledger, entry: &Entry, question: u64) -> Option<&'l Entry> {
-    ledger.entries().find(|asked| {
-        let turns_since = entry.record.detail.turn.saturating_sub(asked.record.detail.turn);
-        let is_about_this = asked.question == Some(question) && asked.name() == entry.name();
-        is_about_this && asked.delivery != Delivery::Missed && (1..=TURNS_TO_CONFIRM).contains(&turns_since)
-    })
-}
-
 /// The entry is about to be sent, which counts towards `at_most` and uses up its question.
 pub fn record_use(ledger: &mut Ledger, entry: &mut Entry, context: &Context) {
     let Some(tool) = context.catalog.tool(entry.name()) else { return };
     if tool.guard.as_ref().is_some_and(|guard| guard.at_most.is_some()) {
         *ledger.head_mut().uses.entry(tool.name.clone()).or_default() += 1;
     }
-    if ledger.entries().any(|asked| asked.question.is_some()) {
-        let question = question_digest(tool, entry);
-        entry.record.detail.confirms = open_question(ledger, entry, question).map(Entry::id);
-        let is_used_up = |asked: &Entry| asked.question == Some(question) && asked.name() == tool.name;
-        ledger.change_each(is_used_up, |asked| asked.question = None);
-    }
+    confirm::use_up_question(ledger, entry, tool);
 }
 
 /// The entry was about to be sent, and was not.
@@ -153,13 +92,7 @@ pub fn record_refusal(ledger: &mut Ledger, entry: &Entry) {
     if matches!(entry.record.detail.guard, Some(Kind::From | Kind::Rules)) {
         *ledger.head_mut().uses.entry(entry.name().to_owned()).or_default() += 1;
     }
-    if entry.question.is_some() {
-        let is_replaced = |asked: &Entry| {
-            let is_older = asked.record.detail.turn < entry.record.detail.turn || asked.question == entry.question;
-            asked.question.is_some() && asked.name() == entry.name() && is_older
-        };
-        ledger.change_each(is_replaced, |asked| asked.question = None);
-    }
+    confirm::withdraw_older_questions(ledger, entry);
 }
 
 /// For `after`: notes how an invocation ended, unless a later one of its tool has.

@@ -39,6 +39,10 @@ impl Ledger {
             | Event::TimedOut { id, .. }
             | Event::Settled { id, .. }
             | Event::Missed(id) => (Vec::new(), Some(id)),
+            Event::Reconciled { id, .. } => {
+                let shares = self.entry(id).into_iter().flat_map(|action| &action.shares);
+                return shares.map(|share| Missing::Shared(share.key.clone())).collect();
+            }
             _ => return Vec::new(),
         };
         let bearers = self.entries().filter(|entry| entry.label.is_some_and(|label| labels.contains(&label)));
@@ -47,6 +51,13 @@ impl Ledger {
         let mut missing: Vec<_> = related.filter(|id| self.entry(*id).is_none()).map(Missing::Entry).collect();
         let archived = labels.iter().filter(|label| self.archived.contains(&label.fingerprint()));
         missing.extend(archived.copied().map(Missing::Labelled));
+        if let Event::Requested(asks) = event {
+            missing.extend(
+                asks.iter()
+                    .filter(|ask| repeat::has_become_once(self, ask))
+                    .map(|ask| Missing::Named(ask.name.clone())),
+            );
+        }
         if let (Event::Resumed { ask, .. }, Some(entry)) = (event, id.and_then(|id| self.entry(id))) {
             missing.extend(sharing::keys_to_fetch(self, entry, ask, context).into_iter().map(Missing::Shared));
         }
@@ -80,7 +91,7 @@ impl Ledger {
             Event::CancelServed(label) => Ok(nothing(_ = delivery::take_held_cancel(self, label, context.now))),
             Event::Settled { id, ending } => self.settled(id, ending, context).map(nothing),
             Event::Reconciled { id, candidates } => {
-                if let Some(ending) = reconcile::choose(self, id, candidates) {
+                if let Some(ending) = reconcile::choose(self, id, candidates, context) {
                     self.overrule(id, ending, SettledBy::Reconcile, context);
                 }
                 Ok(Vec::new())
@@ -99,16 +110,21 @@ impl Ledger {
 
     /// Each invocation takes its place in the order, and goes as far as it can.
     fn requested(&mut self, asks: &[Ask], context: &Context) -> Applied {
+        let batch = retry::Batch::of(self, asks);
+        let has_ended = self.call.record.ended_at.is_some();
+        let is_too_late = has_ended && !admit::has_retry(self, &batch, context);
         for ask in asks {
             match ask.origin {
                 Origin::CallEnd => schedule::begin_end_tool(self, &ask.name)?,
                 Origin::Step(parent) => steps::check_parent(self, parent)?,
-                Origin::Model | Origin::Runtime | Origin::CallStart | Origin::Reconcile => self.refuse_if_ended()?,
+                _ if is_too_late => return Err(Rejection::CallEnded),
+                Origin::Model | Origin::Runtime | Origin::CallStart | Origin::Reconcile => {}
             }
         }
-        let batch = retry::Batch::of(self, asks);
+        admit::protect(self, asks, context);
+        asks.iter().for_each(|ask| repeat::keep_recalled(self, ask));
         let request = |(index, ask): (usize, &Ask)| {
-            let (entry, refusal) = admit::admit(self, ask, &batch, index, context);
+            let (entry, refusal) = admit::admit(self, &batch, index, context);
             let decision = decide::decide(self, &entry, ask, refusal, Reconciled::No, context);
             if admit::needs_entry(self, &entry, ask, &decision, &batch, context) {
                 self.carry_out(entry, ask, decision, context)
@@ -193,8 +209,8 @@ impl Ledger {
                 self.begin(&mut entry, prepared.resends, ask, context);
                 Effect::Send(prepare::dispatch(self, &mut entry, *prepared))
             }
-            Decision::RunSteps { goes_on_from } => {
-                entry.state = State::RunningSteps;
+            Decision::RunSteps { goes_on_from, confirmed } => {
+                (entry.state, entry.confirmed) = (State::RunningSteps, confirmed);
                 self.begin(&mut entry, goes_on_from, ask, context);
                 let first_step = steps::next(self, &entry, ask, context);
                 return self.carry_out(entry, ask, first_step, context);
@@ -215,13 +231,13 @@ impl Ledger {
     /// From here on the invocation may take effect. If it `resends` an action in doubt, it takes that one's place.
     fn begin(&mut self, entry: &mut Entry, resends: Option<InvocationId>, ask: &Ask, context: &Context) {
         repeat::stop_following(entry);
-        entry.sent_at = Some(context.now.0);
+        (entry.sent_at, entry.finished_before) = (Some(context.now.0), self.head.finished);
         entry.lasting |= ask.tool.as_deref().is_some_and(|tool| repeat::outlasts_sighting(tool, context.catalog));
         if entry.is_action() {
             self.head_mut().latest_action = self.head.latest_action.max(entry.position);
         }
         if let Some(first) = resends {
-            repeat::take_over(self, entry, first);
+            repeat::take_over(self, entry, first, context);
         }
         delivery::drop_news_of_failures(self, entry);
         guards::record_use(self, entry, context);
@@ -233,11 +249,13 @@ impl Ledger {
         let (id, failure) = (entry.id(), Failure::from(code));
         let ending = match entry.state {
             State::RunningSteps => steps::stop(self, &entry, failure),
-            // What it joined may yet succeed.
-            State::Joined => Ending::unsent(Outcome::failed(failure, true)),
+            State::Joined => repeat::give_up_joining(self, &entry, failure, context),
             _ if code == Code::Timeout => Ending::unsent(Outcome::error(Failure::new(code, order::WAITED_IN_VAIN))),
             _ => Ending::unsent(Outcome::error(failure)),
         };
+        if code == Code::Timeout && entry.state == State::Waiting {
+            schedule::return_end_tool(self, &entry);
+        }
         entry.record.detail.request = None;
         finish::end(self, entry, &ending, context);
         delivery::answer(self, id, context)
@@ -340,7 +358,9 @@ impl Ledger {
             return self.put_back(entry);
         }
         let awaits_receipt = matches!(entry.delivery, Delivery::Owed | Delivery::OnItsWay { .. });
-        let is_safe_to_run_again = entry.state == State::Waiting || (entry.is_in_flight() && !entry.is_action());
+        // A sequence that is run again goes on from where it stopped.
+        let is_safe_to_run_again =
+            matches!(entry.state, State::Waiting | State::RunningSteps) || (entry.is_in_flight() && !entry.is_action());
         if is_safe_to_run_again {
             schedule::return_end_tool(self, &entry);
         }

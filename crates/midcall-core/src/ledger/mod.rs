@@ -6,6 +6,7 @@
 mod admit;
 mod ask;
 mod changes;
+mod confirm;
 mod decide;
 mod delivery;
 mod entry;

@@ -3,10 +3,13 @@
 //! Invocations run side by side, but none can tell: each waits for the earlier ones that it depends on, and uses a
 //! variable as the latest setter before it left it. In `[find Ann, note, find Bob, note]`, each note is its own person's.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{Ask, Context, Entry, Ledger, Origin, State, retry};
+use crate::call::Call;
 use crate::catalog::Catalog;
 use crate::outcome::{Code, Failure, Status};
 use crate::tool::Tool;
@@ -46,7 +49,14 @@ pub fn variables_set<'c>(tool: &'c Tool, catalog: &'c Catalog) -> impl Iterator<
 pub fn variables_named<'c>(tool: &'c Tool, catalog: &'c Catalog) -> impl Iterator<Item = &'c String> {
     let lookups = tool.reconcile.iter().filter_map(|reconcile| catalog.tool(&reconcile.tool));
     let tools = tools_run(tool, catalog).chain(lookups.map(|lookup| &**lookup));
-    tools.flat_map(|tool| tool.needs.iter().chain(&tool.rules.variables).chain(&tool.target_variables))
+    tools.flat_map(|tool| {
+        // An undo must know whose shared actions it may reverse.
+        let of_callers = catalog.shared_undone_by(&tool.name).flat_map(|undone| {
+            let is_in_by = |name: &&String| undone.across_calls.as_ref().is_some_and(|across| across.names(name));
+            undone.rules.variables.iter().filter(is_in_by)
+        });
+        tool.needs.iter().chain(&tool.rules.variables).chain(&tool.target_variables).chain(of_callers)
+    })
 }
 
 fn sets(entry: &Entry, variable: &str, catalog: &Catalog) -> bool {
@@ -101,9 +111,24 @@ fn inherit(entry: &mut Entry, name: &str, setter: &Entry, otherwise: Option<Valu
     }
 }
 
-/// Why an action may not be sent. A read goes on with what the call has.
+/// Tells the model which of its tools would set a variable that is missing.
+pub fn name_the_setter(mut failure: Failure, tool: &Tool, call: &Call, catalog: &Catalog) -> Failure {
+    let is_missing =
+        |name: &&String| failure.code == Code::MissingVariable && failure.message.contains(&format!("`{name}`"));
+    let Some(missing) = tool.needs.iter().find(is_missing).filter(|name| call.variable(name).is_none()) else {
+        return failure;
+    };
+    let sets_it =
+        |other: &&Arc<Tool>| other.name != tool.name && variables_set(other, catalog).any(|name| name == missing);
+    if let Some(setter) = catalog.model_tools(call).into_iter().find(sets_it) {
+        failure.message += &format!(" Use `{}` first.", setter.name);
+    }
+    failure
+}
+
+/// Why an action may not be sent. A read goes on with what the call has, and so does a tool that runs at its end.
 pub fn failed_setter(entry: &Entry) -> Option<&FailedSetter> {
-    entry.failed_setter.as_ref().filter(|_| entry.is_action())
+    entry.failed_setter.as_ref().filter(|_| entry.is_action() && entry.origin != Origin::CallEnd)
 }
 
 /// Whether an earlier invocation that this one depends on is in flight.
@@ -111,7 +136,10 @@ pub fn must_wait(ledger: &Ledger, entry: &Entry, tool: &Tool, context: &Context)
     let catalog = context.catalog;
     let depends_on = |earlier: &Entry| {
         // So that of two which wait for the same thing, the first is the one to be sent.
-        let is_ahead_in_line = earlier.state == State::Waiting && earlier.name() == tool.name && entry.is_action();
+        let is_ahead_in_line = earlier.state == State::Waiting
+            && earlier.setters.is_empty()
+            && earlier.name() == tool.name
+            && entry.is_action();
         let is_related = |earlier_tool: &Tool| {
             tools_run(tool, catalog).any(|own| tools_run(earlier_tool, catalog).any(|other| are_ordered(own, other)))
         };

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde_json::Value;
 use serde_json::value::{RawValue, to_raw_value};
 
-use super::{Ask, Context, Dispatch, Entry, Ledger, SentRequest, admit, guards};
+use super::{Ask, Context, Dispatch, Entry, Ledger, SentRequest, admit, confirm, guards};
 use crate::call::{Call, Moment, Vars};
 use crate::id::InvocationId;
 use crate::log::{Detail, Record};
@@ -219,7 +219,7 @@ impl Ledger {
             let allowed = guards::check_after(self, tool, context)
                 .and_then(|()| guards::check_at_most(self, tool))
                 .and_then(|()| guards::check_values(self, tool, &entry.arguments, &mut outgoing, &call, context))
-                .and_then(|()| guards::check_confirmed(self, &entry, tool, &call, context));
+                .and_then(|()| confirm::check(self, &entry, tool, &call, context));
             allowed.map_err(|_| Failure::from(Code::NotAllowed))?;
             entry.record.detail.prefetched = true;
         }

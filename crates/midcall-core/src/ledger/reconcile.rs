@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::undo::meaning;
-use super::{Ask, Context, Dispatch, Effect, Entry, Ledger, Lookup, Origin, State, prepare};
-use crate::call::Call;
+use super::{Ask, Context, Dispatch, Effect, Entry, Ledger, Lookup, Origin, State, prepare, sharing};
+use crate::call::{Call, Found, Moment};
 use crate::catalog::Catalog;
 use crate::id::{InvocationId, Time};
 use crate::json;
@@ -22,6 +22,8 @@ use crate::tool::Tool;
 const WAITS: [u64; 11] = [2, 4, 9, 15, 30, 60, 120, 240, 480, 960, 1680];
 
 const MOST_CANDIDATES: usize = 20;
+/// What businesses call a record's own id, the surest first.
+const ID_FIELDS: [&str; 6] = ["id", "uid", "uuid", "sid", "reference", "number"];
 
 /// When to ask again about an action.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -61,7 +63,7 @@ impl Ledger {
         let (rule, mut at_sending) = (tool.reconcile.as_ref()?, Call::clone(&call));
         let sent_at = Time(action.sent_at?);
         let idempotency_key_sent = action.sent.as_ref().map(|sent| sent.idempotency_key.clone());
-        at_sending.moment = Some(crate::call::Moment { now: context.calendar, idempotency_key: idempotency_key_sent });
+        at_sending.moment = Some(Moment { now: context.calendar, idempotency_key: idempotency_key_sent });
         let arguments = rule.arguments(&tool.with_hidden(&action.arguments, &at_sending), &at_sending).ok()?;
         let ask = Ask {
             origin: Origin::Reconcile,
@@ -82,7 +84,7 @@ impl Inquiry {
         };
         let unreadable = "`reconcile` needs an answer in JSON or XML of at most 256 KiB. Narrow the look-up.";
         let body = ending.body.as_deref().and_then(json::parse).ok_or(unreadable)?;
-        let locale = Locale::of(&self.call.record);
+        let (locale, sensitive) = (Locale::of(&self.call.record), &ending.sensitive);
         let context = response::Context {
             secrets: &[catalog.masker()],
             sensitive: self.call.masker().map(|masker| &**masker),
@@ -93,6 +95,7 @@ impl Inquiry {
         };
         let candidate = |value: Value| {
             let mut ending = self.tool.reading.read_value(&self.lookup.reading.hide_within(&body, &value), &context);
+            ending.sensitive.extend(sensitive.iter().cloned());
             ending.response.take_if(|_| !catalog.settings.log_content());
             Candidate { value, ending }
         };
@@ -136,25 +139,60 @@ pub fn take_due(ledger: &mut Ledger, now: Time) -> Vec<Effect> {
     due
 }
 
-/// The result from the first candidate that is not another action's answer, if the action is still in doubt.
-pub fn choose<'c>(ledger: &Ledger, id: InvocationId, candidates: &'c [Candidate]) -> Option<&'c Ending> {
+/// The result from the first candidate that is not another action's, if the action is still in doubt.
+pub fn choose<'c>(
+    ledger: &Ledger,
+    id: InvocationId,
+    candidates: &'c [Candidate],
+    context: &Context,
+) -> Option<&'c Ending> {
     let action = ledger.entry(id).filter(|action| action.reconcile.is_some())?;
-    let is_another = |other: &&Entry| other.name() == action.name() && other.was_sent() && other.status() == Status::Ok;
-    let is_free =
-        |candidate: &&Candidate| !ledger.entries().filter(is_another).any(|other| is_answer_of(candidate, other));
+    let history = sharing::history(ledger, action.caller(), context);
+    let undos = context.catalog.tool(action.name()).map_or(&[][..], |tool| &tool.undos);
+    let is_taken_by = |candidate: &Candidate, other: &Entry| {
+        let is_earlier_undo = undos.iter().any(|undo| undo.tool == other.name()) && other.sent_at <= action.sent_at;
+        (other.name() == action.name() && is_answer_of(candidate, other))
+            || (is_earlier_undo && is_named_by(&candidate.value, other, action))
+    };
+    let succeeded = || history.iter().filter(|other| other.was_sent() && other.status() == Status::Ok);
+    let running = || {
+        history
+            .iter()
+            .filter(|other| other.name() == action.name() && other.id() != id && other.was_sent() && other.is_running())
+    };
+    let is_free = |candidate: &&Candidate| {
+        !succeeded().any(|other| is_taken_by(candidate, other))
+            && running().all(|other| tells_apart(&candidate.value, action, other))
+    };
     candidates.iter().find(is_free).map(|candidate| &candidate.ending)
 }
 
+/// Whether the record has an argument of the action's that the `other`, which may yet have made it, does not.
+fn tells_apart(record: &Value, action: &Entry, other: &Entry) -> bool {
+    let [ours, theirs] = [action, other].map(|entry| entry.sent_arguments.as_ref().unwrap_or(&entry.arguments));
+    let in_record: Vec<_> = record.as_object().into_iter().flat_map(|fields| fields.values()).map(meaning).collect();
+    ours.iter().any(|(name, value)| theirs.get(name) != Some(value) && in_record.contains(&meaning(value)))
+}
+
+/// Whether an undo gave the record's id. A value that the action has too, such as its slot, is no id.
+fn is_named_by(record: &Value, undo: &Entry, action: &Entry) -> bool {
+    let is_the_actions = |value: &String| action.arguments.values().any(|own| meaning(own) == *value);
+    let mut ids = ID_FIELDS.iter().filter_map(|field| record.get(field)).map(meaning).filter(|id| !is_the_actions(id));
+    ids.any(|id| undo.arguments.values().any(|value| meaning(value) == id))
+}
+
 /// A list seldom shows a record just as the answer that made it did. They are taken for one if they set the same
-/// variables, or if some object in the answer agrees with the record in every field that both have.
+/// variables, or if some object in the answer is the same record.
 fn is_answer_of(candidate: &Candidate, action: &Entry) -> bool {
-    let mut set = candidate.ending.found.iter().filter(|found| found.value.is_some()).peekable();
-    if set.peek().is_some() && action.found.iter().any(|found| found.value.is_some()) {
-        let variables = action.vars();
-        return set.all(|found| variables.get(&found.name).map(meaning) == found.value.as_ref().map(meaning));
+    let (set, set_before) = (candidate.ending.found.iter().filter(|found| found.value.is_some()), action.vars());
+    let is_as_before = |found: &Found| set_before.get(&found.name).map(meaning) == found.value.as_ref().map(meaning);
+    let variables_decide = set.clone().next().is_some() && !set_before.is_empty();
+    if variables_decide && set.clone().all(is_as_before) {
+        return true;
     }
     let answer = action.body.as_deref().and_then(json::parse).unwrap_or_default();
-    let mut unread = vec![&answer];
+    let may_be_the_same = !variables_decide || set.clone().any(is_as_before);
+    let mut unread = if may_be_the_same { vec![&answer] } else { Vec::new() };
     while let Some(value) = unread.pop() {
         if is_same_record(&candidate.value, value) {
             return true;
@@ -165,11 +203,16 @@ fn is_answer_of(candidate: &Candidate, action: &Entry) -> bool {
     false
 }
 
+/// An id that both have decides. Otherwise they must agree in every field that both have, but for those that change.
 fn is_same_record(record: &Value, other: &Value) -> bool {
-    let tells_apart = |value: &Value| value.is_string() || value.is_number();
+    let is_telling = |value: &Value| value.is_string() || value.is_number();
     let (Value::Object(ours), Value::Object(theirs)) = (record, other) else {
-        return tells_apart(record) && meaning(record) == meaning(other);
+        return is_telling(record) && meaning(record) == meaning(other);
     };
-    let mut common = ours.iter().filter_map(|(key, ours)| Some((ours, theirs.get(key)?)));
-    common.clone().any(|(ours, _)| tells_apart(ours)) && common.all(|(ours, theirs)| meaning(ours) == meaning(theirs))
+    if let Some((ours, theirs)) = ID_FIELDS.iter().find_map(|field| ours.get(*field).zip(theirs.get(*field))) {
+        return meaning(ours) == meaning(theirs);
+    }
+    let lasting = ours.iter().filter(|(key, value)| is_telling(value) && !matches!(key.as_str(), "status" | "state"));
+    let mut common = lasting.filter_map(|(key, ours)| Some((ours, theirs.get(key)?))).peekable();
+    common.peek().is_some() && common.all(|(ours, theirs)| meaning(ours) == meaning(theirs))
 }

@@ -6,12 +6,12 @@ use serde_json::Value;
 
 use super::decide::{Decision, Reconciled, Verdict};
 use super::undo::{self, Standing};
-use super::{Context, Delivery, Entry, Ledger, State, guards, sharing, steps};
+use super::{Ask, Context, Delivery, Entry, Ledger, State, guards, order, prepare, sharing, steps};
 use crate::call::Call;
 use crate::catalog::Catalog;
 use crate::id::{InvocationId, Time};
 use crate::json;
-use crate::outcome::{Code, Outcome, Status};
+use crate::outcome::{Code, Failure, Outcome, Status};
 use crate::response::Ending;
 use crate::spec::{Effect, Retry};
 use crate::tool::Tool;
@@ -95,7 +95,7 @@ pub fn decide<'l>(
     match (standing, action.status()) {
         (Standing::Undone, _) => Repeat::New,
         (Standing::Unclear(undo), Status::Ok) => maybe_done(ledger, entry, action, undo),
-        _ => Repeat::Decided(from_earlier_call(action, earlier).into()),
+        _ => Repeat::Decided(from_earlier_call(action, earlier, tool, call).into()),
     }
 }
 
@@ -122,14 +122,22 @@ fn judge<'l>(
     let given_again = || Repeat::Decided(replay(earlier, entry, Some(tool)).into());
     let done = || Repeat::Decided(already_done(earlier, &since).into());
     let effect = if tool.steps.is_empty() { tool.effect() } else { steps::effect(ledger, earlier, tool) };
-    if matches!(standing, Standing::Undone) {
+    let undoes_something_new = effect != Effect::Once
+        && undo::named_actions(ledger, entry, context).iter().any(|action| action.position > earlier.position);
+    let is_partly_done = !tool.steps.is_empty() && earlier.status() == Status::Unknown;
+    if (matches!(standing, Standing::Undone) && !is_partly_done) || undoes_something_new {
         return Repeat::New;
+    }
+    if effect == Effect::Idempotent && has_rival_in_flight(ledger, entry, earlier) {
+        return Repeat::Decided(Decision::Wait { until: None });
     }
     if earlier.status() == Status::Unknown {
         return match (effect, seen) {
             _ if differs(tool, entry, earlier) => given_again(),
             _ if !tool.steps.is_empty() => Repeat::Resend(earlier),
             (Effect::Once, _) => given_again(),
+            // Under the old key, an endpoint would only repeat its old answer.
+            (Effect::Idempotent, _) if since.iter().any(|other| may_reverse(other, tool, context)) => Repeat::New,
             (Effect::Read | Effect::Idempotent, _) => Repeat::Resend(earlier),
             (Effect::Write, _) if tool.rules.retry == Retry::Always => Repeat::Resend(earlier),
             (Effect::Write, Seen::NotYet(until)) => Repeat::Decided(Decision::Wait { until: Some(until) }),
@@ -142,7 +150,7 @@ fn judge<'l>(
         (Effect::Once, ..) => done(),
         (_, Seen::InTurn(_), _) | (Effect::Read, ..) => Repeat::New,
         (Effect::Idempotent, _, Standing::Unclear(_)) => Repeat::New,
-        (Effect::Idempotent, ..) if !since.is_empty() => Repeat::New,
+        (Effect::Idempotent, ..) if may_be_overwritten(ledger, earlier) => Repeat::New,
         (_, Seen::NotYet(until), _) => Repeat::Decided(Decision::Wait { until: Some(until) }),
         (_, Seen::No, Standing::Unclear(undo)) => maybe_done(ledger, entry, earlier, undo),
         (_, Seen::No, _) if since.is_empty() => given_again(),
@@ -151,7 +159,13 @@ fn judge<'l>(
 }
 
 /// What a repeat that joined an action in flight does once that has ended. None if it is to be decided afresh.
-pub fn after_joining(ledger: &Ledger, entry: &Entry, tool: &Tool, reconciled: Reconciled) -> Option<Decision> {
+pub fn after_joining(
+    ledger: &Ledger,
+    entry: &Entry,
+    tool: &Tool,
+    reconciled: Reconciled,
+    context: &Context,
+) -> Option<Decision> {
     let action = ledger.entry(entry.follows?).filter(|_| entry.state == State::Joined && entry.retries.is_none())?;
     if let Some(decision) = unfinished(action, Earlier::in_this_call(action), Standing::Stands, reconciled) {
         return Some(decision);
@@ -160,7 +174,43 @@ pub fn after_joining(ledger: &Ledger, entry: &Entry, tool: &Tool, reconciled: Re
     if action.status() == Status::Error && (was_given_up || differs(tool, entry, action)) {
         return None;
     }
+    let stands = || matches!(undo::standing(ledger, action, tool, action.caller(), context), Standing::Stands);
+    if action.status() == Status::Ok && !stands() {
+        return None;
+    }
+    let may_be_outdated = || may_be_overwritten(ledger, action) || has_rival_in_flight(ledger, entry, action);
+    if tool.effect() == Effect::Idempotent && action.status() == Status::Ok && may_be_outdated() {
+        return None;
+    }
     Some(replay(action, entry, Some(tool)).into())
+}
+
+/// The result of a repeat that stops waiting for the action that it joined.
+pub fn give_up_joining(ledger: &Ledger, entry: &Entry, failure: Failure, context: &Context) -> Ending {
+    let unknown = Outcome::failed(failure, true);
+    let action = entry.follows.and_then(|action| ledger.entry(action));
+    match action.zip(context.catalog.tool(entry.name())) {
+        Some((action, tool)) if differs(tool, entry, action) => {
+            retell(action, |arguments, _| unknown.of_other_arguments(arguments))
+        }
+        _ => Ending::unsent(unknown),
+    }
+}
+
+/// Whether another action has taken effect since this one was sent, or may have.
+fn may_be_overwritten(ledger: &Ledger, action: &Entry) -> bool {
+    ledger.head.finished > action.finished_before + 1
+}
+
+/// In `[set X, set Y, set X]`, the last must come after Y.
+fn has_rival_in_flight(ledger: &Ledger, repeat: &Entry, earlier: &Entry) -> bool {
+    let is_between = |other: &Entry| earlier.position < other.position && other.position < repeat.position;
+    let is_rival = |other: &Entry| other.name() == repeat.name() && other.state == State::Sending;
+    ledger.entries().any(|other| is_between(other) && is_rival(other))
+}
+
+fn may_reverse(other: &str, tool: &Tool, context: &Context) -> bool {
+    other == tool.name || context.catalog.tool(other).is_some_and(|other| order::are_ordered(tool, other))
 }
 
 /// Whether `earlier` is an action of this tool that may have taken effect, and agrees with `entry` on its identity.
@@ -172,22 +222,29 @@ fn is_identical(tool: &Tool, entry: &Entry, earlier: &Entry) -> bool {
             None => ours == theirs,
         }
     };
+    // A booking made before the caller was known is still theirs.
+    let counts = |name: &&String| {
+        let is_only_the_caller = tool.across_calls.as_ref().is_some_and(|across| across.names(name))
+            && !tool.target_variables.contains(name);
+        !is_only_the_caller
+            || [entry, earlier].iter().all(|entry| entry.variables.get(*name).is_some_and(|value| !value.is_null()))
+    };
     earlier.name() == tool.name
         && earlier.was_sent()
         && earlier.status() != Status::Error
-        && variables_agree(&tool.rules.variables, entry, earlier)
+        && variables_agree(tool.rules.variables.iter().filter(counts), entry, earlier)
         && same_arguments()
 }
 
 /// Whether the two ask for different things, although their identity is the same.
 fn differs(tool: &Tool, entry: &Entry, earlier: &Entry) -> bool {
     tool.comparable(&entry.arguments) != tool.comparable(&earlier.arguments)
-        || !variables_agree(&tool.target_variables, entry, earlier)
+        || !variables_agree(tool.needs.iter().filter(|name| !tool.secret_variables.contains(name)), entry, earlier)
 }
 
 /// A variable agrees if it has the value that the earlier action used, or the one that it left.
-fn variables_agree(names: &[String], entry: &Entry, earlier: &Entry) -> bool {
-    names.iter().all(|name| {
+fn variables_agree<'n>(names: impl IntoIterator<Item = &'n String>, entry: &Entry, earlier: &Entry) -> bool {
+    names.into_iter().all(|name| {
         let Some(used) = earlier.variables.get(name) else { return true };
         let left = earlier.found.iter().find(|found| found.name == *name);
         let left = left.map(|found| found.value.as_ref().unwrap_or(&Value::Null));
@@ -242,13 +299,16 @@ fn already_done(action: &Entry, since: &[String]) -> Verdict {
     Verdict { replays: Some(Earlier::in_this_call(action)), ..Verdict::of(ending) }
 }
 
-fn from_earlier_call(action: &Entry, earlier: Earlier) -> Verdict {
-    let mut ending = retell(action, |arguments, outcome| match outcome.status {
+/// What the other call's caller gave as sensitive stays in that call.
+fn from_earlier_call(action: &Entry, earlier: Earlier, tool: &Tool, call: &Call) -> Verdict {
+    let arguments = prepare::concealed(tool, &action.arguments, call).into_owned();
+    let mut ending = retell(&Entry { arguments, ..action.clone() }, |arguments, outcome| match outcome.status {
         Status::Ok => Outcome::already_done(arguments, outcome, &[]).of_earlier_call(),
         _ => outcome.of_other_arguments(arguments).of_earlier_call(),
     });
-    ending.sensitive =
-        action.found.iter().filter(|found| found.sensitive).filter_map(|found| found.value.clone()).collect();
+    let in_variables = action.found.iter().filter(|found| found.sensitive).filter_map(|found| found.value.clone());
+    let own = [action.arguments.clone().into(), json::parse(&action.outcome().output).unwrap_or_default()];
+    ending.sensitive = own.iter().flat_map(|value| tool.reading.sensitive_values(value)).chain(in_variables).collect();
     Verdict { replays: Some(earlier), ..Verdict::of(ending) }
 }
 
@@ -285,11 +345,11 @@ pub fn stop_following(entry: &mut Entry) {
 }
 
 /// A resend and the action that it repeats are one action, which the resend stands for from now on.
-pub fn take_over(ledger: &mut Ledger, resend: &mut Entry, first: InvocationId) {
+pub fn take_over(ledger: &mut Ledger, resend: &mut Entry, first: InvocationId, context: &Context) {
     let Some(action) = ledger.entry(first) else { return };
     resend.record.detail.resend_of = Some(first);
     (resend.sent_at, resend.variables) = (action.sent_at, action.variables.clone());
-    steps::go_on_from(ledger, resend, action);
+    steps::go_on_from(ledger, resend, action, context);
     ledger.change_each(
         |entry| entry.id() == first || entry.follows == Some(first),
         |entry| {
@@ -306,4 +366,18 @@ pub fn outlasts_sighting(tool: &Tool, catalog: &Catalog) -> bool {
         || tool.reconcile.is_some()
         || !tool.steps.is_empty()
         || catalog.is_undo(&tool.name)
+}
+
+/// Whether the tool was made a `once` after an action of it had been seen and archived.
+pub fn has_become_once(ledger: &Ledger, ask: &Ask) -> bool {
+    let is_once = ask.tool.as_ref().is_some_and(|tool| tool.effect() == Effect::Once);
+    let is_kept = |place: &u64| ledger.entries().rev().any(|entry| entry.finished == *place && entry.lasting);
+    is_once && ledger.head.successes.get(&ask.name).is_some_and(|latest| !is_kept(latest))
+}
+
+/// From now on, such a tool's actions stay in mind.
+pub fn keep_recalled(ledger: &mut Ledger, ask: &Ask) {
+    if has_become_once(ledger, ask) {
+        ledger.change_each(|entry| entry.name() == ask.name && entry.was_sent(), |entry| entry.lasting = true);
+    }
 }

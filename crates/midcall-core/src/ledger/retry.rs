@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::ask::digest;
 use super::decide::{Decision, Verdict};
 use super::repeat::Earlier;
-use super::{Ask, Entry, Label, Ledger, State, is_default};
+use super::{Ask, Context, Entry, Head, Label, Ledger, State, is_default};
 use crate::outcome::{Code, Status};
 use crate::response::Ending;
 
@@ -33,17 +33,24 @@ pub struct RequestKey {
 pub struct Batch<'a> {
     pub asks: &'a [Ask],
     message: Option<u64>,
+    first_position: u64,
     /// The position of the latest action to be sent before it came.
     latest_action: u64,
 }
 
 impl<'a> Batch<'a> {
     pub fn of(ledger: &Ledger, asks: &'a [Ask]) -> Self {
-        Self { asks, message: message_digest(asks), latest_action: ledger.head.latest_action }
+        let Head { position, latest_action, .. } = ledger.head;
+        Self { asks, message: message_digest(asks), first_position: position + 1, latest_action }
     }
 
     pub fn len(&self) -> usize {
         self.asks.len()
+    }
+
+    /// The place in the call's order of the invocation at this index.
+    pub fn position(&self, index: usize) -> u64 {
+        self.first_position + index as u64
     }
 
     /// For those of its invocations that have no id.
@@ -85,7 +92,10 @@ pub fn batch_start(entry: &Entry) -> u64 {
 
 /// The invocation that this one is a retry of. `is_accepted` says whether its arguments were mended.
 pub fn find<'l>(ledger: &'l Ledger, entry: &Entry, batch: &Batch, is_accepted: bool) -> Option<&'l Entry> {
-    let bearers = ledger.entries().filter(|earlier| entry.label.is_some() && earlier.label == entry.label);
+    // The origin too, or a model could have an internal tool's result by guessing its id.
+    let is_bearer =
+        |earlier: &&Entry| entry.label.is_some() && earlier.label == entry.label && earlier.origin == entry.origin;
+    let bearers = ledger.entries().filter(is_bearer);
     let in_the_same_message = || {
         let before = bearers.clone().filter(|earlier| earlier.position < batch_start(entry));
         let latest_start = before.clone().map(batch_start).max()?;
@@ -114,14 +124,20 @@ fn turn(entry: &Entry) -> u32 {
 /// Whether a retry gets this invocation's result. Otherwise it is run again.
 pub fn is_given_again(bearer: &Entry, retry: &Entry) -> bool {
     match bearer.status() {
-        // Once the caller has spoken, the same words may be the answer to the refusal.
-        Status::Error => is_lasting_refusal(bearer) && turn(bearer) == turn(retry),
+        Status::Error if bearer.warns_of.is_some() => true,
+        // Once the caller has spoken, the same words may be the answer to a guard's question.
+        Status::Error => bearer.record.detail.guard.is_some() && turn(bearer) == turn(retry),
         _ => bearer.is_action() || bearer.background && bearer.is_in_flight(),
     }
 }
 
-fn is_lasting_refusal(entry: &Entry) -> bool {
-    entry.warns_of.is_some() || entry.record.detail.guard.is_some()
+/// When `[cancel, book]` comes again and the cancel is run anew, the booking's `already_done` may no longer be true.
+pub fn may_be_undone_now(ledger: &Ledger, bearer: &Entry, retry: &Entry, context: &Context) -> bool {
+    let action = bearer.follows.and_then(|action| ledger.entry(action));
+    let was_a_repeat = bearer.follows.is_some() && action.is_none_or(|action| action.label != bearer.label);
+    let mut undos = context.catalog.tool(retry.name()).into_iter().flat_map(|tool| &tool.undos);
+    let is_run_anew = |other: &Entry| other.position >= batch_start(retry) && other.retries.is_none();
+    was_a_repeat && undos.any(|undo| ledger.entries().any(|other| other.name() == undo.tool && is_run_anew(other)))
 }
 
 /// None unless the entry is a retry that is not to be run again.

@@ -6,7 +6,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::decide::Decision;
-use super::{Ask, Claim, Context, Entry, Ledger, State, order, prepare};
+use super::{Ask, Claim, Context, Entry, Ledger, State, order, prepare, undo};
 use crate::call::Call;
 use crate::id::Time;
 use crate::outcome::Status;
@@ -42,11 +42,30 @@ fn rules<'c>(tool: &'c Tool, context: &Context<'c>) -> impl Iterator<Item = &'c 
     [tool].into_iter().chain(undone).filter_map(|tool| tool.across_calls.as_ref())
 }
 
-fn keys(tool: &Tool, call: &Call, context: &Context) -> Vec<String> {
-    let mut keys: Vec<_> = rules(tool, context).filter_map(|across| across.key(call)).collect();
+fn keys_by_variables(tool: &Tool, call: &Call, context: &Context) -> Vec<String> {
+    rules(tool, context).filter_map(|across| across.key(call)).collect()
+}
+
+/// Whose calls are to see the entry. An undo of one of this call's actions goes to whoever that action was for.
+fn keys(ledger: &Ledger, entry: &Entry, tool: &Tool, call: &Call, context: &Context) -> Vec<String> {
+    let is_shared_undo = context.catalog.shared_undone_by(&tool.name).next().is_some();
+    let named = if is_shared_undo { undo::named_actions(ledger, entry, context) } else { Vec::new() };
+    let mut keys = match named.as_slice() {
+        [action] if let Some(caller) = action.caller() => {
+            tool.across_calls.iter().filter_map(|across| across.key(call)).chain([caller.to_owned()]).collect()
+        }
+        _ => keys_by_variables(tool, call, context),
+    };
     keys.sort();
     keys.dedup();
     keys
+}
+
+/// With those of its steps, whose actions a repeat of the whole must know the fate of.
+fn keys_with_steps(ledger: &Ledger, entry: &Entry, tool: &Tool, call: &Call, context: &Context) -> Vec<String> {
+    let of_steps =
+        order::tools_run(tool, context.catalog).skip(1).flat_map(|step| keys_by_variables(step, call, context));
+    keys(ledger, entry, tool, call, context).into_iter().chain(of_steps).collect()
 }
 
 fn fetched<'c>(key: &str, context: &Context<'c>) -> Option<&'c Shared> {
@@ -55,19 +74,21 @@ fn fetched<'c>(key: &str, context: &Context<'c>) -> Option<&'c Shared> {
 
 pub fn keys_to_fetch(ledger: &Ledger, entry: &Entry, ask: &Ask, context: &Context) -> Vec<String> {
     let is_undecided = matches!(entry.state, State::Waiting | State::Joined) && entry.setters.is_empty();
-    match ask.tool.as_deref().filter(|tool| is_undecided && rules(tool, context).next().is_some()) {
-        Some(tool) => keys(tool, &prepare::view(ledger, entry, ask, context), context),
+    let shares =
+        |tool: &Tool| order::tools_run(tool, context.catalog).any(|tool| rules(tool, context).next().is_some());
+    match ask.tool.as_deref().filter(|tool| is_undecided && shares(tool)) {
+        Some(tool) => keys_with_steps(ledger, entry, tool, &prepare::view(ledger, entry, ask, context), context),
         None => Vec::new(),
     }
 }
 
 /// An invocation waits until what its caller shares has been fetched, and for an undo or its action in another call.
-pub fn wait(tool: &Tool, call: &Call, context: &Context) -> Option<Decision> {
+pub fn wait(ledger: &Ledger, entry: &Entry, tool: &Tool, call: &Call, context: &Context) -> Option<Decision> {
     let is_in_the_way = |other: &SharedEntry| {
         let other_tool = context.catalog.tool(other.entry.name());
         other.entry.is_in_flight() && other_tool.is_some_and(|other_tool| order::are_ordered(tool, other_tool))
     };
-    keys(tool, call, context).iter().find_map(|key| match fetched(key, context) {
+    keys_with_steps(ledger, entry, tool, call, context).iter().find_map(|key| match fetched(key, context) {
         None => Some(Decision::Wait { until: Some(context.now) }),
         Some(shared) => shared.entries.iter().any(is_in_the_way).then_some(Decision::Wait { until: None }),
     })
@@ -95,8 +116,12 @@ pub fn history<'l>(ledger: &'l Ledger, key: Option<&str>, context: &Context<'l>)
     let Some(shared) = key.and_then(|key| fetched(key, context)) else { return own };
     let (mut others, mut history) = (shared.entries.iter().peekable(), Vec::new());
     for entry in own {
-        let ticket = ticket(entry, &shared.key).unwrap_or(0);
-        history.extend(std::iter::from_fn(|| others.next_if(|other| other.ticket < ticket)).map(|other| &other.entry));
+        // One that was made before the caller was known has no ticket.
+        let is_earlier = |other: &&SharedEntry| match ticket(entry, &shared.key) {
+            Some(ticket) => other.ticket < ticket,
+            None => other.entry.sent_at < entry.sent_at,
+        };
+        history.extend(std::iter::from_fn(|| others.next_if(is_earlier)).map(|other| &other.entry));
         history.push(entry);
     }
     history.extend(others.map(|other| &other.entry));
@@ -111,7 +136,7 @@ fn ticket(entry: &Entry, key: &str) -> Option<i64> {
 pub fn claim(ledger: &mut Ledger, entry: &mut Entry, ask: &Ask, context: &Context) {
     let Some(tool) = ask.tool.as_deref() else { return };
     let Some(lasts) = rules(tool, context).map(|across| across.lasts).max() else { return };
-    for key in keys(tool, &prepare::view(ledger, entry, ask, context), context) {
+    for key in keys(ledger, entry, tool, &prepare::view(ledger, entry, ask, context), context) {
         let own = ledger.entries().filter_map(|earlier| ticket(earlier, &key));
         let ticket = own.chain(fetched(&key, context).map(|shared| shared.latest_ticket)).max().unwrap_or(0) + 1;
         ledger.changes.claims.push(Claim { key: key.clone(), ticket, invocation: entry.id() });

@@ -75,6 +75,16 @@ pub fn step_ended(ledger: &mut Ledger, step: &Entry) {
     }
 }
 
+/// A sequence of reads leaves nothing to repeat, and so need not stay in memory unless a guard may look back at it.
+pub fn release_reads(ledger: &mut Ledger, parent: &mut Entry) {
+    if parent.steps.is_empty() || parent.is_action() {
+        return;
+    }
+    let is_remembered = steps_of(ledger, parent).any(|step| step.evidence.is_some() || step.question.is_some());
+    parent.lasting = is_remembered || !parent.origin.is_outside();
+    ledger.change_each(|step| parent.steps.contains(&step.id()), |step| step.lasting = false);
+}
+
 /// The next step, or the parent's result.
 pub fn next(ledger: &Ledger, parent: &Entry, ask: &Ask, context: &Context) -> Decision {
     let end = |ending: Ending| Decision::from(Verdict::of(ending));
@@ -104,15 +114,24 @@ pub fn next(ledger: &Ledger, parent: &Entry, ask: &Ask, context: &Context) -> De
 
 fn reason_to_stop(ledger: &Ledger, parent: &Entry, last: &Entry) -> Option<Failure> {
     let outcome = last.outcome();
+    if outcome.code() == Some(Code::NeedsConfirmation) {
+        return outcome.error;
+    }
     if outcome.status != Status::Ok {
         let message = format!("The step `{}` failed, and nothing was changed.", last.name());
         return Some(Failure::new(outcome.code().unwrap_or(Code::Interrupted), message));
     }
-    let stopped_at = parent.stopped_step.and_then(|id| ledger.entry(id));
-    let is_its_own = stopped_at.is_some_and(|stopped| stopped.was_sent() && last.follows == Some(stopped.id()));
+    let is_anothers_success = last.follows.is_some() && outcome.is_already_done() && !is_its_own(ledger, parent, last);
     let message = format!("`{}` had been done before, so the steps after it were not run.", last.name());
-    (last.follows.is_some() && outcome.is_already_done() && !is_its_own)
-        .then(|| Failure::new(Code::AlreadyDone, message))
+    is_anothers_success.then(|| Failure::new(Code::AlreadyDone, message))
+}
+
+/// Whether the action that a step repeats was part of this same job: left by a run that was partly done, or made since
+/// to finish that run.
+fn is_its_own(ledger: &Ledger, parent: &Entry, step: &Entry) -> bool {
+    let Some(action) = step.follows.and_then(|id| ledger.entry(id)) else { return false };
+    let is_unfinished_run = |run: &Entry| run.name() == parent.name() && run.status() == Status::Unknown;
+    parent.stopped_step.is_some_and(|stopped| action.id() >= stopped) || ancestry(ledger, action).any(is_unfinished_run)
 }
 
 /// Whether a step has changed something at the business, or may have.
@@ -126,7 +145,11 @@ fn has_acted(ledger: &Ledger, parent: &Entry) -> bool {
 
 /// The parent's result when it cannot go on.
 pub fn stop(ledger: &Ledger, parent: &Entry, failure: Failure) -> Ending {
-    let is_partly_done = has_acted(ledger, parent) || parent.record.detail.resend_of.is_some();
+    let was_in_doubt = parent
+        .stopped_step
+        .and_then(|id| ledger.entry(id))
+        .is_some_and(|step| step.is_action() && step.status() != Status::Error);
+    let is_partly_done = has_acted(ledger, parent) || was_in_doubt;
     let failure = if is_partly_done { Code::PartlyDone.into() } else { failure };
     let status = if is_partly_done { Status::Unknown } else { Status::Error };
     report(ledger, parent, |steps| Outcome {
@@ -149,11 +172,14 @@ fn report(ledger: &Ledger, parent: &Entry, words: impl Fn(Value) -> Outcome) -> 
     Ending { shown: Some(shown), sent: !parent.steps.is_empty(), body, ..Ending::unsent(outcome) }
 }
 
-/// A repeat of a sequence that was partly done keeps the steps that succeeded.
-pub fn go_on_from(ledger: &Ledger, repeat: &mut Entry, earlier: &Entry) {
-    let has_succeeded = |step: &&Entry| reason_to_stop(ledger, earlier, step).is_none();
-    repeat.steps = steps_of(ledger, earlier).take_while(has_succeeded).map(Entry::id).collect();
+/// A repeat of a sequence that was partly done keeps the steps that succeeded and still stand.
+pub fn go_on_from(ledger: &Ledger, repeat: &mut Entry, earlier: &Entry, context: &Context) {
+    let is_kept = |step: &&Entry| reason_to_stop(ledger, earlier, step).is_none() && !is_touched(ledger, step, context);
+    repeat.steps = steps_of(ledger, earlier).take_while(is_kept).map(Entry::id).collect();
     repeat.stopped_step = earlier.steps.get(repeat.steps.len()).or(earlier.stopped_step.as_ref()).copied();
+    // The caller's yes does not reach past an undo.
+    let is_untouched = !steps_of(ledger, earlier).any(|step| is_touched(ledger, step, context));
+    repeat.confirmed = if is_untouched { earlier.confirmed.clone() } else { Vec::new() };
     repeat.step_variables = earlier.step_variables.clone();
     for found in steps_of(ledger, repeat).flat_map(|step| step.found.clone()).collect::<Vec<_>>() {
         repeat.step_variables.insert(found.name.clone(), found.value.clone().unwrap_or_default());
@@ -161,23 +187,30 @@ pub fn go_on_from(ledger: &Ledger, repeat: &mut Entry, earlier: &Entry) {
     }
 }
 
+/// Whether an undo has freed a step's action, or may have.
+fn is_touched(ledger: &Ledger, step: &Entry, context: &Context) -> bool {
+    let action = step.follows.and_then(|id| ledger.entry(id)).unwrap_or(step);
+    let Some(tool) = context.catalog.tool(action.name()).filter(|_| action.was_sent()) else { return false };
+    let standing = match tool.steps.is_empty() {
+        true => undo::standing(ledger, action, tool, action.caller(), context),
+        false => standing(ledger, action, context),
+    };
+    action.status() != Status::Error && !matches!(standing, Standing::Stands)
+}
+
 /// A sequence no longer stands once an undo has touched any of its actions. Run again, each step answers for itself.
 pub fn standing<'l>(ledger: &'l Ledger, parent: &Entry, context: &Context<'l>) -> Standing<'l> {
-    let is_touched = |step: &Entry| {
-        let action = step.follows.and_then(|id| ledger.entry(id)).unwrap_or(step);
-        let Some(tool) = context.catalog.tool(action.name()).filter(|_| action.was_sent()) else { return false };
-        let standing = match tool.steps.is_empty() {
-            true => undo::standing(ledger, action, tool, None, context),
-            false => standing(ledger, action, context),
-        };
-        action.status() != Status::Error && !matches!(standing, Standing::Stands)
-    };
-    if steps_of(ledger, parent).any(is_touched) { Standing::Undone } else { Standing::Stands }
+    match context.catalog.tool(parent.name()) {
+        _ if steps_of(ledger, parent).any(|step| is_touched(ledger, step, context)) => Standing::Undone,
+        Some(tool) => undo::standing(ledger, parent, tool, None, context),
+        None => Standing::Stands,
+    }
 }
 
 /// What a repeat of a whole sequence would do: as its tool declares, or else the most that one of its steps would.
 pub fn effect(ledger: &Ledger, parent: &Entry, tool: &Tool) -> Effect {
-    let has_once = steps_of(ledger, parent).any(|step| step.record.detail.effect == Some(Effect::Once));
+    let mut shown = actions_shown(ledger, parent.id()).into_iter().filter_map(|id| ledger.entry(id));
+    let has_once = shown.any(|action| action.record.detail.effect == Some(Effect::Once));
     match (tool.declares_effect, has_once) {
         (true, _) => tool.effect(),
         (false, true) => Effect::Once,

@@ -8,7 +8,7 @@ use std::collections::HashSet;
 
 use serde_json::Value;
 
-use super::{Context, Entry, Ledger, State, sharing};
+use super::{Context, Entry, Ledger, State, sharing, steps};
 use crate::json;
 use crate::outcome::Status;
 use crate::tool::{Tool, Undo};
@@ -60,6 +60,21 @@ pub fn standing<'l>(
     }
 }
 
+/// The call's successful actions that hold all that this undo says.
+pub fn named_actions<'l>(ledger: &'l Ledger, undo: &Entry, context: &Context) -> Vec<&'l Entry> {
+    if !context.catalog.is_undo(undo.name()) {
+        return Vec::new();
+    }
+    let is_named = |action: &&Entry| {
+        let mut rules = context.catalog.tool(action.name()).into_iter().flat_map(|tool| &tool.undos);
+        let Some(rule) = rules.find(|rule| rule.tool == undo.name()) else { return false };
+        let candidate = Candidate { action, doubted_by: None, in_result: OnceCell::new() };
+        values(undo, rule, context)
+            .is_some_and(|values| values.iter().all(|(name, value)| candidate.holds(name, value)))
+    };
+    ledger.entries().filter(|action| action.was_sent() && action.status() == Status::Ok).filter(is_named).collect()
+}
+
 /// As when `undone_by` is given a tool that the call has used already.
 fn follows_a_forgotten_undo(ledger: &Ledger, action: &Entry, tool: &Tool) -> bool {
     let is_forgotten = |rule: &Undo| {
@@ -93,8 +108,12 @@ fn apply_undo<'l>(
             holding.iter().map(verdict).collect()
         }
     };
+    // A sequence's own undo is meant for something else: a reschedule books anew and cancels the old.
+    let own_sequence = steps::actions_shown(ledger, steps::outermost(ledger, undo).id());
     let mut verdicts = verdicts.into_iter();
     candidates.retain_mut(|candidate| match verdicts.next() {
+        Some(Standing::Unclear(_)) if own_sequence.contains(&candidate.action.id()) => true,
+        Some(_) if candidate.action.steps.contains(&undo.id()) => true,
         Some(Standing::Undone) if undo.status() == Status::Ok && !may_have_crossed(ledger, candidate.action, undo) => {
             false
         }

@@ -74,7 +74,8 @@ impl Loader<'_> {
             times: spec.times,
             timeout: timeout_of(&spec, &definition).unwrap_or(profile.timeout),
             lines: self.lines(lines, &parameters, &places.of("execution").at("speak_during")),
-            background: execution.background.unwrap_or(false),
+            // A background result goes on the call's stream, which a model hears.
+            background: execution.background == Some(true) && spec.internal != Some(true),
             internal: spec.internal.unwrap_or(false),
             trigger: execution.trigger,
             follows_redirects: execution.follow_redirects.unwrap_or(false),

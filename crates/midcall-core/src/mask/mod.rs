@@ -125,6 +125,15 @@ impl Masker {
         Cow::Owned(masked)
     }
 
+    /// The same for text that may be JSON, which then stays JSON.
+    pub fn json_or_text(&self, text: &str) -> String {
+        let Some(mut value) = crate::json::parse(text).filter(|_| self.finds(text)) else {
+            return self.text(text).into_owned();
+        };
+        self.value(&mut value);
+        crate::json::text(&value)
+    }
+
     /// For the digits of a JSON number, in which a decimal point ends no word.
     pub fn number<'t>(&self, digits: &'t str) -> Cow<'t, str> {
         let masked = self.text(digits);

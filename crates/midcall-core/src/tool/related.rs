@@ -116,6 +116,11 @@ impl Reconcile {
 }
 
 impl AcrossCalls {
+    /// Whether `by` has this variable.
+    pub fn names(&self, variable: &str) -> bool {
+        self.by.variables().any(|name| name == variable)
+    }
+
     /// What calls must have in common to share. None if this call stands alone.
     pub fn key(&self, call: &Call) -> Option<String> {
         for name in self.by.variables() {

@@ -5,17 +5,17 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::FutureExt;
-use futures_util::future::{BoxFuture, Shared};
+use midcall_core::call::Vars;
 use midcall_core::id::InvocationId;
-use midcall_core::json;
 use midcall_core::ledger::{Ask, Dispatch, Event, Lookup, Origin};
 use midcall_core::outcome::Status;
 use midcall_core::response::Ending;
 use midcall_core::template::Arguments;
 use midcall_core::tool::Tool;
+use midcall_core::{json, time};
 use midcall_store::Urgency;
 use serde_json::Value;
+use tokio::task::JoinHandle;
 use tokio::time::{Instant, timeout_at};
 use tokio_util::sync::CancellationToken;
 
@@ -76,19 +76,18 @@ async fn ask_about(call: Call, action: InvocationId) -> Option<()> {
 }
 
 /// A read that was begun before the model asked for it.
-#[derive(Clone)]
 pub struct Prefetched {
     wanted: Wanted,
     began: Instant,
-    ending: Shared<BoxFuture<'static, Option<Ending>>>,
+    ending: JoinHandle<Ending>,
 }
 
 /// What makes two reads the same.
-#[derive(Clone)]
 struct Wanted {
     tool: Arc<Tool>,
     arguments: Arguments,
-    variables: Vec<Option<Value>>,
+    /// All of them, since most profiles send them, but for those that the read itself sets.
+    variables: Vars,
     epoch: u64,
 }
 
@@ -97,7 +96,10 @@ impl Wanted {
     fn of(ask: &Ask, dispatch: &Dispatch) -> Option<Self> {
         let Dispatch { tool, call, epoch, .. } = dispatch;
         let (arguments, epoch) = (tool.comparable(ask.arguments.as_ref().ok()?), (*epoch)?);
-        let variables = tool.needs.iter().map(|name| call.own_variable(name)).collect();
+        let mut variables = call.record.vars.clone();
+        variables.retain(|name, _| tool.reading.variables.iter().all(|(own, _)| own != name));
+        variables.extend(tool.needs.iter().filter_map(|name| Some((name.clone(), call.own_variable(name)?))));
+        variables.retain(|name, _| !time::is_clock_variable(name));
         Some(Self { tool: tool.clone(), arguments, variables, epoch })
     }
 
@@ -116,17 +118,17 @@ impl Prefetched {
 
     /// None unless it succeeds in time. The read is then sent as any other.
     pub async fn ending(self, stop: &CancellationToken, deadline: Instant) -> Option<Ending> {
-        let ending = stop.run_until_cancelled(timeout_at(deadline, self.ending)).await?.ok()??;
+        let ending = stop.run_until_cancelled(timeout_at(deadline, self.ending)).await?.ok()?.ok()?;
         let ending = Ending { attempts: Vec::new(), ..ending };
         (ending.outcome.status == Status::Ok).then_some(ending)
     }
 }
 
-/// The same read, if it has been begun already and no action has come between.
-pub fn find_prefetched(session: &Session, ask: &Ask, dispatch: &Dispatch) -> Option<Prefetched> {
+/// The same read, if it has been begun already and no action has come between. It serves once.
+pub fn take_prefetched(session: &Session, ask: &Ask, dispatch: &Dispatch) -> Option<Prefetched> {
     session.live().activity.with_prefetched(|prefetched| {
         let wanted = prefetched.first().and_then(|_| Wanted::of(ask, dispatch))?;
-        prefetched.iter().find(|ahead| ahead.wanted.is_same(&wanted)).cloned()
+        Some(prefetched.remove(prefetched.iter().position(|ahead| ahead.wanted.is_same(&wanted))?))
     })
 }
 
@@ -150,12 +152,12 @@ fn begin_prefetch(session: &Session, tool: &str, arguments: Value) -> Option<()>
         prefetched.retain(|ahead| ahead.wanted.epoch == wanted.epoch);
         let is_wanted =
             prefetched.len() < MOST_PREFETCHED && !prefetched.iter().any(|ahead| ahead.wanted.is_same(&wanted));
-        let (admission, session) = (is_wanted.then(|| session.admit())??, session.clone());
+        let (admission, session) = (is_wanted.then(|| session.admit_spare())??, session.clone());
         let sending = async move {
             let _admission = admission;
             send(&session, dispatch, |_| None).await
         };
-        let ending = node.work.spawn_on(sending, &node.runtime).map(Result::ok).boxed().shared();
+        let ending = node.work.spawn_on(sending, &node.runtime);
         prefetched.push(Prefetched { wanted, began: Instant::now(), ending });
         Some(())
     })

@@ -106,6 +106,8 @@ impl<'s> Run<'s> {
                 self.run_step(&tool, arguments, stop).await;
             }
             Effect::Reconcile { action, call } => {
+                // The look-up takes its place among the tenant's invocations.
+                self.arrival.admission = None;
                 let own = self.session.call();
                 let call = call.map_or_else(|| own.clone(), |id| own.tenant().call(&id));
                 let asking = timeout_at(self.deadline, lookups::reconcile(call, action));
@@ -170,7 +172,7 @@ impl<'s> Run<'s> {
         listening: &mut Option<Box<Listening>>,
     ) -> Option<(Effect, u64)> {
         let mut prefetched = None;
-        if let Some(ahead) = lookups::find_prefetched(self.session, &self.ask, &dispatch) {
+        if let Some(ahead) = lookups::take_prefetched(self.session, &self.ask, &dispatch) {
             prefetched = Box::pin(ahead.ending(&self.arrival.stop, self.deadline)).await;
         }
         let is_prefetched = prefetched.is_some();

@@ -88,6 +88,11 @@ impl Session {
         self.call.tenant().limiter().admit(self.snapshot.record.profile.limits)
     }
 
+    /// The same, for work that nobody has asked for yet. It leaves half of each limit to what somebody has.
+    pub fn admit_spare(&self) -> Option<Admission> {
+        self.call.tenant().limiter().admit_spare(self.snapshot.record.profile.limits)
+    }
+
     fn setting(&self, started: Option<Instant>) -> Setting<'_> {
         Setting { started, ..self.call.setting(self.catalog()) }
     }
@@ -150,7 +155,11 @@ impl Session {
     }
 
     /// Logs an invocation that has no entry in the ledger, with its notices.
-    pub fn log(&self, call: &call::Call, record: Record) {
+    pub fn log(&self, call: &call::Call, mut record: Record) {
+        // The call may have met a sensitive value since the request left.
+        if let Some(masker) = self.live.ledger.masker() {
+            record.mask(&masker);
+        }
         let new_id = || self.scope().store().new_id();
         let notices = notice::about(self.catalog(), notice::Event::Completed, &call.record, &record, &new_id);
         self.scope().log(call.key, record, notices);

@@ -12,6 +12,7 @@ use midcall_core::call;
 use midcall_core::catalog::Catalog;
 use midcall_core::id::{Id, Time};
 use midcall_core::ledger::{Context, Effect, Event, Ledger, Missing, Shared};
+use midcall_core::mask::Masker;
 use midcall_store::{Change, Committed, Loaded, Scope, Signal, StoreError, Urgency, now};
 use parking_lot::Mutex;
 use tokio::sync::futures::Notified;
@@ -263,6 +264,11 @@ impl Replica {
         Some(self.with_context(setting, &[], |context| read(ledger, context)))
     }
 
+    /// Finds the call's sensitive values, as far as this copy knows them.
+    pub fn masker(&self) -> Option<Arc<Masker>> {
+        self.state.lock().loaded.as_ref()?.ledger.call().masker().cloned()
+    }
+
     fn with_context<T>(&self, setting: Setting, shared: &[Shared], apply: impl FnOnce(&Context) -> T) -> T {
         let (store, now) = (self.scope.store(), setting.now.unwrap_or_else(now));
         apply(&Context {
@@ -344,6 +350,7 @@ impl Replica {
     async fn fetch(&self, key: Id, missing: Vec<Missing>, fetched: &mut Fetched) -> Result<()> {
         let fetch = async |missing: &Missing| match missing {
             Missing::Labelled(label) => Ok((self.scope.entries_labelled(key, *label).await?, None)),
+            Missing::Named(tool) => Ok((self.scope.entries_named(key, tool.clone()).await?, None)),
             Missing::Entry(id) => Ok((self.scope.entries_around(key, *id).await?, None)),
             Missing::Shared(caller) => {
                 Ok::<_, Error>((Vec::new(), Some(self.scope.shared(caller.clone(), key).await?)))

@@ -34,6 +34,13 @@ impl Limiter {
         (has_room && limits.per_second.is_none_or(is_within_rate)).then_some(admission)
     }
 
+    /// The same, while the tenant uses less than half of each limit.
+    pub fn admit_spare(&self, limits: Limits) -> Option<Admission> {
+        let is_rate_spare = self.invocations.lock().is_half_unused(Instant::now().into_std());
+        let limits = Limits { in_flight: limits.in_flight.map(|most| most / 2), ..limits };
+        is_rate_spare.then(|| self.admit(limits))?
+    }
+
     /// For a request that is not an invocation.
     pub fn admit_request(&self, limits: Limits) -> bool {
         limits.per_second.is_none_or(|rate| self.requests.lock().take(rate, Instant::now().into_std()))

@@ -6,7 +6,7 @@ use midcall_core::call::CallRecord;
 use midcall_core::id::{Id, InvocationId};
 use midcall_core::ledger::{Entry, Head, Label, Ledger, Published, Shared, SharedEntry};
 
-use crate::database::{Mode, Row, Transaction, params};
+use crate::database::{Mode, Row, ToParam, Transaction, params};
 use crate::log::rows::{ENTRY, read_entry};
 use crate::{Result, Scope};
 
@@ -87,19 +87,31 @@ impl Scope {
 
     /// The latest entries of a call that bear this label.
     pub async fn entries_labelled(&self, call: Id, label: Label) -> Result<Vec<Entry>> {
-        self.entries_where(call, label.0, "label = ?3 AND entry IS NOT NULL").await
+        self.entries_where(call, label.0, "label = ?3 AND entry IS NOT NULL ORDER BY id DESC").await
+    }
+
+    /// The latest entries of a call that are of this tool.
+    pub async fn entries_named(&self, call: Id, tool: String) -> Result<Vec<Entry>> {
+        self.entries_where(call, tool, "name = ?3 AND entry IS NOT NULL ORDER BY id DESC").await
     }
 
     /// An entry of a call, and those that follow it. Once the ledger has been dropped, they are made from the log.
     pub async fn entries_around(&self, call: Id, id: InvocationId) -> Result<Vec<Entry>> {
-        self.entries_where(call, id.0, "(id = ?3 OR (follows = ?3 AND status = 'unknown'))").await
+        let rest =
+            "(id = ?3 OR (follows = ?3 AND status = 'unknown')) ORDER BY CASE WHEN id = ?3 THEN 0 ELSE 1 END, id DESC";
+        self.entries_where(call, id.0, rest).await
     }
 
-    async fn entries_where(&self, call: Id, wanted: i64, condition: &'static str) -> Result<Vec<Entry>> {
+    /// `rest` is a condition on `wanted`, and an order.
+    async fn entries_where(
+        &self,
+        call: Id,
+        wanted: impl ToParam + Send + 'static,
+        rest: &'static str,
+    ) -> Result<Vec<Entry>> {
         self.read_ledger(move |tx, tenant| {
             let sql = format!(
-                "SELECT {ENTRY} FROM midcall_invocations WHERE call = ?1 AND tenant + 0 = ?2 AND {condition} \
-                 ORDER BY CASE WHEN id = ?3 THEN 0 ELSE 1 END, id DESC LIMIT ?4"
+                "SELECT {ENTRY} FROM midcall_invocations WHERE call = ?1 AND tenant + 0 = ?2 AND {rest} LIMIT ?4"
             );
             let rows = tx.query(&sql, params![call, tenant, wanted, MOST_BEARERS])?;
             rows.into_iter().map(|mut row| read_entry(&mut row, &tx.shared.sealer)).collect()
