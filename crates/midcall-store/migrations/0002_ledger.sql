@@ -85,7 +85,9 @@ CREATE TABLE midcall_invocations (
     detail TEXT NOT NULL,
     arguments TEXT,
     request TEXT,
-    output TEXT
+    output TEXT,
+    -- In place of `output` and the detail's `response`, where those are long. Compressed, and not encrypted.
+    packed {bytes}
 );
 CREATE INDEX midcall_invocations_by_tenant ON midcall_invocations (tenant /*pg , id*/);
 CREATE INDEX midcall_invocations_by_call ON midcall_invocations (call /*pg , id*/);

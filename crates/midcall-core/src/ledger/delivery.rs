@@ -220,7 +220,11 @@ impl Ledger {
     /// The results so far of the `call_start` reads that a model may see.
     pub fn opening_results(&self, catalog: &Catalog) -> Vec<ToolResult> {
         let ended = self.opening_reads(catalog).filter(|entry| !entry.is_in_flight());
-        ended.map(|entry| result(self, entry)).collect()
+        let as_the_log_has_it = |entry: &Entry| {
+            entry.record.result(&self.call.record.id, entry.record.outcome(), entry.record.detail.vars.clone())
+        };
+        let has_ended = self.call.record.ended_at.is_some();
+        ended.map(|entry| if has_ended { as_the_log_has_it(entry) } else { result(self, entry) }).collect()
     }
 
     /// The `call_start` reads that a model may see.

@@ -150,7 +150,7 @@ pub fn stop(ledger: &Ledger, parent: &Entry, failure: Failure) -> Ending {
         .and_then(|id| ledger.entry(id))
         .is_some_and(|step| step.is_action() && step.status() != Status::Error);
     let is_partly_done = has_acted(ledger, parent) || was_in_doubt;
-    let failure = if is_partly_done { Code::PartlyDone.into() } else { failure };
+    let failure = if is_partly_done { Failure { say: failure.say, ..Code::PartlyDone.into() } } else { failure };
     let status = if is_partly_done { Status::Unknown } else { Status::Error };
     report(ledger, parent, |steps| Outcome {
         status,

@@ -8,7 +8,7 @@ use std::collections::HashSet;
 
 use serde_json::Value;
 
-use super::{Context, Entry, Ledger, State, sharing, steps};
+use super::{Context, Entry, Ledger, Origin, State, sharing, steps};
 use crate::json;
 use crate::outcome::Status;
 use crate::tool::{Tool, Undo};
@@ -110,9 +110,11 @@ fn apply_undo<'l>(
     };
     // A sequence's own undo is meant for something else: a reschedule books anew and cancels the old.
     let own_sequence = steps::actions_shown(ledger, steps::outermost(ledger, undo).id());
+    let is_sibling = |action: &Entry| matches!(undo.origin, Origin::Step(_)) && action.origin == undo.origin;
+    let is_own = |action: &Entry| is_sibling(action) || own_sequence.contains(&action.id());
     let mut verdicts = verdicts.into_iter();
     candidates.retain_mut(|candidate| match verdicts.next() {
-        Some(Standing::Unclear(_)) if own_sequence.contains(&candidate.action.id()) => true,
+        Some(Standing::Unclear(_)) if is_own(candidate.action) => true,
         Some(_) if candidate.action.steps.contains(&undo.id()) => true,
         Some(Standing::Undone) if undo.status() == Status::Ok && !may_have_crossed(ledger, candidate.action, undo) => {
             false

@@ -16,7 +16,7 @@ const MOST_BEARERS: u32 = 128;
 /// One statement, so that it sees one moment and takes one round trip.
 pub(super) static LOAD: LazyLock<String> = LazyLock::new(|| {
     let key = "(SELECT key FROM midcall_calls WHERE tenant = ?1 AND id = ?2)";
-    let no_record = ["NULL"; 7].join(", ");
+    let no_record = ["NULL"; 8].join(", ");
     format!(
         "SELECT 'call', version, sealed, key, {no_record}, NULL, head FROM midcall_calls WHERE tenant = ?1 AND id = ?2
          UNION ALL SELECT 'entry', label, NULL, {ENTRY} FROM midcall_invocations WHERE call = {key} AND needed = 1

@@ -15,7 +15,7 @@ use parking_lot::Mutex;
 use tokio::sync::{Notify, oneshot};
 use tokio::time::{sleep, timeout};
 
-use super::rows::{INVOCATIONS, record_cells};
+use super::rows::{INVOCATIONS, InvocationRow, record_cells};
 use crate::database::{Cell, Mode, Param, Rows, Transaction, borrowed, params};
 use crate::open::Opened;
 use crate::outbox::{NOTICES, notice_cells};
@@ -42,7 +42,7 @@ struct Line {
     id: InvocationId,
     tenant: Id,
     call: Id,
-    row: [Cell; 15],
+    row: InvocationRow,
     notices: Rows,
     webhooks: Vec<String>,
 }

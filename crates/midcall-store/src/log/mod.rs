@@ -1,6 +1,7 @@
 //! The log of invocations, and its statistics.
 
 pub mod journal;
+mod packing;
 pub mod rows;
 mod search;
 

@@ -6,6 +6,7 @@ use midcall_core::ledger::Entry;
 use midcall_core::log::Record;
 use serde_json::value::RawValue;
 
+use super::packing;
 use crate::Result;
 use crate::database::Column::{Bytes, Int, Text};
 use crate::database::{Cell, Row, Table};
@@ -29,19 +30,23 @@ pub const INVOCATIONS: Table = Table {
         Text("arguments"),
         Text("request"),
         Text("output"),
+        Bytes("packed"),
     ],
     on_conflict: "(id) DO UPDATE SET status = excluded.status, follows = excluded.follows, node = excluded.node, \
         needed = excluded.needed, entry = excluded.entry, detail = excluded.detail, arguments = excluded.arguments, \
-        request = excluded.request, output = excluded.output",
+        request = excluded.request, output = excluded.output, packed = excluded.packed",
 };
 
+pub type InvocationRow = [Cell; INVOCATIONS.columns.len()];
+
 /// The columns that [`read_record`] takes after the id.
-pub const RECORD: &str = "tool_call_id, name, status, detail, arguments, request, output";
+pub const RECORD: &str = "tool_call_id, name, status, detail, arguments, request, output, packed";
 /// The columns that [`read_entry`] takes.
-pub const ENTRY: &str = "id, tool_call_id, name, status, detail, arguments, request, output, follows, entry";
+pub const ENTRY: &str = "id, tool_call_id, name, status, detail, arguments, request, output, packed, follows, entry";
 
 /// The row of an invocation that has no entry.
-pub fn record_cells(tenant: Id, call: Id, record: Record) -> [Cell; 15] {
+pub fn record_cells(tenant: Id, call: Id, mut record: Record) -> InvocationRow {
+    let packed = packing::pack(&mut record.detail);
     let detail_text = json::text(&record.detail);
     let Record { id, tool_call_id, name, status, detail } = record;
     let arguments = detail.arguments.map(|raw| String::from(Box::<str>::from(raw)));
@@ -61,13 +66,14 @@ pub fn record_cells(tenant: Id, call: Id, record: Record) -> [Cell; 15] {
         arguments.into(),
         detail.request.into(),
         detail.output.into(),
+        packed.into(),
     ]
 }
 
 /// The row of an entry. Without a `sealer`, only the log's part is kept.
-pub fn entry_cells(tenant: Id, call: Id, entry: &Entry, sealer: Option<&Sealer>) -> [Cell; 15] {
+pub fn entry_cells(tenant: Id, call: Id, entry: &Entry, sealer: Option<&Sealer>) -> InvocationRow {
     let mut cells = record_cells(tenant, call, entry.record.clone());
-    let [.., label, follows, node, needed, sealed, _, _, _, _] = &mut cells;
+    let [.., label, follows, node, needed, sealed, _, _, _, _, _] = &mut cells;
     *follows = entry.follows.into();
     if let Some(sealer) = sealer {
         (*label, *node) = (entry.label.map(|label| label.0).into(), entry.open_on().into());
@@ -81,6 +87,7 @@ pub fn read_record(id: i64, row: &mut Row) -> Result<Record> {
     let mut record = Record { id: Id(id), tool_call_id, name, status, detail: row.json()? };
     record.detail.arguments = row.maybe_text().map(RawValue::from_string).transpose()?;
     (record.detail.request, record.detail.output) = (row.maybe_text(), row.maybe_text());
+    row.maybe_bytes().into_iter().try_for_each(|packed| packing::unpack(&packed, &mut record.detail))?;
     Ok(record)
 }
 

@@ -59,7 +59,7 @@ pub fn copy_tables(connection: &mut dyn Connection) -> Result<()> {
              SELECT key, tenant, id, from_number, to_number, agent, version, due_at, ended_at, NULL, sealed FROM calls;
          INSERT INTO midcall_invocations
              SELECT id, tenant, call, tool_call_id, name, status, NULL, CASE WHEN replay = 1 THEN action END, NULL, NULL,
-                 NULL, detail, arguments, request, output
+                 NULL, detail, arguments, request, output, NULL
              FROM invocations",
     )
 }
@@ -130,7 +130,8 @@ fn make_ledger(connection: &mut dyn Connection, sealer: &Sealer, row: &mut Row) 
 
 fn read_entries(connection: &mut dyn Connection, sealer: &Sealer, call: Id) -> Result<BTreeMap<InvocationId, Entry>> {
     let sql = format!(
-        "SELECT id, {RECORD}, memo, node, seen_turn FROM invocations WHERE call = ?1 AND memo IS NOT NULL ORDER BY id"
+        "SELECT id, {RECORD}, memo, node, seen_turn FROM (SELECT *, NULL AS packed FROM invocations) AS old \
+         WHERE call = ?1 AND memo IS NOT NULL ORDER BY id"
     );
     let mut entries = BTreeMap::<InvocationId, Entry>::new();
     for (position, mut row) in (1..).zip(connection.query(&sql, params![call])?) {
