@@ -239,7 +239,7 @@ fn is_identical(tool: &Tool, entry: &Entry, earlier: &Entry) -> bool {
 /// Whether the two ask for different things, although their identity is the same.
 fn differs(tool: &Tool, entry: &Entry, earlier: &Entry) -> bool {
     tool.comparable(&entry.arguments) != tool.comparable(&earlier.arguments)
-        || !variables_agree(tool.needs.iter().filter(|name| !tool.secret_variables.contains(name)), entry, earlier)
+        || !variables_agree(&tool.needs, entry, earlier)
 }
 
 /// A variable agrees if it has the value that the earlier action used, or the one that it left.

@@ -9,6 +9,7 @@ use crate::call::Call;
 use crate::catalog::Catalog;
 use crate::id::InvocationId;
 use crate::json;
+use crate::log::Record;
 use crate::outcome::{Code, Failure, Outcome, Status};
 use crate::response::Ending;
 use crate::spec::Effect;
@@ -104,12 +105,33 @@ pub fn next(ledger: &Ledger, parent: &Entry, ask: &Ask, context: &Context) -> De
     }
     let call = prepare::view(ledger, parent, ask, context);
     match step.arguments(&tool.with_hidden(&parent.arguments, &call), &call) {
+        Ok(arguments) if would_undo_what_it_found(ledger, parent, &step.tool, &arguments, context) => {
+            let message = format!("`{}` would undo the very thing that was asked for, so it was not run.", step.tool);
+            end(stop(ledger, parent, Failure::new(Code::AlreadyDone, message)))
+        }
         Ok(arguments) => {
             let cancellable = !ancestry(ledger, parent).any(|sequence| has_acted(ledger, sequence));
             Decision::RunStep { tool: step.tool.clone(), arguments: arguments.into(), cancellable }
         }
         Err(failure) => end(stop(ledger, parent, failure)),
     }
+}
+
+/// Moving an appointment to its own time finds it booked, and must not go on to cancel it.
+fn would_undo_what_it_found(
+    ledger: &Ledger,
+    parent: &Entry,
+    tool: &str,
+    arguments: &Arguments,
+    context: &Context,
+) -> bool {
+    let found: Vec<_> = steps_of(ledger, parent).filter_map(|step| step.follows).collect();
+    let names_one = || {
+        let record = Record { name: tool.to_owned(), ..Record::default() };
+        let undo = Entry { record, arguments: arguments.clone(), ..Entry::default() };
+        undo::named_actions(ledger, &undo, context).iter().any(|action| found.contains(&action.id()))
+    };
+    !found.is_empty() && !arguments.is_empty() && names_one()
 }
 
 fn reason_to_stop(ledger: &Ledger, parent: &Entry, last: &Entry) -> Option<Failure> {
@@ -131,7 +153,10 @@ fn reason_to_stop(ledger: &Ledger, parent: &Entry, last: &Entry) -> Option<Failu
 fn is_its_own(ledger: &Ledger, parent: &Entry, step: &Entry) -> bool {
     let Some(action) = step.follows.and_then(|id| ledger.entry(id)) else { return false };
     let is_unfinished_run = |run: &Entry| run.name() == parent.name() && run.status() == Status::Unknown;
-    parent.stopped_step.is_some_and(|stopped| action.id() >= stopped) || ancestry(ledger, action).any(is_unfinished_run)
+    let has_finished_it =
+        |run: &Entry| run.status() == Status::Ok && steps_of(ledger, run).any(|step| step.follows == Some(action.id()));
+    let was_left_over = ancestry(ledger, action).any(is_unfinished_run) && !ledger.entries().any(has_finished_it);
+    was_left_over || parent.stopped_step.is_some_and(|stopped| action.id() >= stopped)
 }
 
 /// Whether a step has changed something at the business, or may have.

@@ -80,8 +80,12 @@ impl Facts<'_> {
         let earlier = || self.sendings[..deed.sending].iter().filter(|sending| sending.call == *call);
         let is_offered = OFFERED_SLOTS.iter().any(|slot| deed.arguments["slot"] == *slot);
         ensure(is_offered && earlier().any(|sending| sending.wish.tool == "slots"), "a slot was not offered")?;
-        let verified = earlier().rfind(|sending| sending.wish.tool == "verify");
-        ensure(verified.is_some_and(|sending| sending.wish.arguments["code"] == RIGHT_CODE), "nobody was verified")?;
+        // A step runs a moment after its parent arrives, and may by then have a later verification to go by.
+        let later = self.sendings[deed.sending..]
+            .iter()
+            .filter(|sending| sending.call == *call && sending.wish.tool == "verify");
+        let mut verifications = earlier().rfind(|sending| sending.wish.tool == "verify").into_iter().chain(later);
+        ensure(verifications.any(|sending| sending.wish.arguments["code"] == RIGHT_CODE), "nobody was verified")?;
         let was_asked = |asked: &Sending| {
             let is_same = asked.wish.patient == wish.patient && asked.wish.arguments == wish.arguments;
             let question = asked.told()["error"]["code"] == "needs_confirmation";
