@@ -61,7 +61,7 @@ impl Engine {
                 let Some(tenant) = self.tenant_by_key(tenant).await? else { return Ok(()) };
                 apply_in_background(&tenant.call(&call_id), Event::NodeLost { id, node }, None).await
             };
-            join_all(orphans.into_iter().map(|orphan| recover(orphan))).await.into_iter().collect::<Result<()>>()?;
+            join_all(orphans.into_iter().map(recover)).await.into_iter().collect::<Result<()>>()?;
         }
     }
 
@@ -74,7 +74,7 @@ impl Engine {
                 let Some(tenant) = self.tenant_by_key(tenant).await? else { return Ok(()) };
                 apply_in_background(&tenant.call(&call_id), Event::Woken { last_used }, time).await
             };
-            join_all(due.into_iter().map(|call| wake(call))).await.into_iter().collect::<Result<()>>()?;
+            join_all(due.into_iter().map(wake)).await.into_iter().collect::<Result<()>>()?;
             if !has_more {
                 return Ok(());
             }

@@ -66,46 +66,45 @@ impl Ledger {
 
     /// Applies an event, and says what to do once its changes are stored.
     pub fn apply(&mut self, event: Event, context: &Context) -> Applied {
-        let nothing = |()| Vec::new();
         match event {
-            Event::Requested(asks) => self.requested(asks, context),
+            Event::Requested(asks) => return self.requested(asks, context),
             Event::Resumed { ask, gives_up, reconciled } => {
                 let entry = self.take(ask.id).ok_or(Rejection::NoSuchEntry)?;
-                Ok(vec![self.resumed(entry, ask, gives_up, reconciled, context)])
+                return Ok(vec![self.resumed(entry, ask, gives_up, reconciled, context)]);
             }
-            Event::Answered { id, ending } => self.answered(id, ending, context),
+            Event::Answered { id, ending } => return self.answered(id, ending, context),
             Event::Prefetched { id, ending } => {
                 self.entry_mut(id).into_iter().for_each(|entry| entry.record.detail.prefetched = true);
-                self.answered(id, ending, context)
+                return self.answered(id, ending, context);
             }
-            Event::TimedOut { id, ending } => self.timed_out(id, ending, context),
-            Event::Delivered { id, status } => Ok(nothing(delivery::delivered(self, id, status))),
-            Event::Missed(id) => Ok(nothing(delivery::missed(self, id))),
+            Event::TimedOut { id, ending } => return self.timed_out(id, ending, context),
+            Event::Ended => return Ok(schedule::end_call(self, context)),
+            Event::Woken { last_used } => return Ok(schedule::wake(self, last_used, context)),
+            // The rest call for nothing to be done.
+            Event::Delivered { id, status } => delivery::delivered(self, id, status),
+            Event::Missed(id) => delivery::missed(self, id),
             Event::Cancelled { label, bearer, holds } => {
                 let is_for_an_entry = delivery::cancelled(self, label, bearer);
                 if holds && !is_for_an_entry && bearer.is_none() {
                     delivery::hold_cancel(self, label, context.now);
                 }
-                Ok(Vec::new())
             }
-            Event::CancelServed(label) => Ok(nothing(_ = delivery::take_held_cancel(self, label, context.now))),
-            Event::Settled { id, ending } => self.settled(id, ending, context).map(nothing),
+            Event::CancelServed(label) => _ = delivery::take_held_cancel(self, label, context.now),
+            Event::Settled { id, ending } => self.settled(id, ending, context)?,
             Event::Reconciled { id, candidates } => {
                 if let Some(ending) = reconcile::choose(self, id, candidates, context) {
                     self.overrule(id, ending, SettledBy::Reconcile, context);
                 }
-                Ok(Vec::new())
             }
-            Event::Withdrawn(ids) => Ok(nothing(self.withdrawn(ids, context))),
-            Event::NodeLost { id, node } => Ok(nothing(self.node_lost(id, node, context))),
-            Event::Patched(patch) => self.patched(patch, context).map(nothing),
+            Event::Withdrawn(ids) => self.withdrawn(ids, context),
+            Event::NodeLost { id, node } => self.node_lost(id, node, context),
+            Event::Patched(patch) => self.patched(patch, context)?,
             Event::TurnBegan(turn) => {
                 self.refuse_if_ended()?;
-                Ok(nothing(self.set_turn(turn.max(self.call.record.turn))))
+                self.set_turn(turn.max(self.call.record.turn));
             }
-            Event::Ended => Ok(schedule::end_call(self, context)),
-            Event::Woken { last_used } => Ok(schedule::wake(self, last_used, context)),
         }
+        Ok(Vec::new())
     }
 
     /// Each invocation takes its place in the order, and goes as far as it can.

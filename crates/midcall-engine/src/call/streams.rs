@@ -19,6 +19,7 @@ use crate::{Call, Error, Result};
 const LOOK_AGAIN: Duration = Duration::from_secs(5);
 
 /// What an invocation has for the runtime.
+#[expect(clippy::large_enum_variant, reason = "most streams hold one result and no line")]
 pub enum Progress {
     /// A line to say while it runs.
     Speak(String),

@@ -128,7 +128,11 @@ impl Pending {
 
     /// Lets the work note what has been delivered, so that the runtime's very next invocation finds that known.
     pub async fn finish(mut self) {
-        poll_fn(|context| Poll::Ready(self.poll_work(context))).await;
+        poll_fn(|context| {
+            self.poll_work(context);
+            Poll::Ready(())
+        })
+        .await;
     }
 
     /// Whether the invocations have been cancelled.

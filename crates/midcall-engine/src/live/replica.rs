@@ -356,7 +356,7 @@ impl Replica {
                 Ok::<_, Error>((Vec::new(), Some(self.scope.shared(caller.clone(), key).await?)))
             }
         };
-        let found = futures_util::future::try_join_all(missing.iter().map(|missing| fetch(missing))).await?;
+        let found = futures_util::future::try_join_all(missing.iter().map(fetch)).await?;
         let mut state = self.state.lock();
         let is_same_copy = state.generation == fetched.generation;
         if let Some(Loaded { ledger, .. }) = state.loaded.as_mut().filter(|_| is_same_copy) {

@@ -29,8 +29,10 @@ const WANTED: Table = Table {
 const REMOVED: Table = Table { name: "removed", columns: &[Int("call"), Int("id")], on_conflict: "" };
 const SIGNALS: Table = Table { name: "signals", columns: &[Int("call"), Text("payload")], on_conflict: "" };
 
+type RowsIn = fn(&Update) -> &Rows;
+
 /// The tables that a change adds rows to without conditions, each with where those are.
-const ADDED: [(&Table, fn(&Update) -> &Rows); 3] = [
+const ADDED: [(&Table, RowsIn); 3] = [
     (&INVOCATIONS, |update| &update.invocations),
     (&STREAMS, |update| &update.stream),
     (&NOTICES, |update| &update.notices),

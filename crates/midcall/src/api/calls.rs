@@ -81,6 +81,7 @@ pub struct Text {
 
 #[derive(Serialize, JsonSchema)]
 #[serde(untagged)]
+#[expect(clippy::large_enum_variant, reason = "it lives only until it is written")]
 pub enum Results {
     One(ToolResult),
     InFormat { results: Vec<Value> },
