@@ -107,3 +107,26 @@ def test_one_that_failed_is_sent_again(tenant, endpoint, define):
     call = list_orders(tenant)
     endpoint.answers["/order"] = {"found": True}
     assert output(tenant.invoke(call, "order", FIRST)) == {"found": True}
+
+
+def test_it_leaves_a_place_for_the_models_own_request(platform, tenant, endpoint, define):
+    define()
+    platform.operator.send("PATCH", f"/v1/tenants/{tenant.id}", {"limits": {"in_flight": 3}})
+    release, calls = endpoint.hold("/order", {}), [tenant.start_call(), tenant.start_call()]
+    for call in calls:
+        tenant.invoke(call, "orders")
+    with ThreadPoolExecutor() as pool:
+        booking = endpoint.hold("/book", {})
+        first = pool.submit(tenant.invoke, calls[0], "book", NINE)
+        sent(endpoint, "/book")
+        second = tenant.invoke(calls[1], "list")
+        booking.set()
+    release.set()
+    assert [verdict(first.result()), verdict(second)] == ["ok", "ok"]
+
+
+def test_it_is_not_given_once_a_variable_in_its_envelope_has_changed(tenant, define):
+    define(profile="audact")
+    call = list_orders(tenant)
+    tenant.send("PATCH", f"/v1/calls/{call}", {"vars": {"patient": "bob"}})
+    assert output(tenant.invoke(call, "order", FIRST))["call"]["vars"] == {"patient": "bob"}

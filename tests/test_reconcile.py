@@ -1,9 +1,10 @@
 """`reconcile`: when an action's answer is lost, the business's own system says what became of it."""
 
+import json
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from diary import ANN, NINE, Diary, logged, output, sent, verdict
+from diary import ANN, NINE, TEN, Diary, logged, output, sent, verdict
 from rig import wait_until
 
 SAME_START = {
@@ -143,3 +144,58 @@ def test_a_booking_that_was_out_at_a_crash_is_found_without_anyone_asking(serve,
     assert server.get(f"/v1/calls/{call}")["vars"]["booking"] == 1
     assert verdict(server.use("book", NINE, vars=ANN)) == "already_done"
     assert len(endpoint.to("/book")) == 1
+
+
+def test_a_cancelled_booking_is_known_although_its_record_has_changed(tenant, endpoint, diary, call):
+    tenant.define(*diary.tools(reconcile=SAME_START, response_vars=[]))
+    endpoint.answers |= {"/book": {"number": 1, **NINE, "state": "booked"}, "/cancel": {}}
+    tenant.invoke(call, "book", NINE)
+    tenant.invoke(call, "cancel", {"number": 1})
+    endpoint.answers["/book"], diary.bookings = LOST, [{"number": 1, **NINE, "state": "cancelled"}]
+    assert tenant.invoke(call, "book", NINE)["status"] == "unknown"
+
+
+def test_the_record_of_an_earlier_calls_booking_is_not_taken_for_this_one(tenant, endpoint, diary, call):
+    tenant.define(*diary.tools(reconcile=SAME_START, across_calls={"by": "{{patient}}"}))
+    tenant.use("book", NINE, vars=ANN)
+    endpoint.answers |= {"/cancel": {}, "/book": LOST}
+    tenant.invoke(call, "cancel", {"number": 101})
+    assert tenant.invoke(call, "book", NINE)["status"] == "unknown"
+
+
+def test_the_record_of_a_booking_that_is_still_out_is_not_taken_for_this_one(tenant, endpoint, diary, call):
+    tenant.define(*diary.tools(reconcile={**SAME_START, "found": "body.bookings"}))
+    diary.bookings = [{"number": 1, **TEN}]
+    release = endpoint.hold("/book", diary.bookings[0])
+    with ThreadPoolExecutor() as pool:
+        pool.submit(tenant.invoke, call, "book", TEN)
+        sent(endpoint, "/book")
+        endpoint.answers["/book"] = LOST
+        lost = tenant.invoke(call, "book", NINE)
+        release.set()
+    assert lost["status"] == "unknown"
+
+
+def test_what_is_sensitive_to_the_look_up_is_masked_in_the_actions_entry(tenant, endpoint, diary, call):
+    book, cancel, listing = diary.tools(reconcile=SAME_START)
+    tenant.define(book, cancel, {**listing, "sensitive": ["insurance"]})
+    endpoint.answers["/book"], diary.bookings = LOST, [{"number": 1, **NINE, "insurance": "QQ123456C"}]
+    assert verdict(tenant.invoke(call, "book", NINE)) == "ok"
+    assert "QQ123456C" not in json.dumps(tenant.get("/v1/invocations"))
+
+
+def test_a_record_that_is_overruled_leaves_no_variable(tenant, endpoint, diary, call):
+    tenant.define(*diary.tools(reconcile=SAME_START, execution={"timeout_ms": 500}))
+    diary.bookings, release = [{"number": 1, **NINE}], endpoint.hold("/book", (409, {}))
+    tenant.invoke(call, "book", NINE)
+    once_it_is("ok", tenant, call)
+    release.set()
+    once_it_is("error", tenant, call)
+    assert tenant.get(f"/v1/calls/{call}")["vars"] == ANN
+
+
+def test_asking_at_once_needs_no_second_place(platform, tenant, diary, call):
+    tenant.define(*diary.tools(reconcile=SAME_START))
+    platform.operator.send("PATCH", f"/v1/tenants/{tenant.id}", {"limits": {"in_flight": 1}})
+    diary.losing = {"/book"}
+    assert verdict(tenant.invoke(call, "book", NINE)) == "ok"

@@ -1,5 +1,6 @@
 """`across_calls`: a caller who is cut off and rings back is booked once, and nobody else hears of it."""
 
+import json
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -159,3 +160,49 @@ def test_calls_at_the_same_instant_on_two_nodes_book_once(serve, endpoint):
     first = serve(diary.tools(across_calls=BY_PATIENT))
     second = serve(first.tools_file, database=first.database)
     book_in_many_calls_at_once([first, second] * 2, diary)
+
+
+def test_a_caller_who_is_identified_after_booking_is_not_booked_again(tenant, diary):
+    call = tenant.start_call()
+    tenant.invoke(call, "book", NINE)
+    tenant.send("PATCH", f"/v1/calls/{call}", {"vars": ANN})
+    assert verdict(tenant.invoke(call, "book", NINE)) == "already_done"
+
+
+def test_a_cancellation_counts_although_the_caller_was_identified_after_it(tenant, diary):
+    tenant.use("book", NINE, vars=ANN)
+    call = tenant.start_call()
+    tenant.invoke(call, "cancel", {"number": 101})
+    tenant.send("PATCH", f"/v1/calls/{call}", {"vars": ANN})
+    assert verdict(tenant.invoke(call, "book", NINE)) == "ok"
+
+
+def test_a_cancellation_waits_to_learn_whose_it_is(tenant, endpoint, diary):
+    endpoint.answers["/find"] = {"id": "ann"}
+    look_up = diary.tool("find", effect="read", response_vars=[{"name": "patient", "json_path": "id"}])
+    tenant.define(*diary.tools(across_calls=BY_PATIENT), look_up)
+    tenant.use("book", NINE, vars=ANN)
+    uses = [
+        {"type": "tool_use", "id": "a", "name": "find", "input": {}},
+        {"type": "tool_use", "id": "b", "name": "cancel", "input": {"number": 101}},
+    ]
+    message = {"role": "assistant", "content": uses}
+    tenant.send("POST", f"/v1/calls/{tenant.start_call()}/invoke", message, format="anthropic")
+    assert verdict(tenant.use("book", NINE, vars=ANN)) == "ok"
+
+
+def test_a_cancellation_counts_after_the_call_has_turned_to_someone_else(tenant, diary):
+    call = tenant.start_call(vars=ANN)
+    tenant.invoke(call, "book", NINE)
+    tenant.send("PATCH", f"/v1/calls/{call}", {"vars": {"patient": "bob"}})
+    tenant.invoke(call, "cancel", {"number": 101})
+    assert verdict(tenant.use("book", NINE, vars=ANN)) == "ok"
+
+
+def test_the_earlier_calls_sensitive_values_are_masked_in_the_next(tenant, diary):
+    tenant.define(*diary.tools(across_calls=BY_PATIENT, sensitive=["card"]), diary.tool("note"))
+    tenant.use("book", {**NINE, "card": "4000111122223333"}, vars=ANN)
+    call = tenant.start_call(vars=ANN)
+    heard = output(tenant.invoke(call, "book", NINE))["arguments"]["card"]
+    tenant.invoke(call, "note", {"text": f"Paid with {heard}"})
+    assert "4000111122223333" not in json.dumps(tenant.get("/v1/invocations"))

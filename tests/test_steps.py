@@ -4,7 +4,8 @@ import json
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from diary import NINE, TEN, Diary, logged, output, sent, verdict
+from diary import ANN, NINE, TEN, Diary, logged, output, sent, verdict
+from rig import wait_until
 
 BOOK = {"tool": "book", "arguments": {"start": "{start}"}}
 CANCEL_OLD = {"tool": "cancel", "arguments": {"number": "{old}"}}
@@ -162,3 +163,143 @@ def test_a_batch_waits_for_the_variable_that_a_step_sets(tenant, endpoint, diary
     ]
     tenant.send("POST", f"/v1/calls/{call}/invoke", {"role": "assistant", "content": uses}, format="anthropic")
     assert endpoint.to("/note")[0].json() == {"booking": 101}
+
+
+def test_moving_a_booking_from_before_the_call_is_done_once(tenant, endpoint, diary, call):
+    verdicts = [verdict(tenant.invoke(call, "move", MOVE_TO_NINE)) for _ in range(3)]
+    assert verdicts == ["ok", "already_done", "already_done"]
+    assert paths(endpoint) == ["/book", "/cancel"]
+
+
+def test_one_new_booking_replaces_one_old_one(tenant, endpoint, diary, call):
+    diary.bookings = [{"number": 7, "start": "08:00"}, {"number": 8, "start": "08:30"}]
+    endpoint.answers["/cancel"] = (404, {})
+    assert verdict(tenant.invoke(call, "move", {**NINE, "old": 6})) == "partly_done"
+    endpoint.answers["/cancel"] = diary.cancel
+    assert verdict(tenant.invoke(call, "move", MOVE_TO_NINE)) == "ok"
+    assert tenant.invoke(call, "move", {**NINE, "old": 8})["status"] == "error"
+    assert diary.starts() == ["08:30", "09:00"]
+
+
+def test_a_sequence_never_cancels_the_booking_that_it_counts_on(tenant, endpoint, diary, call):
+    endpoint.answers["/cancel"] = (404, {})
+    tenant.invoke(call, "move", {**NINE, "old": 6})
+    endpoint.answers["/cancel"] = diary.cancel
+    tenant.invoke(call, "move", {**NINE, "old": 101})
+    assert diary.starts() == ["08:00", "09:00"]
+
+
+def test_a_moved_booking_stands_in_the_next_call(tenant, diary):
+    tenant.define(*tools(diary, across_calls={"by": "{{patient}}"}))
+    tenant.use("move", MOVE_TO_NINE, vars=ANN)
+    assert verdict(tenant.use("book", NINE, vars=ANN)) == "already_done"
+
+
+def test_a_lost_cancellation_casts_no_doubt_on_the_step_before_it(tenant, endpoint, diary, call):
+    diary.losing = {"/cancel"}
+    assert verdict(tenant.invoke(call, "move", MOVE_TO_NINE)) == "partly_done"
+    diary.losing = set()
+    assert verdict(tenant.invoke(call, "move", MOVE_TO_NINE)) == "ok"
+    assert diary.starts() == ["09:00"]
+
+
+def test_after_a_crash_a_repeat_goes_on_from_the_step_that_was_out(serve, endpoint):
+    server = serve(tools(Diary(endpoint)))
+    call = server.start_call()
+    endpoint.hold("/cancel", {})
+    with ThreadPoolExecutor() as pool:
+        pool.submit(server.invoke, call, "move", MOVE_TO_NINE)
+        sent(endpoint, "/cancel")
+        server.restart()
+    wait_until(lambda: logged(server, call, "move")[0]["status"] == "unknown")
+
+    endpoint.answers["/cancel"] = {}
+    assert verdict(server.invoke(call, "move", MOVE_TO_NINE)) == "ok"
+    assert paths(endpoint) == ["/book", "/cancel", "/cancel"]
+
+
+def test_a_step_is_not_sent_with_a_value_that_the_caller_did_not_hear(tenant, endpoint, diary, call):
+    endpoint.answers["/quote"] = {"price": 500}
+    quote = diary.tool("quote", effect="read", response_vars=[{"name": "price", "json_path": "price"}])
+    pay = diary.tool("pay", guard={"confirm": "Charge {amount}?"})
+    steps = [{"tool": "quote"}, {"tool": "pay", "arguments": {"amount": "{{price}}"}}]
+    tenant.define(quote, pay, sequence("check_out", *steps))
+    tenant.send("PATCH", f"/v1/calls/{call}", {"vars": {"price": 5}})
+    assert output(tenant.invoke(call, "check_out", turn=1))["error"]["say"] == "Charge 500?"
+    endpoint.answers["/quote"] = {"price": 600}
+    assert output(tenant.invoke(call, "check_out", turn=2))["error"]["say"] == "Charge 600?"
+    assert endpoint.to("/pay") == []
+
+    assert verdict(tenant.invoke(call, "check_out", turn=3)) == "ok"
+    assert [request.json() for request in endpoint.to("/pay")] == [{"amount": 600}]
+
+
+def test_a_new_contact_whose_slot_is_taken_can_have_another(tenant, endpoint, diary, call):
+    contact = diary.tool("contact", effect="once", identity=["name"], undone_by=[])
+    sign_up = sequence("sign_up", {"tool": "contact", "arguments": {"name": "{name}"}}, BOOK)
+    tenant.define(*diary.tools(), contact, sign_up)
+    endpoint.answers["/book"] = REFUSED
+    assert verdict(tenant.invoke(call, "sign_up", {"name": "Ann", **NINE})) == "partly_done"
+    endpoint.answers["/book"] = diary.book
+    assert verdict(tenant.invoke(call, "sign_up", {"name": "Ann", **TEN})) == "ok"
+    assert paths(endpoint) == ["/contact", "/book", "/book"]
+
+
+def test_a_repeat_goes_past_the_step_that_the_model_has_since_done_itself(tenant, endpoint, diary, call):
+    pay = diary.tool("pay", effect="once", identity=[], undone_by=[])
+    tenant.define(*tools(diary), pay, sequence("all", BOOK, {"tool": "pay"}, TEXT))
+    endpoint.answers["/pay"] = REFUSED
+    tenant.invoke(call, "all", NINE)
+    endpoint.answers["/pay"] = {}
+    tenant.invoke(call, "pay")
+    assert verdict(tenant.invoke(call, "all", NINE)) == "ok"
+    assert paths(endpoint) == ["/book", "/pay", "/pay", "/text"]
+
+
+def test_undoing_one_step_of_a_half_done_sequence_repeats_no_other(tenant, endpoint, diary, call):
+    tenant.define(*tools(diary), diary.tool("pay"), sequence("all", {"tool": "pay"}, BOOK, TEXT))
+    endpoint.answers["/text"] = REFUSED
+    tenant.invoke(call, "all", NINE)
+    tenant.invoke(call, "cancel", {"number": 101})
+    tenant.invoke(call, "all", NINE)
+    assert len(endpoint.to("/pay")) == 1
+
+
+def test_a_sequence_is_freed_by_its_own_undone_by(tenant, endpoint, diary, call):
+    once = {"effect": "once", "identity": ["start"], "undone_by": ["cancel"]}
+    tenant.define(diary.tool("book"), diary.tool("cancel"), sequence("all", BOOK, **once))
+    tenant.invoke(call, "all", NINE)
+    tenant.invoke(call, "cancel", {"number": 101})
+    assert verdict(tenant.invoke(call, "all", NINE)) == "ok"
+    assert len(endpoint.to("/book")) == 2
+
+
+def test_a_sequence_is_freed_by_a_cancellation_in_another_call(tenant, diary):
+    tenant.define(*tools(diary, across_calls={"by": "{{patient}}"}))
+    call = tenant.start_call(vars=ANN)
+    tenant.invoke(call, "book_and_text", NINE)
+    tenant.use("cancel", {"number": 101}, vars=ANN)
+    assert tenant.invoke(call, "book_and_text", NINE)["vars"] == {"booking": 102}
+
+
+def test_a_sequence_that_turns_out_to_have_done_nothing_is_an_error(tenant, endpoint, diary, call):
+    endpoint.answers["/book"] = (504, {})
+    tenant.invoke(call, "move", MOVE_TO_NINE)
+    tenant.send("POST", f"/v1/invocations/{logged(tenant, call, 'book')[0]['id']}/settle", {"status": "error"})
+    endpoint.answers["/book"] = REFUSED
+    assert tenant.invoke(call, "move", MOVE_TO_NINE)["status"] == "error"
+
+
+def test_a_once_deep_inside_makes_the_whole_sequence_a_once(tenant, endpoint, diary, call):
+    inner = {"tool": "book_and_text", "arguments": {"start": "{start}"}}
+    tenant.define(*tools(diary), diary.tool("pay"), sequence("outer", {"tool": "pay"}, inner))
+    assert [verdict(tenant.invoke(call, "outer", NINE)) for _ in range(2)] == ["ok", "already_done"]
+    assert paths(endpoint) == ["/pay", "/book", "/text"]
+
+
+def test_going_on_is_not_another_use(tenant, endpoint, diary, call):
+    tenant.define(*tools(diary), sequence("limited", BOOK, TEXT, guard={"at_most": 1}))
+    endpoint.answers["/text"] = REFUSED
+    tenant.invoke(call, "limited", NINE)
+    endpoint.answers["/text"] = {}
+    assert verdict(tenant.invoke(call, "limited", NINE)) == "ok"

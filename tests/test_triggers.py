@@ -136,3 +136,54 @@ def test_a_crash_neither_loses_a_read_at_the_end_nor_repeats_a_write(serve, endp
     wait_until(lambda: logged(server, call, "audit")[-1]["status"] == "ok")
     wait_until(lambda: logged(server, call, "summary")[0]["status"] == "unknown")
     assert len(endpoint.to("/summary")) == 1
+
+
+def test_the_summary_is_sent_although_the_caller_hung_up_during_a_look_up(tenant, endpoint, diary):
+    tenant.define(find(diary), summary(diary, "patient"))
+    call = tenant.start_call(vars=ANN)
+    endpoint.hold("/find", {"id": "bob"})
+    with ThreadPoolExecutor() as pool:
+        pool.submit(tenant.invoke, call, "find")
+        sent(endpoint, "/find")
+        end(tenant, call)
+    wait_until(lambda: any(entry["status"] != "pending" for entry in logged(tenant, call, "summary")))
+    assert [request.json() for request in endpoint.to("/summary")] == [ANN]
+
+
+def test_the_summary_is_sent_although_a_booking_takes_longer_than_its_timeout(tenant, endpoint, diary):
+    impatient = summary(diary, "booking", execution={**AT_END, "timeout_ms": 500})
+    tenant.define(*diary.tools(execution={"timeout_ms": 1500}), impatient)
+    call, release = tenant.start_call(vars={"booking": 7}), endpoint.hold("/book", {"number": 8})
+    with ThreadPoolExecutor() as pool:
+        pool.submit(tenant.invoke, call, "book", NINE)
+        sent(endpoint, "/book")
+        end(tenant, call)
+    assert [request.json() for request in sent(endpoint, "/summary")] == [{"booking": 7}]
+    release.set()
+
+
+def test_steps_at_the_end_survive_a_crash(serve, endpoint, diary):
+    wrap_up = {"name": "wrap_up", "internal": True, "execution": AT_END, "steps": [{"tool": "find"}, {"tool": "note"}]}
+    server = serve([find(diary), diary.tool("note"), wrap_up])
+    endpoint.hold("/find", {})
+    end(server, server.start_call())
+    sent(endpoint, "/find")
+    endpoint.answers["/find"] = {"id": "ann"}
+    server.restart()
+    assert len(sent(endpoint, "/note")) == 1
+
+
+def test_the_opening_gives_nothing_sensitive_once_the_call_has_ended(tenant, endpoint, diary):
+    endpoint.answers["/find"] = {"id": "ann", "insurance": "QQ123456C"}
+    tenant.define(find(diary, execution=AT_START, sensitive=["insurance"]))
+    call = tenant.start_call()
+    assert "QQ123456C" in tenant.http.get(f"/v1/calls/{call}/opening").text
+    end(tenant, call)
+    assert "QQ123456C" not in tenant.http.get(f"/v1/calls/{call}/opening").text
+
+
+def test_the_model_cannot_get_an_internal_result_by_reusing_its_id(tenant, diary):
+    tenant.define(diary.tool("refund", internal=True))
+    call = tenant.start_call()
+    tenant.invoke(call, "refund", {}, internal=True, tool_call_id="1")
+    assert verdict(tenant.invoke(call, "refund", {}, tool_call_id="1")) == "unknown_tool"
