@@ -12,11 +12,13 @@ BODIES = {
     "/v1/calls/{id}/mcp": {"jsonrpc": "2.0", "id": 1, "method": "tools/list"},
     "/mcp": {"jsonrpc": "2.0", "id": 1, "method": "tools/list"},
     "/v1/invocations/{id}/settle": {"status": "ok"},
+    "/v1/calls/{id}/try": {"definition": {"name": "draft"}},
+    "/v1/drafts": {"text": "name: draft"},
     "/v1/tools": {"tools": []},
     "/v1/agents/{name}": {"tools": []},
     "/v1/keys": {"scope": "run"},
 }
-LISTS = ("calls", "invocations", "deliveries", "tools", "agents", "webhooks", "keys")
+LISTS = ("calls", "activity", "unsettled", "invocations", "deliveries", "tools", "agents", "webhooks", "keys")
 
 
 class Estate:

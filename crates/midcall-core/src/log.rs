@@ -72,6 +72,8 @@ pub struct Detail {
     pub truncated: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub vars: Vars,
+    #[serde(skip_serializing_if = "is_default")]
+    pub used_vars: Vars,
     pub micros: u64,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub replay_of: Option<InvocationId>,
@@ -216,6 +218,7 @@ impl Record {
             replayed: detail.replay_of.is_some(),
             truncated: detail.truncated,
             vars: detail.vars,
+            used_vars: detail.used_vars,
             duration_ms: milliseconds(detail.micros),
             created_at: id.time(),
             turn: detail.turn,
@@ -258,6 +261,9 @@ pub struct Entry {
     pub replayed: bool,
     pub truncated: bool,
     pub vars: Vars,
+    /// The variables that its tool names, as they were then.
+    #[serde(default)]
+    pub used_vars: Vars,
     pub duration_ms: f64,
     pub created_at: Time,
     pub turn: u32,

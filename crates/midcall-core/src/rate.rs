@@ -9,7 +9,8 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Limits {
-    /// Invocations a second. Other API requests have a separate limit of the same size.
+    /// Invocations a second. A call's other requests have a separate limit of the same size, and so have those that
+    /// need a `manage` key.
     #[schemars(range(min = 1))]
     pub per_second: Option<u32>,
     /// Invocations at once, each of which may hold two sockets and a response.

@@ -35,12 +35,12 @@ pub use self::call::{Call, CallEvent, ModelTool, Progress, StartedCall, preview}
 pub use self::engine::{Engine, Options, load_tools};
 pub use self::error::Error;
 pub use self::invoke::Invocation;
-pub use self::manage::{Change, ChangeKind, Collection, Put};
+pub use self::manage::{Change, ChangeKind, CheckedDraft, Collection, DraftFault, Put, ToolForm};
 pub use self::mcp::{McpError, list_tools as list_mcp_tools};
 pub use self::observe::{Observer, Report, Trace};
 pub use self::operator::{LimitsPatch, NewTenant, TenantPatch};
 pub use self::snapshot::check_certificates;
-pub use self::tenant::Tenant;
+pub use self::tenant::{RequestKind, Tenant};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 

@@ -3,6 +3,7 @@
 //! Every change is tried on a copy of the whole, so that none can be stored that breaks another definition.
 
 mod apply;
+mod draft;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -17,6 +18,7 @@ use midcall_store::{Definition, Edit, Kind, Page, Paging, now};
 use serde_json::{Map, Value};
 
 pub use self::apply::{Change, ChangeKind};
+pub use self::draft::{CheckedDraft, DraftFault, ToolForm};
 use crate::snapshot::{Compiled, Definitions, Snapshot};
 use crate::{Error, Result, Tenant};
 

@@ -48,8 +48,9 @@ CREATE TABLE midcall_calls (
     key {int} PRIMARY KEY,
     tenant {int} NOT NULL,
     id TEXT NOT NULL,
-    from_number TEXT,
-    to_number TEXT,
+    -- The call's numbers, as src/calls/number.rs files them.
+    from_key TEXT /*pg COLLATE "C"*/,
+    to_key TEXT /*pg COLLATE "C"*/,
     agent TEXT,
     -- Counts the commits to its ledger. One that expects another count is refused.
     version {int} NOT NULL,
@@ -61,8 +62,8 @@ CREATE TABLE midcall_calls (
 ) /*pg WITH (fillfactor = 70)*/;
 CREATE UNIQUE INDEX midcall_calls_by_id ON midcall_calls (tenant, id);
 CREATE INDEX midcall_calls_by_tenant ON midcall_calls (tenant /*pg , key*/);
-CREATE INDEX midcall_calls_by_from ON midcall_calls (tenant, from_number /*pg , key*/) WHERE from_number IS NOT NULL;
-CREATE INDEX midcall_calls_by_to ON midcall_calls (tenant, to_number /*pg , key*/) WHERE to_number IS NOT NULL;
+CREATE INDEX midcall_calls_by_from ON midcall_calls (tenant, from_key /*pg , key*/) WHERE from_key IS NOT NULL;
+CREATE INDEX midcall_calls_by_to ON midcall_calls (tenant, to_key /*pg , key*/) WHERE to_key IS NOT NULL;
 CREATE INDEX midcall_calls_by_agent ON midcall_calls (tenant, agent /*pg , key*/) WHERE agent IS NOT NULL;
 CREATE INDEX midcall_calls_due ON midcall_calls (due_at) WHERE due_at IS NOT NULL;
 

@@ -22,7 +22,7 @@ use std::sync::Arc;
 
 use midcall_core::id::Id;
 
-pub use self::calls::CallFilter;
+pub use self::calls::{AmbiguousNumber, CallActivity, CallFilter, Unsettled};
 pub use self::clock::now;
 pub use self::database::cluster::LeaseTerm;
 pub use self::error::StoreError;

@@ -38,6 +38,9 @@ const SELECT: &str = "SELECT id, webhook, kind, status, next_at, attempts, attem
 pub struct DeliveryFilter {
     pub webhook_id: Option<String>,
     pub status: Option<DeliveryStatus>,
+    /// Only those that have been tried and are not delivered, whether or not they will be tried again.
+    #[serde(default)]
+    pub failing: bool,
 }
 
 /// A notice that this node has taken to deliver.
@@ -99,10 +102,12 @@ impl Scope {
         .await
     }
 
+    /// Queues a notice again. One that has not been tried since it was queued is left alone, so it goes once.
     pub async fn resend(&self, id: DeliveryId) -> Result<Option<Delivery>> {
         self.run(Mode::Durable, move |tx, tenant| {
             tx.execute(
-                "UPDATE midcall_notices SET status = 'pending', next_at = ?3, failures = 0 WHERE id = ?1 AND tenant = ?2",
+                "UPDATE midcall_notices SET status = 'pending', next_at = ?3, failures = 0 \
+                 WHERE id = ?1 AND tenant = ?2 AND failures > 0",
                 params![id, tenant, now()],
             )?;
             let Some(delivery) = tx.delivery(tenant, id)? else { return Ok(None) };
@@ -118,15 +123,17 @@ impl Scope {
     pub async fn deliveries(&self, filter: DeliveryFilter, paging: Paging) -> Result<Page<Delivery>> {
         let _ = self.store.flush().await;
         self.run(Mode::Read, move |tx, tenant| {
-            let (status, rare) = (
-                filter.status.as_ref().map(word),
-                filter.status.is_some_and(|status| status != DeliveryStatus::Delivered),
-            );
-            let search = Search::new(SELECT)
+            let status = filter.status.as_ref().map(word);
+            // This repeats the condition of a partial index, without which that index is not used.
+            let is_undelivered =
+                filter.failing || filter.status.is_some_and(|status| status != DeliveryStatus::Delivered);
+            Search::new(SELECT)
                 .and("tenant =", &tenant)
                 .and("webhook =", &filter.webhook_id)
-                .and("status =", &status);
-            search.and_only(rare.then_some("status <> 'delivered'")).page(&mut **tx, "id", &paging, read_delivery)
+                .and("status =", &status)
+                .and_only(is_undelivered.then_some("status <> 'delivered'"))
+                .and_only(filter.failing.then_some("attempts > 0"))
+                .page(&mut **tx, "id", &paging, read_delivery)
         })
         .await
     }

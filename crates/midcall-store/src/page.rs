@@ -50,10 +50,16 @@ impl<'a> Search<'a> {
     /// Adds `condition` followed by the value, unless that is None.
     pub fn and(mut self, condition: &str, value: &'a impl ToParam) -> Self {
         if !matches!(value.param(), Param::Null) {
-            self.params.push(value.param());
-            self.sql += &format!(" AND {condition} ?{}", self.params.len());
+            let mark = self.bind(value);
+            self.sql += &format!(" AND {condition} {mark}");
         }
         self
+    }
+
+    /// Adds a parameter, and gives the mark that stands for it in a condition.
+    pub fn bind(&mut self, value: &'a impl ToParam) -> String {
+        self.params.push(value.param());
+        format!("?{}", self.params.len())
     }
 
     pub fn and_only(mut self, condition: Option<&str>) -> Self {

@@ -8,6 +8,7 @@ use super::{Context, Entry, Ledger};
 use crate::id::{InvocationId, Time};
 use crate::notice::{self, Notice};
 use crate::outcome::ToolResult;
+use crate::stats::Tally;
 
 /// All that has changed since the last were taken. It must be stored whole or not at all.
 #[derive(Default)]
@@ -22,6 +23,8 @@ pub struct Changes {
     pub published: Vec<Published>,
     pub notices: Vec<Notice>,
     pub claims: Vec<Claim>,
+    /// For the statistics, once the rest is stored.
+    pub(super) tallies: Vec<Tally>,
     /// The entries of the changes that were taken last, until those are stored.
     pub(super) being_stored: BTreeSet<InvocationId>,
 }
@@ -54,6 +57,11 @@ impl Ledger {
     /// Whether there is anything to store.
     pub fn has_changes(&self) -> bool {
         !self.changes.is_empty()
+    }
+
+    /// What the changes that are about to be taken add to the statistics.
+    pub fn take_tallies(&mut self) -> Vec<Tally> {
+        std::mem::take(&mut self.changes.tallies)
     }
 
     /// Hands the changes over. If they cannot be stored, this ledger must be thrown away and loaded again.

@@ -8,10 +8,12 @@ use crate::mask::{MASK, Masker};
 use crate::notice;
 use crate::outcome::{Outcome, Status};
 use crate::response::Ending;
+use crate::stats::Tally;
 
 /// Gives an invocation that is in flight its result.
 pub fn end(ledger: &mut Ledger, mut entry: Box<Entry>, ending: &Ending, context: &Context) {
     entry.record.end(ending, context.elapsed, context.catalog.settings.log_content());
+    ledger.changes.tallies.extend(Tally::of(&entry.record));
     if entry.state == State::Sending && !ending.sent {
         guards::return_use(ledger, &entry);
     }
@@ -32,6 +34,7 @@ pub fn end(ledger: &mut Ledger, mut entry: Box<Entry>, ending: &Ending, context:
 pub fn settle(ledger: &mut Ledger, mut entry: Box<Entry>, ending: &Ending, by: SettledBy, context: &Context) {
     let status_before = entry.status();
     replace_result(&mut entry, ending, context);
+    ledger.changes.tallies.extend(Tally::correction(&entry.record, status_before));
     entry.record.detail.settled_by = Some(by);
     if by == SettledBy::Person {
         entry.record.detail.verdict = Some(Verdict { status: ending.outcome.status, at: context.now });
@@ -181,7 +184,9 @@ fn update_followers(ledger: &mut Ledger, action: &Entry, context: &Context) {
     let outdated: Vec<InvocationId> = ledger.entries().filter(is_outdated).map(Entry::id).collect();
     for mut follower in outdated.into_iter().filter_map(|id| ledger.take(id)).collect::<Vec<_>>() {
         let ending = repeat::replay(action, &follower, context.catalog.tool(action.name()).map(|tool| &**tool)).ending;
+        let status_before = follower.status();
         replace_result(&mut follower, &ending, context);
+        ledger.changes.tallies.extend(Tally::correction(&follower.record, status_before));
         follower.state = if action.status() == Status::Unknown { State::InDoubt } else { State::Done };
         ledger.call.masker().iter().for_each(|masker| follower.record.mask(masker));
         follower.unmasked = Some(ending.outcome).filter(|outcome| !follower.record.shows(outcome));

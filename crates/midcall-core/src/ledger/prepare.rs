@@ -25,6 +25,7 @@ pub struct Prepared {
     request: Request,
     shown_arguments: Option<Box<RawValue>>,
     shown_request: Option<String>,
+    shown_variables: Vars,
     keep_body: bool,
     /// Only where `reconcile` will compare them with the business's records.
     sent_arguments: Option<Arguments>,
@@ -104,19 +105,30 @@ pub fn request(
     let endpoint = tool.endpoint.as_ref().ok_or(Code::NoEndpoint)?;
     let input = input(tool, &arguments, entry, &call, &ask.idempotency_key);
     let request = endpoint.build(input)?;
-    let (mut shown_arguments, mut shown_request) = (None, None);
+    let (mut shown_arguments, mut shown_request, mut shown_variables) = (None, None, Vars::new());
     if context.catalog.settings.log_content() {
         let (shown, shown_call) = (concealed(tool, &arguments, &call), call.concealed());
         let is_plain = matches!((&shown, &shown_call), (Cow::Borrowed(_), Cow::Borrowed(_)));
         let body = is_plain.then_some(&request.body[..]);
         shown_request = endpoint.show(Input { call: &shown_call, arguments: &shown, ..input }, body).ok();
         shown_arguments = to_raw_value(&*shown).ok();
+        shown_variables = variables_used(tool, &shown_call, context);
     }
     let is_matched_later = entry.is_action() && (!tool.undos.is_empty() || tool.reconcile.is_some());
     let keep_body = is_matched_later || context.catalog.is_source(&tool.name) || !tool.prefetch.is_empty();
     let sent_arguments = tool.reconcile.is_some().then_some(arguments);
     let tool = tool.clone();
-    Ok(Prepared { tool, call, request, shown_arguments, shown_request, keep_body, sent_arguments, resends: None })
+    Ok(Prepared {
+        tool,
+        call,
+        request,
+        shown_arguments,
+        shown_request,
+        shown_variables,
+        keep_body,
+        sent_arguments,
+        resends: None,
+    })
 }
 
 fn input<'a>(tool: &'a Tool, arguments: &'a Arguments, entry: &'a Entry, call: &'a Call, key: &'a str) -> Input<'a> {
@@ -157,10 +169,21 @@ pub fn resend(
 
 /// Notes the request on its entry, and hands it over.
 pub fn dispatch(ledger: &Ledger, entry: &mut Entry, prepared: Prepared) -> Box<Dispatch> {
-    let Prepared { tool, call, request, shown_arguments, shown_request, keep_body, sent_arguments, resends } = prepared;
+    let Prepared {
+        tool,
+        call,
+        request,
+        shown_arguments,
+        shown_request,
+        shown_variables,
+        keep_body,
+        sent_arguments,
+        resends,
+    } = prepared;
     entry.sent_arguments = sent_arguments;
     set_shown_arguments(&mut entry.record, shown_arguments, &call);
     entry.record.detail.request = shown_request;
+    entry.record.detail.used_vars = shown_variables;
     let may_be_needed = matches!(tool.effect(), Effect::Idempotent | Effect::Write) || tool.reconcile.is_some();
     if let Some(endpoint) = tool.endpoint.as_ref().filter(|_| may_be_needed) {
         entry.sent = Some(SentRequest {
@@ -183,6 +206,17 @@ pub fn show_arguments(ledger: &Ledger, entry: &mut Entry, ask: &Ask, context: &C
         let shown = to_raw_value(&*concealed(tool, &entry.arguments, &ledger.call)).ok();
         set_shown_arguments(&mut entry.record, shown, &ledger.call);
     }
+    if let Some(tool) = ask.tool.as_ref().filter(|_| is_wanted) {
+        let call = with_variables(ledger.call.clone(), &entry.variables);
+        entry.record.detail.used_vars = variables_used(tool, &call.concealed(), context);
+    }
+}
+
+/// The variables that the tool names, but for those that the call's record or the clock gives.
+fn variables_used(tool: &Tool, shown: &Call, context: &Context) -> Vars {
+    let named = super::order::variables_named(tool, context.catalog);
+    let own = named.filter(|name| shown.record.vars.contains_key(*name) || shown.is_secret(name));
+    own.filter_map(|name| Some((name.clone(), shown.own_variable(name)?))).collect()
 }
 
 /// The arguments as they were given are kept only where they add something.

@@ -25,6 +25,7 @@ pub use self::streams::{CallEvent, Progress};
 pub use self::words::ModelTool;
 use crate::invoke::{self, Cause, Invocation, Reply, STORE_TIMEOUT, within};
 use crate::live::{Applied, Haste, Held, Setting};
+use crate::snapshot::Snapshot;
 use crate::{Result, Tenant};
 
 /// Names a call. It holds none of its state, so it is always current.
@@ -34,12 +35,14 @@ pub struct Call {
     id: Arc<str>,
     /// A token is for one call, and not for a later one under the same id.
     only: Option<Id>,
+    /// What its invocations use in place of the tenant's definitions, to try a tool that is not saved.
+    draft: Option<Arc<Snapshot>>,
 }
 
 impl Tenant {
     /// The call with this id. Whether there is one shows when it is used.
     pub fn call(&self, id: &str) -> Call {
-        Call { tenant: self.clone(), id: id.into(), only: None }
+        Call { tenant: self.clone(), id: id.into(), only: None, draft: None }
     }
 }
 
@@ -174,6 +177,18 @@ impl Call {
     /// A handle that finds nothing unless the call has this key.
     pub(crate) fn only(&self, key: Id) -> Self {
         Self { only: Some(key), ..self.clone() }
+    }
+
+    pub(crate) fn with_draft(self, draft: Arc<Snapshot>) -> Self {
+        Self { draft: Some(draft), ..self }
+    }
+
+    /// The definitions that its invocations use.
+    pub(crate) async fn snapshot(&self) -> Result<Arc<Snapshot>> {
+        match &self.draft {
+            Some(draft) => Ok(draft.clone()),
+            None => self.tenant.snapshot().await,
+        }
     }
 
     pub(crate) fn hold(&self) -> Held {

@@ -43,7 +43,6 @@ async fn send(session: &Session, mut dispatch: Box<Dispatch>, hint: impl FnOnce(
     if let Some(mut record) = dispatch.unrecorded.take() {
         record.end(&ending, started.elapsed(), session.catalog().settings.log_content());
         (record.detail.unseen, record.detail.hint) = (true, hint.or(record.detail.hint.take()));
-        session.scope().count(&record);
         session.scope().log(dispatch.call.key, record, Vec::new());
     }
     ending

@@ -287,9 +287,6 @@ impl<'s> Run<'s> {
     }
 
     fn report(&mut self, record: &Record) {
-        if record.detail.replay_of.is_none() {
-            self.session.scope().count(record);
-        }
         let report = Report { tenant_id: self.session.tenant_id(), call_id: &self.call.record.id, record };
         self.session.call().tenant().node().observer.iter().for_each(|observer| observer.observe(&report));
         self.trace.take().into_iter().for_each(|trace| trace.end(&report));

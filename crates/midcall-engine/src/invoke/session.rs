@@ -55,7 +55,7 @@ impl Session {
     pub async fn open(call: Call, live: Held) -> Result<Self> {
         let lapsed = || StoreError::Unavailable("this node's lease has lapsed".into());
         let term = call.tenant().node().store.lease_term().ok_or_else(lapsed)?;
-        let snapshot = call.tenant().snapshot().await?;
+        let snapshot = call.snapshot().await?;
         Ok(Self { call, live, snapshot, term })
     }
 

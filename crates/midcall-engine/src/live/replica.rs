@@ -13,6 +13,7 @@ use midcall_core::catalog::Catalog;
 use midcall_core::id::{Id, Time};
 use midcall_core::ledger::{Context, Effect, Event, Ledger, Missing, Shared};
 use midcall_core::mask::Masker;
+use midcall_core::stats::Tally;
 use midcall_store::{Change, Committed, Loaded, Scope, Signal, StoreError, Urgency, now};
 use parking_lot::Mutex;
 use tokio::sync::futures::Notified;
@@ -110,6 +111,7 @@ pub(super) struct Receipt {
     waiters: Vec<Waiter>,
     /// Whether it gives the call's streams something to say.
     has_news: bool,
+    tallies: Vec<Tally>,
 }
 
 /// What has been fetched for one event, for one copy of the ledger.
@@ -405,10 +407,12 @@ impl Replica {
         };
         let (stream_length, has_ended) = (ledger.head().stream_length, ledger.call().record.ended_at.is_some());
         let has_ended_now = has_ended && ledger.has_changes();
+        let tallies = ledger.take_tallies();
         let change = self.scope.take_change(ledger, *version, signals);
         let has_news = std::mem::replace(&mut state.stream_length, stream_length) != stream_length || has_ended_now;
         state.phase = Phase::Committing;
-        let receipt = Receipt { generation: state.generation, waiters: std::mem::take(&mut state.waiters), has_news };
+        let receipt =
+            Receipt { generation: state.generation, waiters: std::mem::take(&mut state.waiters), has_news, tallies };
         let urgency = if let Some(Haste::Now(urgency)) = haste { urgency } else { Urgency::Soon };
         Some(Taken { change, urgency, receipt })
     }
@@ -436,6 +440,9 @@ impl Replica {
         }
         drop(state);
         let was_current = committed.map(|committed| committed != Committed::Conflict);
+        if matches!(was_current, Ok(true)) {
+            receipt.tallies.into_iter().for_each(|tally| self.scope.count(tally));
+        }
         receipt.waiters.into_iter().for_each(|waiter| drop(waiter.send(was_current.clone())));
         if receipt.has_news {
             self.published.notify_waiters();

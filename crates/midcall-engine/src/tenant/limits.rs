@@ -12,7 +12,18 @@ use tokio::time::Instant;
 pub struct Limiter {
     in_flight: Arc<AtomicU32>,
     invocations: Mutex<RateLimiter>,
-    requests: Mutex<RateLimiter>,
+    runtime_requests: Mutex<RateLimiter>,
+    management_requests: Mutex<RateLimiter>,
+}
+
+/// What a request that is not an invocation is for. Each kind has its own limit, so that a console or a script
+/// cannot keep calls from starting.
+#[derive(Clone, Copy, Debug)]
+pub enum RequestKind {
+    /// Running a call.
+    Runtime,
+    /// The log, definitions, events and keys.
+    Management,
 }
 
 /// One of a tenant's places in flight.
@@ -42,8 +53,12 @@ impl Limiter {
     }
 
     /// For a request that is not an invocation.
-    pub fn admit_request(&self, limits: Limits) -> bool {
-        limits.per_second.is_none_or(|rate| self.requests.lock().take(rate, Instant::now().into_std()))
+    pub fn admit_request(&self, kind: RequestKind, limits: Limits) -> bool {
+        let limiter = match kind {
+            RequestKind::Runtime => &self.runtime_requests,
+            RequestKind::Management => &self.management_requests,
+        };
+        limits.per_second.is_none_or(|rate| limiter.lock().take(rate, Instant::now().into_std()))
     }
 }
 

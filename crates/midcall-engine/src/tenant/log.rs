@@ -4,14 +4,30 @@ use midcall_core::call::CallRecord;
 use midcall_core::id::InvocationId;
 use midcall_core::log::Entry;
 use midcall_core::stats::Stats;
-use midcall_store::{CallFilter, LogFilter, Page, Paging};
+use midcall_store::{AmbiguousNumber, CallActivity, CallFilter, LogFilter, Page, Paging, Unsettled};
 
 use crate::{Error, Result, Tenant};
+
+impl From<AmbiguousNumber> for Error {
+    fn from(ambiguous: AmbiguousNumber) -> Self {
+        Self::Invalid(ambiguous.to_string())
+    }
+}
 
 impl Tenant {
     /// Its calls, newest first.
     pub async fn calls(&self, filter: CallFilter, paging: Paging) -> Result<Page<CallRecord>> {
-        Ok(self.scope().calls(filter, paging).await?)
+        Ok(self.scope().calls(filter, paging).await??)
+    }
+
+    /// The same, each with what its tools did.
+    pub async fn activity(&self, filter: CallFilter, paging: Paging) -> Result<Page<CallActivity>> {
+        Ok(self.scope().activity(filter, paging).await??)
+    }
+
+    /// Its actions in doubt, newest first, each with its call.
+    pub async fn unsettled(&self, paging: Paging) -> Result<Page<Unsettled>> {
+        Ok(self.scope().unsettled(paging).await?)
     }
 
     /// Its log, newest first.

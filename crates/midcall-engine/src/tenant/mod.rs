@@ -11,6 +11,7 @@ use midcall_core::id::Id;
 use midcall_store::Scope;
 use parking_lot::Mutex;
 
+pub use self::limits::RequestKind;
 pub(crate) use self::limits::{Admission, Limiter, delay_refusal};
 use self::snapshots::Snapshots;
 use crate::delivery::DeliveryWorkers;
@@ -60,8 +61,8 @@ impl Tenant {
     }
 
     /// Counts a request that is not an invocation against the tenant's rate.
-    pub async fn admit_request(&self) -> Result<()> {
-        if self.limiter().admit_request(self.snapshot().await?.record.profile.limits) {
+    pub async fn admit_request(&self, kind: RequestKind) -> Result<()> {
+        if self.limiter().admit_request(kind, self.snapshot().await?.record.profile.limits) {
             return Ok(());
         }
         delay_refusal().await;

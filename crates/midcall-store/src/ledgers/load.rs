@@ -6,6 +6,7 @@ use midcall_core::call::CallRecord;
 use midcall_core::id::{Id, InvocationId};
 use midcall_core::ledger::{Entry, Head, Label, Ledger, Published, Shared, SharedEntry};
 
+use crate::calls::number;
 use crate::database::{Mode, Row, ToParam, Transaction, params};
 use crate::log::rows::{ENTRY, read_entry};
 use crate::{Result, Scope};
@@ -70,11 +71,10 @@ impl Scope {
         let mode = if self.store.is_clustered() { Mode::Statement } else { Mode::Durable };
         self.run(mode, move |tx, tenant| {
             let CallRecord { id, from_number, to_number, agent, .. } = &call.record;
+            let [from_key, to_key] = [from_number, to_number].map(|text| text.as_deref().map(number::key_of));
             let sql = "INSERT INTO midcall_calls VALUES (?1, ?2, ?3, ?4, ?5, ?6, 0, ?7, NULL, ?8, ?9) \
                 ON CONFLICT DO NOTHING RETURNING key";
-            Ok(tx
-                .one(sql, params![call.key, tenant, id, from_number, to_number, agent, due_at, head, sealed])?
-                .is_some())
+            Ok(tx.one(sql, params![call.key, tenant, id, from_key, to_key, agent, due_at, head, sealed])?.is_some())
         })
         .await
     }

@@ -10,7 +10,7 @@ use std::time::Duration;
 use midcall_core::id::{Id, InvocationId};
 use midcall_core::log::Record;
 use midcall_core::notice::Notice;
-use midcall_core::stats::{self, SLOT_MS};
+use midcall_core::stats;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, oneshot};
 use tokio::time::{sleep, timeout};
@@ -172,9 +172,10 @@ fn write(tx: &mut Transaction, batch: &Batch) -> Result<()> {
 }
 
 impl Scope {
-    /// Records an invocation that has no entry in its call's ledger, soon.
+    /// Records and counts an invocation that has no entry in its call's ledger, soon.
     pub fn log(&self, call: Id, record: Record, notices: Vec<Notice>) {
         let (id, tenant) = (record.id, self.tenant);
+        stats::Tally::of(&record).into_iter().for_each(|tally| self.count(tally));
         let webhooks = notices.iter().map(|notice| notice.webhook_id.clone()).collect();
         let notices: Rows = notices.into_iter().flat_map(|notice| notice_cells(tenant, Some(call), notice)).collect();
         let row = record_cells(tenant, call, record);
@@ -182,18 +183,13 @@ impl Scope {
         self.store.0.journal.add(bytes, |batch| batch.lines.push(Line { id, tenant, call, row, notices, webhooks }));
     }
 
-    /// Adds an invocation to its tool's statistics, soon.
-    pub fn count(&self, record: &Record) {
-        // Counting names that are no tool's would let a model fill the statistics.
-        if record.detail.effect.is_none() {
-            return;
-        }
-        let (slot, bucket) = (record.id.time().0 / SLOT_MS, stats::bucket(record.detail.micros));
-        let bucket = Bucket { tenant: self.tenant, slot, name: record.name.clone(), bucket };
+    /// Adds to a tool's statistics, soon.
+    pub fn count(&self, stats::Tally { name, slot, bucket, count, errors }: stats::Tally) {
+        let bucket = Bucket { tenant: self.tenant, slot, name, bucket };
         self.store.0.journal.add(1, |batch| {
             let tally = batch.tallies.entry(bucket).or_default();
-            tally.count += 1;
-            tally.errors += i64::from(record.status.is_failure());
+            tally.count += count;
+            tally.errors += errors;
         });
     }
 }

@@ -5,4 +5,4 @@ mod packing;
 pub mod rows;
 mod search;
 
-pub use self::search::LogFilter;
+pub use self::search::{LogFilter, shown_entry};

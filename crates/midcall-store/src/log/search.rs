@@ -10,7 +10,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::rows::{RECORD, read_record};
-use crate::database::{Mode, Row, params};
+use crate::database::{Mode, Row, Transaction, params};
 use crate::page::{Page, Paging, Search};
 use crate::{Result, Scope, now};
 
@@ -38,9 +38,26 @@ fn read_entry(id: Id, mut row: Row) -> Result<Entry> {
     Ok(read_record(id.0, &mut row)?.entry(row.maybe_text().unwrap_or_default()))
 }
 
+fn stored_entry(tx: &mut Transaction, tenant: Id, id: InvocationId) -> Result<Option<Entry>> {
+    let row = tx.one(&format!("{} WHERE id = ?1 AND tenant = ?2", select()), params![id, tenant])?;
+    row.map(|mut row| read_entry(row.id()?, row)).transpose()
+}
+
+/// A ledger updates only its own call's replays, so one of another call's action learns here how that was settled.
+pub fn shown_entry(tx: &mut Transaction, tenant: Id, entry: Entry) -> Result<Entry> {
+    let is_in_doubt_elsewhere = entry.status == Status::Unknown && entry.earlier_call_id.is_some();
+    let Some(action) = entry.replay_of.filter(|_| is_in_doubt_elsewhere) else { return Ok(entry) };
+    Ok(match stored_entry(tx, tenant, action)?.filter(|action| action.settled_by.is_some()) {
+        Some(Entry { status, output, error, settled_by, .. }) => {
+            Entry { status, output, error, settled_by, hint: None, ..entry }
+        }
+        None => entry,
+    })
+}
+
 impl Scope {
     /// What is stored can be read even while nothing more can be written.
-    async fn catch_up(&self) {
+    pub(crate) async fn catch_up(&self) {
         let _ = self.store.flush().await;
     }
 
@@ -60,7 +77,9 @@ impl Scope {
             };
             let (owner, status) = (call.is_none().then_some(tenant), filter.status.map(Status::as_str));
             let search = Search::new(&select()).and("call =", &call).and(owner_is, &owner).and(name_is, &filter.name);
-            search.and("status =", &status).and_only(condition).page(&mut **tx, key, &paging, read_entry)
+            let page = search.and("status =", &status).and_only(condition).page(&mut **tx, key, &paging, read_entry)?;
+            let data = page.data.into_iter().map(|entry| shown_entry(tx, tenant, entry)).collect::<Result<_>>()?;
+            Ok(Page { data, next_cursor: page.next_cursor })
         })
         .await
     }
@@ -68,8 +87,7 @@ impl Scope {
     pub async fn entry(&self, id: InvocationId) -> Result<Option<Entry>> {
         self.catch_up().await;
         self.run(Mode::Read, move |tx, tenant| {
-            let row = tx.one(&format!("{} WHERE id = ?1 AND tenant = ?2", select()), params![id, tenant])?;
-            row.map(|mut row| read_entry(row.id()?, row)).transpose()
+            stored_entry(tx, tenant, id)?.map(|entry| shown_entry(tx, tenant, entry)).transpose()
         })
         .await
     }

@@ -11,6 +11,7 @@ use midcall_core::spec::Effect;
 use midcall_core::template::Arguments;
 use serde::Deserialize;
 
+use crate::calls::number;
 use crate::database::cluster::{LEASE_MS, NOW_MS};
 use crate::database::{Connection, Row, ToParam, params};
 use crate::log::rows::{RECORD, entry_cells, read_record};
@@ -61,7 +62,25 @@ pub fn copy_tables(connection: &mut dyn Connection) -> Result<()> {
              SELECT id, tenant, call, tool_call_id, name, status, NULL, CASE WHEN replay = 1 THEN action END, NULL, NULL,
                  NULL, detail, arguments, request, output, NULL
              FROM invocations",
-    )
+    )?;
+    file_numbers(connection)
+}
+
+/// Format 1 kept a call's numbers as they were written.
+fn file_numbers(connection: &mut dyn Connection) -> Result<()> {
+    let sql = "SELECT key, from_number, to_number FROM calls \
+        WHERE key > ?1 AND (from_number IS NOT NULL OR to_number IS NOT NULL) ORDER BY key LIMIT 1000";
+    let mut after = 0;
+    while let calls @ [_, ..] = &mut connection.query(sql, params![after])?[..] {
+        for row in calls {
+            after = row.int()?;
+            let [from_key, to_key] =
+                [row.maybe_text(), row.maybe_text()].map(|text| text.as_deref().map(number::key_of));
+            let sql = "UPDATE midcall_calls SET from_key = ?2, to_key = ?3 WHERE key = ?1";
+            connection.execute(sql, params![after, from_key, to_key])?;
+        }
+    }
+    Ok(())
 }
 
 /// Gives a ledger to each call that still had its memos, and drops the old tables.

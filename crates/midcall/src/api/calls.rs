@@ -8,7 +8,6 @@ use http::StatusCode;
 use http::header::ACCEPT;
 use midcall_engine::{CallEvent, CallRecord, Invocation, Progress, ToolResult};
 use midcall_formats::{Provider, ToolCall};
-use midcall_store::CallFilter;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -111,17 +110,6 @@ pub async fn start(request: Request) -> Handled {
         if started.is_new { StatusCode::CREATED } else { StatusCode::OK },
         &Started { call: started.record, token: started.token },
     ))
-}
-
-pub async fn list(request: Request) -> Handled {
-    let mut filter: CallFilter = request.query()?;
-    // A number's plus sign, typed into a query unencoded, arrives as a space.
-    for number in
-        [&mut filter.from_number, &mut filter.to_number].into_iter().flatten().filter(|number| number.starts_with(' '))
-    {
-        number.replace_range(..1, "+");
-    }
-    reply::ok(&request.tenant()?.calls(filter, request.query()?).await?)
 }
 
 pub async fn read(request: Request) -> Handled {

@@ -1,6 +1,7 @@
-//! The log of invocations, and that of event deliveries.
+//! Looking back: at calls, their invocations, and event deliveries.
 
 use http::StatusCode;
+use midcall_store::CallFilter;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
@@ -29,8 +30,30 @@ pub struct Window {
     hours: Option<u32>,
 }
 
+fn call_filter(request: &Request) -> Result<CallFilter, ApiError> {
+    let mut filter: CallFilter = request.query()?;
+    let numbers = [&mut filter.from_number, &mut filter.to_number, &mut filter.phone];
+    // A number's plus sign, typed into a query unencoded, arrives as a space.
+    for number in numbers.into_iter().flatten().filter(|number| number.starts_with(' ')) {
+        number.replace_range(..1, "+");
+    }
+    Ok(filter)
+}
+
+pub async fn calls(request: Request) -> Handled {
+    reply::ok(&request.tenant()?.calls(call_filter(&request)?, request.query()?).await?)
+}
+
 pub async fn list(request: Request) -> Handled {
     reply::ok(&request.tenant()?.invocations(request.query()?, request.query()?).await?)
+}
+
+pub async fn activity(request: Request) -> Handled {
+    reply::ok(&request.tenant()?.activity(call_filter(&request)?, request.query()?).await?)
+}
+
+pub async fn unsettled(request: Request) -> Handled {
+    reply::ok(&request.tenant()?.unsettled(request.query()?).await?)
 }
 
 pub async fn read(request: Request) -> Handled {

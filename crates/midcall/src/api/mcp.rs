@@ -79,7 +79,7 @@ async fn answer(request: &Request, call: Option<Call>, message: &[u8], headers: 
 
 /// What is not an invocation counts against the tenant's allowance for requests.
 async fn answer_other(request: &Request, call: Option<Call>, message: Message<'_>) -> Answered {
-    request.tenant()?.admit_request().await?;
+    request.tenant()?.admit_request(midcall_engine::RequestKind::Runtime).await?;
     if let Some(call) = &call {
         // A client with a wrong URL or token should hear of it at its first message.
         call.record().await?;

@@ -3,6 +3,7 @@
 pub mod apply;
 mod calls;
 mod definitions;
+mod drafts;
 mod error;
 mod log;
 mod mcp;

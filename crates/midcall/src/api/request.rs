@@ -11,7 +11,7 @@ use http::request::Parts;
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use hyper::body::{Body, Incoming};
 use midcall_core::json;
-use midcall_engine::{Call, Error, Invocation, Principal, Tenant};
+use midcall_engine::{Call, Error, Invocation, Principal, RequestKind, Tenant};
 use midcall_store::KeyScope;
 use serde::de::DeserializeOwned;
 use tokio::time::timeout;
@@ -50,7 +50,8 @@ impl Request {
             request.principal = Some(request.authorize(route.access).await?);
         }
         if let (Ok(tenant), true) = (request.tenant(), route.is_metered) {
-            tenant.admit_request().await?;
+            let kind = if route.access >= Access::Manage { RequestKind::Management } else { RequestKind::Runtime };
+            tenant.admit_request(kind).await?;
         }
         request.body = read(body).await?;
         Ok(request)

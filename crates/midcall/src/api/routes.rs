@@ -5,13 +5,17 @@ use midcall_core::notice::Delivery;
 use midcall_core::spec;
 use midcall_core::stats::Stats;
 use midcall_engine::Collection::{Agents, Tools, Webhooks};
-use midcall_engine::{Agent, CallPatch, CallRecord, IssuedKey, NewCall, NewTenant, Put, TenantPatch};
-use midcall_store::{ApiKey, CallFilter, DeliveryFilter, LogFilter, Page, Paging, TenantRecord};
+use midcall_engine::{
+    Agent, CallPatch, CallRecord, CheckedDraft, IssuedKey, NewCall, NewTenant, Put, TenantPatch, ToolForm, ToolResult,
+};
+use midcall_store::{
+    ApiKey, CallActivity, CallFilter, DeliveryFilter, LogFilter, Page, Paging, TenantRecord, Unsettled,
+};
 use serde_json::{Map, Value};
 
 use super::route::Access::{Manage, Open, Operator, Run, Token};
 use super::route::Route;
-use super::{apply, calls, definitions, log, mcp, service, tenants};
+use super::{apply, calls, definitions, drafts, log, mcp, service, tenants};
 use crate::console;
 
 type Object = Map<String, Value>;
@@ -20,7 +24,7 @@ type Object = Map<String, Value>;
 pub fn all() -> Vec<Route> {
     vec![
         Route::new("POST /v1/calls", Run, "Start a call", calls::start).takes::<NewCall>().gives::<calls::Started>(201).gives::<calls::Started>(200),
-        Route::new("GET /v1/calls", Manage, "List calls", calls::list).query::<CallFilter>().query::<Paging>().gives::<Page<CallRecord>>(200),
+        Route::new("GET /v1/calls", Manage, "List calls", log::calls).query::<CallFilter>().query::<Paging>().gives::<Page<CallRecord>>(200),
         Route::new("GET /v1/calls/{id}", Run, "Read a call", calls::read).gives::<CallRecord>(200),
         Route::new("PATCH /v1/calls/{id}", Run, "Change a call", calls::patch).takes::<CallPatch>().gives::<CallRecord>(200),
         Route::new("DELETE /v1/calls/{id}", Manage, "Erase a call, its log and its notices", calls::erase).gives_nothing(204),
@@ -38,6 +42,8 @@ pub fn all() -> Vec<Route> {
         Route::new("POST /mcp", Run, "The tools over MCP, each use in a call of its own", mcp::alone).unmetered().takes::<Object>().gives::<Object>(200).gives_nothing(202)
             .gives::<Object>(400).gives::<Object>(404),
 
+        Route::new("GET /v1/activity", Manage, "List calls, each with its latest and its failed invocations", log::activity).query::<CallFilter>().query::<Paging>().gives::<Page<CallActivity>>(200),
+        Route::new("GET /v1/unsettled", Manage, "List the unknown actions, each with its call", log::unsettled).query::<Paging>().gives::<Page<Unsettled>>(200),
         Route::new("GET /v1/invocations", Manage, "List the log", log::list).query::<LogFilter>().query::<Paging>().gives::<Page<Entry>>(200),
         Route::new("GET /v1/invocations/{id}", Manage, "Read an entry of the log", log::read).gives::<Entry>(200),
         Route::new("POST /v1/invocations/{id}/settle", Manage, "Say what became of an unknown action", log::settle).takes::<log::Settlement>().gives::<Entry>(200),
@@ -52,6 +58,9 @@ pub fn all() -> Vec<Route> {
         Route::new("GET /v1/tools/{name}", Manage, "Read a tool", |r| definitions::read(r, Tools)).gives::<Object>(200),
         Route::new("PUT /v1/tools/{name}", Manage, "Add or replace a tool", |r| definitions::put(r, Tools, Put::Either)).takes::<spec::Tool>().gives::<Object>(200),
         Route::new("DELETE /v1/tools/{name}", Manage, "Delete a tool", |r| definitions::remove(r, Tools)).gives_nothing(204),
+        Route::new("GET /v1/tools/{name}/form", Manage, "What to fill in to try a tool", drafts::form).gives::<ToolForm>(200),
+        Route::new("POST /v1/drafts", Manage, "Check a tool's definition without saving it", drafts::check).takes::<drafts::Draft>().gives::<CheckedDraft>(200),
+        Route::new("POST /v1/calls/{id}/try", Manage, "Use a tool that is not saved", drafts::try_in_call).takes::<drafts::Trial>().gives::<ToolResult>(200),
         Route::new("GET /v1/agents", Manage, "List agents", |r| definitions::list(r, Agents)).query::<Paging>().gives::<Page<Object>>(200),
         Route::new("GET /v1/agents/{name}", Manage, "Read an agent", |r| definitions::read(r, Agents)).gives::<Object>(200),
         Route::new("PUT /v1/agents/{name}", Manage, "Add or replace an agent", |r| definitions::put(r, Agents, Put::Either)).takes::<Agent>().gives::<Object>(200),
@@ -78,7 +87,7 @@ pub fn all() -> Vec<Route> {
 
         Route::new("GET /console", Open, "", console::page),
         Route::new("GET /console/", Open, "", console::without_slash),
-        Route::new("GET /console/{file}", Open, "", console::file),
+        Route::new("GET /console/{*file}", Open, "", console::file),
 
         Route::new("GET /metrics", Operator, "Prometheus \
             metrics", service::metrics).gives_text("application/openmetrics-text"),

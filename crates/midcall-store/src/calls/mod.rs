@@ -1,35 +1,26 @@
 //! Finding calls, and erasing one.
 
-use midcall_core::call::{Call, CallRecord};
+mod activity;
+pub(crate) mod number;
+mod search;
+
+use midcall_core::call::CallRecord;
 use midcall_core::id::Id;
-use schemars::JsonSchema;
-use serde::Deserialize;
 
+pub use self::activity::{CallActivity, Unsettled};
+pub use self::search::{AmbiguousNumber, CallFilter, Found};
 use crate::database::{Mode, params};
-use crate::page::{Page, Paging, Search};
+use crate::page::{Page, Paging};
 use crate::{Result, Scope};
-
-/// Which calls to list.
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
-pub struct CallFilter {
-    pub from_number: Option<String>,
-    pub to_number: Option<String>,
-    pub agent: Option<String>,
-}
 
 impl Scope {
     /// Newest first, with what is sensitive masked.
-    pub async fn calls(&self, filter: CallFilter, paging: Paging) -> Result<Page<CallRecord>> {
-        self.run(Mode::Read, move |tx, tenant| {
-            let sealer = &tx.shared.sealer;
-            let search = Search::new("SELECT key, sealed FROM midcall_calls")
-                .and("tenant =", &tenant)
-                .and("from_number =", &filter.from_number)
-                .and("to_number =", &filter.to_number)
-                .and("agent =", &filter.agent);
-            search.page(&mut **tx, "key", &paging, |key, mut row| Ok(sealer.open::<Call>(key.0, row.bytes()?)?.shown()))
-        })
-        .await
+    pub async fn calls(&self, filter: CallFilter, paging: Paging) -> Result<Found<CallRecord>> {
+        let found = self.run(Mode::Read, move |tx, tenant| search::find(tx, tenant, &filter, &paging)).await?;
+        Ok(found.map(|Page { data, next_cursor }| Page {
+            data: data.into_iter().map(|(_key, call)| call).collect(),
+            next_cursor,
+        }))
     }
 
     /// Deletes a call that has ended, with its ledger, its log and its notices.
