@@ -1,64 +1,111 @@
-// Picks the page for the address.
-import { session } from "./api.js";
-import { callPage } from "./call.js";
-import { callsPage } from "./calls.js";
-import { fill, h, slot } from "./dom.js";
-import { eventsPage } from "./events.js";
-import { poll } from "./live.js";
-import { logPage, unknownPage } from "./log.js";
-import { callout, empty } from "./parts.js";
+// Picks the page for the address, and keeps each one's place in the history.
+/** @import { Child } from "./base/types.js" */
+import { fill } from "./base/dom.js";
+import { addressOfTenant, currentSession, tenantInAddress } from "./base/session.js";
+import { View } from "./base/view.js";
+import { callPage } from "./pages/call.js";
+import { callsPage } from "./pages/calls.js";
+import { editorPage } from "./pages/editor.js";
+import { eventsPage } from "./pages/events.js";
+import { logPage } from "./pages/log.js";
+import { otherTenantPage, signInPage } from "./pages/sign-in.js";
+import { toolPage } from "./pages/tool.js";
+import { toolsPage } from "./pages/tools.js";
+import { tryPage } from "./pages/try.js";
+import { unsettledPage } from "./pages/unsettled.js";
+import { empty, heading } from "./parts/basics.js";
+import { loadStatus } from "./parts/load-status.js";
 import { applyTheme, shell } from "./shell.js";
-import { signInPage } from "./sign-in.js";
-import { toolPage, toolsPage } from "./tools.js";
-import { tryPage } from "./try.js";
 
+/** @typedef {{ pattern: RegExp, section?: string, page: (view: View) => Child }} Route */
+
+/** @type {Route[]} */
 const ROUTES = [
-  ["calls", /^#\/calls$/, callsPage],
-  ["calls", /^#\/calls\/((?:[\w.:-]|%3A)+)$/, callPage],
-  ["log", /^#\/log$/, logPage],
-  ["tools", /^#\/tools$/, toolsPage],
-  ["tools", /^#\/tools\/([\w-]+)$/, toolPage],
-  ["tools", /^#\/tools\/([\w-]+)\/try$/, tryPage],
-  ["unknown", /^#\/unknown$/, unknownPage],
-  ["events", /^#\/events$/, eventsPage],
-  [null, /^/, () => empty("unknown", "No such page", "Pick a section from the menu.")],
+  { pattern: /^#\/calls$/, section: "calls", page: callsPage },
+  { pattern: /^#\/calls\/((?:[\w.:-]|%3A)+)$/, section: "calls", page: callPage },
+  { pattern: /^#\/log$/, section: "log", page: logPage },
+  { pattern: /^#\/tools$/, section: "tools", page: toolsPage },
+  { pattern: /^#\/new-tool$/, section: "tools", page: editorPage },
+  { pattern: /^#\/tools\/([\w-]+)$/, section: "tools", page: toolPage },
+  { pattern: /^#\/tools\/([\w-]+)\/try$/, section: "tools", page: tryPage },
+  { pattern: /^#\/tools\/([\w-]+)\/edit$/, section: "tools", page: editorPage },
+  { pattern: /^#\/unknown$/, section: "unknown", page: unsettledPage },
+  { pattern: /^#\/events$/, section: "events", page: eventsPage },
 ];
 
+/** @type {Route} */
+const NO_ROUTE = {
+  pattern: /^/,
+  page: () => [heading({ title: "No such page" }), empty("unknown", "Nothing is here", "Pick a section from the menu.")],
+};
+
+/** @type {ReturnType<typeof shell> | null} */
 let frame = null;
 let signedIn = new AbortController();
 let onPage = new AbortController();
+
+/**
+ * How far down each entry of the history was left.
+ * @type {Map<number, number>}
+ */
+const scrolledTo = new Map();
+let historyEntry = 0;
+
+/** Notes where the last page was left, and gives where this one was. */
+function swapScrollPosition() {
+  scrolledTo.set(historyEntry, scrollY);
+  historyEntry = history.state?.entry ?? Math.random();
+  history.replaceState({ entry: historyEntry }, "");
+  return scrolledTo.get(historyEntry) ?? 0;
+}
 
 function showPage() {
   onPage.abort();
   onPage = new AbortController();
   if (!frame) return;
-  const { signal } = onPage;
-  const [href, search] = (location.hash || "#/calls").split("?");
-  const [section, pattern, page] = ROUTES.find((route) => route[1].test(href));
-  const problem = h("div.problem", { role: "alert" });
-  const showProblem = slot(problem, (message) => (message ? callout("error", message) : h("span")));
-  const report = (error) => (error?.status === 401 ? session.set(null) : showProblem(error?.message));
-  // All that a page gets: its address, and ways to load once or repeatedly with failures reported.
-  const view = {
-    href,
-    id: decodeURIComponent(pattern.exec(href)[1] ?? ""),
-    query: Object.fromEntries(new URLSearchParams(search)),
-    once: (load) => load().catch(report),
-    live: (load, everyMs) => poll(signal, report, load, everyMs),
-  };
-  frame.show(section, problem, page(view));
+  const address = location.hash || "#/calls";
+  const [href] = address.split("?");
+  const { pattern, section, page } = ROUTES.find((route) => route.pattern.test(href)) ?? NO_ROUTE;
+  const status = loadStatus();
+  let scrollBackTo = swapScrollPosition();
+  const view = new View({
+    signal: onPage.signal,
+    address,
+    id: decodeURIComponent(pattern.exec(href)?.[1] ?? ""),
+    report(state) {
+      status.show(state);
+      if (state.isLoading || scrollBackTo === 0) return;
+      scrollTo(0, scrollBackTo);
+      scrollBackTo = 0;
+    },
+  });
+  frame.show(section, page(view), status.element);
+  status.show(view.state);
+  scrollTo(0, 0);
 }
 
-function showSession() {
+/** @param {string} [reason] Why the last session ended. */
+function showSession(reason) {
   signedIn.abort();
   signedIn = new AbortController();
-  const who = session.get();
-  frame = who && shell(who, signedIn.signal);
-  fill(document.body, frame?.element ?? signInPage());
+  frame = null;
+  const session = currentSession();
+  if (session && !tenantInAddress()) {
+    history.replaceState(history.state, "", addressOfTenant(session.home, location.hash));
+  }
+  if (!session) {
+    fill(document.body, signInPage(reason));
+  } else if (!session.isOperator && tenantInAddress() !== session.home) {
+    fill(document.body, otherTenantPage(session));
+  } else {
+    frame = shell(session, new View({ signal: signedIn.signal }));
+    fill(document.body, frame.element);
+  }
   showPage();
 }
 
+history.scrollRestoration = "manual";
 addEventListener("hashchange", showPage);
-addEventListener("sessionchange", showSession);
+addEventListener("sessionchange", (event) => showSession(event instanceof CustomEvent ? event.detail : undefined));
 applyTheme();
 showSession();

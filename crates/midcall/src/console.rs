@@ -33,9 +33,13 @@ const FILES: &[(&str, &str, &str)] = files! {
     "image/svg+xml": "logo.svg";
     "text/css; charset=utf-8": "layout.css" "parts.css";
     "text/javascript; charset=utf-8":
-        "api.js" "call.js" "calls.js" "chart.js" "dialog.js" "dom.js" "events.js" "format.js" "icons.js" "invocation.js"
-        "json.js" "list.js" "live.js" "log.js" "main.js" "parts.js" "schema-form.js" "settle.js" "shell.js" "sign-in.js"
-        "tools.js" "try.js" "waterfall.js";
+        "main.js" "shell.js" "base/api.js" "base/calls.js" "base/dom.js" "base/format.js" "base/json.js"
+        "base/session.js" "base/view.js" "invocation/card.js" "invocation/labels.js" "invocation/panes.js"
+        "invocation/settle.js" "invocation/story.js" "invocation/timeline.js" "invocation/waterfall.js"
+        "pages/call.js" "pages/calls.js" "pages/editor.js" "pages/events.js" "pages/log.js" "pages/sign-in.js"
+        "pages/tool.js" "pages/tools.js" "pages/try.js" "pages/unsettled.js" "parts/basics.js" "parts/chart.js"
+        "parts/dialog.js" "parts/icons.js" "parts/list.js" "parts/load-status.js" "parts/text-editor.js"
+        "parts/usage.js" "trial/call.js" "trial/earlier.js" "trial/panel.js" "trial/schema-form.js" "trial/schema.js";
 };
 
 fn guarded(media_type: &'static str, text: &'static str) -> Handled {
