@@ -25,12 +25,13 @@ HOURS, SLOTS_AN_HOUR, BUCKETS = 48, 12, 12
 ID_STEP = (HOURS * 3_600_000 << 22) // ROWS  # An id holds its time in milliseconds, above 22 other bits.
 PAGES = {
     "calls": "tbody tr",
+    "calls?phone=1999": "tbody tr",
     f"calls/call-{CALLS - 1}": ".entry",
     "log": "tbody tr",
     "log?name=tool_3": "tbody tr",
     "log?name=tool_3&status=error": "tbody tr, .empty",
     "log?name=nonesuch": ".empty",
-    "unknown": ".empty",
+    "unknown": ":not([hidden]) > .empty",
     "tools": "tbody tr",
     "tools?hours=48": "tbody tr",
     "tools/tool_3": ".chart",
@@ -39,7 +40,7 @@ TIME_PAGE = """async ([address, content]) => {
   const go = (address, selector) => new Promise((arrived) => {
     new MutationObserver((_, observer) => {
       if (document.querySelector(selector)) arrived(observer.disconnect());
-    }).observe(document.body, { childList: true, subtree: true });
+    }).observe(document.body, { attributes: true, childList: true, subtree: true });
     location.hash = `#/${address}`;
   });
   await go("nowhere", ".empty");
@@ -62,17 +63,18 @@ def enlarge(database: Path) -> None:
     """One row in 50 is an error. The newest calls, which the first page shows, keep their five invocations."""
     counting = "WITH RECURSIVE n(i) AS (SELECT 0 UNION ALL SELECT i + 1 FROM n WHERE i + 1 < :count)"
     with closing(sqlite3.connect(database)) as store, store:
-        store.execute("CREATE TEMP TABLE old AS SELECT key FROM calls ORDER BY key LIMIT ?", [CALLS - 25])
-        store.execute("CREATE TEMP TABLE model AS SELECT * FROM invocations ORDER BY id LIMIT 1")
+        store.execute("CREATE TEMP TABLE old AS SELECT key FROM midcall_calls ORDER BY key LIMIT ?", [CALLS - 25])
+        store.execute("CREATE TEMP TABLE model AS SELECT * FROM midcall_invocations ORDER BY id LIMIT 1")
         store.execute(
-            f"""{counting} INSERT INTO invocations (id, tenant, call, name, status, detail, arguments, request, output)
+            f"""{counting} INSERT INTO midcall_invocations
+                (id, tenant, call, name, status, detail, arguments, request, output)
             SELECT id - (:count - i) * :step, tenant, (SELECT key FROM old WHERE rowid = 1 + i * :calls / :count),
                 'tool_' || (i % :tools), iif(i / :tools % 50, 'ok', 'error'), detail, arguments, request, output
             FROM n, model""",
             {"count": ROWS, "step": ID_STEP, "calls": CALLS - 25, "tools": TOOLS},
         )
         store.execute(
-            f"""{counting} INSERT OR IGNORE INTO stats
+            f"""{counting} INSERT OR IGNORE INTO midcall_stats
             SELECT tenant, :now - i / :tools / :buckets, 'tool_' || (i % :tools), 60 + i / :tools % :buckets,
                 1 + abs(random() % 13), random() % 7 = 0
             FROM n, model""",

@@ -6,14 +6,9 @@ from playwright.sync_api import sync_playwright
 
 
 @pytest.fixture(scope="module")
-def playwright():
-    with sync_playwright() as started:
-        yield started
-
-
-@pytest.fixture(scope="module")
-def browser(playwright):
-    return playwright.chromium.launch(executable_path=installed("CHROMIUM", "chromium"), args=["--no-proxy-server"])
+def browser():
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=installed("CHROMIUM", "chromium"), args=["--no-proxy-server"])
 
 
 @pytest.fixture

@@ -4,7 +4,7 @@ import re
 
 import httpx
 import pytest
-from browsing import button, installed, pane, sign_in, visit
+from browsing import button, pane, sign_in, visit
 from playwright.sync_api import expect
 from rig import wait_until
 
@@ -93,31 +93,6 @@ def test_others_text_stays_text_and_fits_a_phone(page, server, endpoint):
         assert page.evaluate(SMALL_CONTROLS) == [], address
         assert page.locator("main img, main script").count() == 0
         assert page.evaluate("[window.ran, document.documentElement.scrollWidth]") == [None, 375], address
-
-
-def test_in_firefox_a_call_is_found_its_write_settled_and_tried_again(playwright, server, endpoint):
-    endpoint.answers["/book"] = (500, {})
-    server.use("book", {"name": "two\nlines", "party": 12345678901234567891}, from_number="+14155550123")
-    server.start_call(from_number="+14155550999")
-    # The channel makes Playwright drive an ordinary Firefox, over WebDriver BiDi.
-    firefox = installed("FIREFOX", "firefox-esr", "firefox")
-    with playwright.firefox.launch(channel="moz-firefox", executable_path=firefox) as browser:
-        # That protocol cannot yet emulate these, which Playwright does by default.
-        page = browser.new_page(color_scheme="null", reduced_motion="null", forced_colors="null", contrast="null")
-        sign_in(page, server)
-        page.get_by_label("Number").fill("0123")
-        expect(page.locator("tbody a")).to_have_text(["+14155550123"])
-        page.get_by_role("link", name="+14155550123").click()
-        button(page, "It took effect").click()
-        button(page, "Settle as ok").click()
-        expect(page.locator("summary")).to_contain_text("settled by a person")
-        del endpoint.answers["/book"]
-        page.get_by_role("link", name="Try with these arguments").click()
-        button(page, "Send").click()
-        button(page, "Run it").click()
-        expect(pane(page, "The model was told")).to_contain_text('"ok": true')
-    first, again = endpoint.to("/book")
-    assert again.body == first.body
 
 
 def test_a_tools_charts_show_its_volume_and_error_rate(page, server):

@@ -91,17 +91,18 @@ def test_denying_a_write_whose_answer_is_awaited_warns_and_leaves_a_record(page,
     release = endpoint.hold("/book", {"number": "A17"})
     call = tenant.start_call()
     booking = tenant.invoke(call, "book")
-    sign_in(page, tenant, f"calls/{call}")
+    sign_in(page, tenant, "unknown")
     button(page, "It did not").click()
     expect(page.get_by_role("dialog")).to_contain_text("may still be working on it")
     button(page, "Settle as error").click()
     assert status_of(tenant, booking) == "unknown"
     page.get_by_label("I am sure").check()
     button(page, "Settle as error").click()
-    expect(page.locator("summary .badge")).to_have_text(["error"])
-    expect(card(page, booking)).to_contain_text("A person said that it did not take effect")
+    expect(page.locator("article")).to_contain_text("A person said that it did not take effect")
 
     release.set()
+    expect(page.locator("article")).to_contain_text("It took effect after all")
+    page.get_by_role("link", name="Show in its call").click()
     expect(card(page, booking)).to_contain_text("It took effect after all, and may have been done twice")
     expect(card(page, booking)).to_contain_text("A person said that it did not take effect")
 

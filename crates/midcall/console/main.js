@@ -36,7 +36,10 @@ const ROUTES = [
 /** @type {Route} */
 const NO_ROUTE = {
   pattern: /^/,
-  page: () => [heading({ title: "No such page" }), empty("unknown", "Nothing is here", "Pick a section from the menu.")],
+  page: () => [
+    heading({ title: "No such page" }),
+    empty("unknown", "Nothing is here", "Pick a section from the menu."),
+  ],
 };
 
 /** @type {ReturnType<typeof shell> | null} */

@@ -11,7 +11,8 @@ export interface JsonObject {
 
 export type Child = Node | string | null | undefined | false | Child[];
 export type Attributes = {
-  [name: string]: string | number | boolean | null | undefined | Partial<CSSStyleDeclaration> | ((event: never) => void);
+  [name: string]:
+    string | number | boolean | null | undefined | Partial<CSSStyleDeclaration> | ((event: never) => void);
 };
 type TagOf<Selector> = Selector extends `${infer Tag}.${string}` ? Tag : Selector;
 export type ElementOf<Selector> =
@@ -183,7 +184,6 @@ export interface ToolForm {
   parameters: Schema;
   hidden: string[];
   variables: string[];
-  secret_variables: string[];
   effect: string;
 }
 export interface Fault {

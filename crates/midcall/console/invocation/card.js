@@ -5,18 +5,17 @@ import { h } from "../base/dom.js";
 import { duration } from "../base/format.js";
 import { time } from "../parts/basics.js";
 import { icon } from "../parts/icons.js";
-import { invocationHref, invocationTags, statusBadge } from "./labels.js";
+import { invocationTags, statusBadge } from "./labels.js";
 import { panes } from "./panes.js";
 import { waterfall } from "./waterfall.js";
 
 /** @param {Entry} entry */
-function footer({ id, call_id: call, tool_call_id: label, effect, name }) {
+function footer({ id, tool_call_id: label, effect, name }) {
   return h(
     "footer",
     {},
     h("code.muted", {}, [id, label, effect].filter(Boolean).join(" · ")),
-    h("a.to-call", { href: invocationHref(call, id) }, "Show in its call"),
-    effect && h("a", { href: path`#/tools/${name}/try?like=${id}` }, "Try with these arguments"),
+    effect && h("a.try-again", { href: path`#/tools/${name}/try?like=${id}` }, "Try with these arguments"),
   );
 }
 

@@ -28,7 +28,10 @@ function results({ told, status, output, prefetched, parent_id: parent }, { role
     return [pane("The model was told", null, why), ended];
   }
   const differs = told.status !== status || told.output !== output;
-  return [pane(["The model was told ", differs && badge(told.status)], block(told.output), "Not kept."), differs && ended];
+  return [
+    pane(["The model was told ", differs && badge(told.status)], block(told.output), "Not kept."),
+    differs && ended,
+  ];
 }
 
 /**

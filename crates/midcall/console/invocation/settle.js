@@ -60,7 +60,11 @@ function askIfNotDone(signal, { invocation, call }) {
   const warning = callout(
     "unknown",
     "The endpoint may still be working on it",
-    h("p", {}, "midcall is still listening for its answer. If it goes through, and the model asks again, it is done twice."),
+    h(
+      "p",
+      {},
+      "midcall is still listening for its answer. If it goes through, and the model asks again, it is done twice.",
+    ),
     tickBox(h("input", { type: "checkbox", required: true }), "I am sure that it will not go through"),
   );
   ask({

@@ -45,10 +45,14 @@ function origin({ call_id: call, replay_of, resend_of, earlier_call_id, confirms
         p("The model asked again, and got the result of ", link(earlier_call_id ?? call, replay_of, earlier), "."),
       ),
     resend_of &&
-      callout("pending", "Sent again", p("It has the body and Idempotency-Key of ", link(call, resend_of, earlier), ".")),
+      callout(
+        "pending",
+        "Sent again",
+        p("It has the body and Idempotency-Key of ", link(call, resend_of, earlier), "."),
+      ),
     confirms &&
       callout(
-        "ok",
+        "pending",
         "The caller had a turn to object",
         question?.say && h("blockquote", {}, question.say),
         p(
@@ -92,7 +96,9 @@ function doubt(entry, { resentAs, lookUps = [] }, buttons) {
   const finding = lookUps.includes("ok") ? "did not show it, which proves nothing" : "could not be read";
   return callout(
     "unknown",
-    entry.error?.code === "partly_done" ? "Only some steps are known to be done." : `This may have taken effect: ${cause}.`,
+    entry.error?.code === "partly_done"
+      ? "Only some steps are known to be done."
+      : `This may have taken effect: ${cause}.`,
     entry.awaiting_answer && p("midcall is still listening, and the endpoint's answer would settle it."),
     lookUps.length > 0 && p(`The business's own system ${finding} (${plural(lookUps.length, "look-up")}).`),
     advice(entry),
@@ -128,18 +134,25 @@ function settlement({ settled_by: by, verdict, status }) {
 }
 
 /**
+ * How it stands now.
  * @param {Entry} entry
  * @param {Relations} relations
  * @param {Child} settleButtons
  */
-function ending(entry, relations, settleButtons) {
+export function ending(entry, relations, settleButtons) {
   const { error, guard, status } = entry;
   if (status === "unknown") return doubt(entry, relations, settleButtons);
   if (entry.settled_by) return settlement(entry);
-  if (!error) return entry.hint && callout("pending", entry.truncated ? "The output was cut" : "Worth knowing", advice(entry));
+  if (!error)
+    return entry.hint && callout("pending", entry.truncated ? "The output was cut" : "Worth knowing", advice(entry));
   if (error.code === "needs_confirmation") return question(entry, error, relations);
   if (!guard) return callout(status, shortened(error.message), advice(entry));
-  return callout(status, `The guard “${guard}” refused: ${GUARDS[guard]}`, p(shortened(error.message)), advice(entry));
+  return callout(
+    status,
+    `The guard “${guard}” refused: ${GUARDS[guard]}`,
+    p(withCode(shortened(error.message))),
+    advice(entry),
+  );
 }
 
 /**

@@ -97,6 +97,7 @@ export function timeline(signal, startsOpen) {
       shownCall = call;
       showLines(linesOf(entries));
     },
+    clear: () => showLines([]),
     /** @param {string} id */
     focus(id) {
       const card = [...element.querySelectorAll("details")].find(({ dataset }) => dataset.id === id);

@@ -70,6 +70,7 @@ export function callsPage(view) {
     ),
     liveList(view, {
       route: "activity",
+      filter: ({ phone, id, agent, cursor }) => ({ phone, id, agent, cursor }),
       frame,
       draw,
       howFiltersMatch: "A number matches whole, or by its last three digits or more. Ids and agents match whole.",

@@ -75,8 +75,18 @@ class Editor {
     save.classList.add("primary");
     const help = "YAML or JSON, as in a tools file. A secret that reads *** is kept, unless the URL's origin changes.";
     const actions = h("div.actions", {}, save, discard, this.#state);
-    const writing = h("section.card.padded.stack", {}, this.#text.element, h("p.help", {}, help), this.#problem, actions);
-    fill(this.element, h("div.stack", {}, h("div.columns.form-last", {}, writing, this.#trial.form), this.#trial.result));
+    const writing = h(
+      "section.card.padded.stack",
+      {},
+      this.#text.element,
+      h("p.help", {}, help),
+      this.#problem,
+      actions,
+    );
+    fill(
+      this.element,
+      h("div.stack", {}, h("div.columns.form-last", {}, writing, this.#trial.form), this.#trial.result),
+    );
   }
 
   #edited() {

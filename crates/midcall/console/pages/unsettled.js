@@ -9,15 +9,25 @@ import { h, keyedList } from "../base/dom.js";
 import { caller, plural } from "../base/format.js";
 import { invocationHref, statusBadge } from "../invocation/labels.js";
 import { settleButtons, whatWasAsked } from "../invocation/settle.js";
-import { story } from "../invocation/story.js";
+import { ending } from "../invocation/story.js";
 import { callout, empty, heading } from "../parts/basics.js";
 
 const MOST_LISTED = 100;
 
 /**
  * `left` says why it waits no more: it was settled, a resend has its own card now, or its call was erased.
- * @typedef {Unsettled & { id: string, left?: "settled" | "resent" | "erased" }} Item
+ * `wasAwaited` says whether midcall was still listening for its answer when it last waited.
+ * @typedef {Unsettled & { id: string, wasAwaited: boolean, left?: "settled" | "resent" | "erased" }} Item
  */
+
+/**
+ * A late answer can overrule a person who said that nothing happened.
+ * @param {Item} item
+ */
+function isFinal({ left, wasAwaited, invocation }) {
+  const mayBeOverruled = wasAwaited && invocation.settled_by === "person" && invocation.status === "error";
+  return left === "erased" || (left === "settled" && !mayBeOverruled);
+}
 
 /**
  * What became of one that the list no longer has.
@@ -45,7 +55,7 @@ function unsettledCard(signal, { invocation, call, left }, replaced) {
   const state = [
     left === "erased" && callout("pending", "Its call has been erased"),
     left === "resent" && callout("pending", "It has been sent again", resent),
-    (!left || left === "settled") && story(invocation, {}, null),
+    (!left || left === "settled") && ending(invocation, {}, null),
   ];
   const header = h(
     "header",
@@ -66,7 +76,7 @@ function unsettledCard(signal, { invocation, call, left }, replaced) {
 /** @param {View} view */
 export function unsettledPage(view) {
   const list = h("div.stack");
-  const summary = h("p.summary", { role: "status" });
+  const summary = h("p.summary", { role: "status", hidden: true });
   const advice = "A write waits here when it may or may not have taken effect.";
   const nothing = h("div.card", { hidden: true }, empty("ok", "Nothing to settle", advice));
   const showCards = keyedList(list, (/** @type {Item} */ item, replaced) => unsettledCard(view.signal, item, replaced));
@@ -77,12 +87,14 @@ export function unsettledPage(view) {
     const { data, next_cursor: more } = await get("unsettled", { limit: MOST_LISTED });
     const waiting = new Set(data.map(({ invocation }) => invocation.id));
     for (const item of items.values()) {
-      if (waiting.has(item.id) || (item.left && item.left !== "resent")) continue;
+      if (waiting.has(item.id) || isFinal(item)) continue;
       const now = await afterLeaving(item);
       // It may only have been pushed off the first page.
       if (!(more && now.left === "resent")) items.set(item.id, now);
     }
-    for (const one of data.toReversed()) items.set(one.invocation.id, { ...one, id: one.invocation.id });
+    for (const { invocation, call } of data.toReversed()) {
+      items.set(invocation.id, { id: invocation.id, invocation, call, wasAwaited: invocation.awaiting_answer });
+    }
     showCards([...items.values()]);
     nothing.hidden = items.size > 0;
     summary.hidden = items.size === 0;

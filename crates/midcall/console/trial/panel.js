@@ -1,5 +1,6 @@
 // Trying a tool: a form for its arguments and variables, and the timeline of the call that it ran in.
 /** @import { JsonObject, ToolForm, TrialValues } from "../base/types.js" */
+/** @import { Property } from "./schema.js" */
 /** @import { View } from "../base/view.js" */
 import { messageOf } from "../base/api.js";
 import { fill, h } from "../base/dom.js";
@@ -27,7 +28,7 @@ addEventListener("sessionchange", () => (kept = null));
  * @param {TrialValues} initial
  */
 function valueFields(tool, initial) {
-  /** @type {(types: string[]) => (name: string) => import("./schema.js").Property} */
+  /** @type {(types: string[]) => (name: string) => Property} */
   const ofTypes = (types) => (name) => ({ name, types, choices: null, required: false });
   const numberNames = NUMBERS.filter((name) => name === "from_number" || tool.variables.includes(name));
   const variableNames = tool.variables.filter((name) => !NUMBERS.includes(name));
@@ -131,7 +132,8 @@ export class TrialPanel {
       this.#showKeptCall();
     };
     this.#callFields.hidden = kept !== null;
-    fill(this.#keptNote, kept && [h("p.muted", {}, "This goes on in the call that was kept open."), actionButton("End it", end)]);
+    const note = h("p.muted", {}, "This goes on in the call that was kept open.");
+    fill(this.#keptNote, kept && [note, actionButton("End it", end)]);
   }
 
   async #endUnlessKept() {
@@ -144,13 +146,17 @@ export class TrialPanel {
     const values = this.#read();
     const start = async () => {
       await this.#endUnlessKept();
+      // If this trial cannot begin, the last one's result must not pass for its own.
+      this.#call = kept;
+      this.#timeline.clear();
       return kept ?? TrialCall.start(values);
     };
     if (subject.form.effect === "read") return this.#run(subject, values, start);
+    const warning = h("p", {}, "This tool changes things, and the request goes to its real endpoint.");
     ask({
       signal: this.#view.signal,
       title: `Really run ${subject.form.name}?`,
-      content: [h("p", {}, "This tool changes things, and the request goes to its real endpoint."), code(values.arguments)],
+      content: [warning, code(values.arguments)],
       yes: "Run it",
       act: () => void this.#run(subject, values, start),
     });
@@ -170,7 +176,8 @@ export class TrialPanel {
     try {
       const call = (this.#call = await callToUse());
       kept = this.#keep.checked ? call : null;
-      const { status, error } = await call.invoke({ ...subject.form, definition: subject.definition }, values.arguments);
+      const tool = { name: subject.form.name, definition: subject.definition };
+      const { status, error } = await call.invoke(tool, values.arguments);
       const isAsking = error?.code === "needs_confirmation";
       // Ending the call would stop a background tool that has yet to send.
       staysOpen = status === "pending" || (isAsking && !this.#view.signal.aborted);

@@ -104,7 +104,10 @@ export function schemaForm({ properties, isOpen }, initial, othersLabel) {
   });
   const others = isOpen || given.size > 0 ? othersField(othersLabel, Object.fromEntries(given)) : null;
   return {
-    fields: [...controls.map((control) => propertyField(control.property, control)), ...(others ? [others.element] : [])],
+    fields: [
+      ...controls.map((control) => propertyField(control.property, control)),
+      ...(others ? [others.element] : []),
+    ],
     /** @returns {JsonObject} */
     read() {
       const values = controls.map(({ property, read }) => [property.name, read()]);

@@ -73,7 +73,9 @@ export function describe(root) {
   const required = family(root, [root], ["allOf"]).flatMap((member) => member.required ?? []);
   const names = new Set(objects.flatMap((member) => Object.keys(member.properties ?? {})));
   const properties = [...names].map((name) => {
-    const declared = objects.flatMap(({ properties = {} }) => (Object.hasOwn(properties, name) ? properties[name] : []));
+    const declared = objects.flatMap(({ properties = {} }) =>
+      Object.hasOwn(properties, name) ? properties[name] : [],
+    );
     const members = family(root, declared);
     const types = [...new Set(members.flatMap(({ type, nullable }) => [type ?? [], nullable ? "null" : []].flat()))];
     return {
