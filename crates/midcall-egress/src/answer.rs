@@ -15,8 +15,9 @@ use midcall_core::response::{MAX_BODY_BYTES, Response};
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt};
 use tokio_util::io::StreamReader;
 
-use crate::connection::Connection;
+use crate::pool::Lease;
 use crate::room::{BodyBuffer, Room, SMALL_BODY};
+use crate::sender::Sender;
 
 const DECODED_AT_ONCE: usize = 32 << 10;
 
@@ -25,7 +26,8 @@ pub struct Answer {
     pub status: u16,
     headers: HeaderMap,
     body: Incoming,
-    connection: Connection,
+    sender: Sender,
+    lease: Lease,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -33,9 +35,9 @@ pub struct Answer {
 pub struct BodyError(#[from] io::Error);
 
 impl Answer {
-    pub(crate) fn new(response: http::Response<Incoming>, connection: Connection) -> Self {
+    pub(crate) fn new(response: http::Response<Incoming>, sender: Sender, lease: Lease) -> Self {
         let (head, body) = response.into_parts();
-        Self { status: head.status.as_u16(), headers: head.headers, body, connection }
+        Self { status: head.status.as_u16(), headers: head.headers, body, sender, lease }
     }
 
     pub fn header(&self, name: HeaderName) -> Option<&str> {
@@ -58,7 +60,7 @@ impl Answer {
         let overflowed = buffer.overflowed();
         if !overflowed {
             let kept_for = self.header(const { HeaderName::from_static("keep-alive") }).and_then(keep_alive_timeout);
-            self.connection.lease.pool.give_back(self.connection.sender, kept_for);
+            self.lease.pool.give_back(self.sender, kept_for);
         }
         Ok(Response { status: self.status, headers: self.headers, body, overflowed, redirected: false })
     }

@@ -1,52 +1,22 @@
-//! The process's way out, and each tenant's share of it.
+//! One tenant's connections.
 
 use std::sync::{Arc, Weak};
 
 use foldhash::HashMap;
-use midcall_core::address::{Allow, Origin, Policy};
-use midcall_core::credential::Tls;
+use midcall_core::address::{Allow, Policy};
 use parking_lot::Mutex;
 use tokio::time::timeout;
 
 use crate::answer::Answer;
 use crate::connection::{Connection, Outgoing, SendError};
 use crate::dial::{ConnectError, Setup};
-use crate::network::{Network, System};
+use crate::egress::{Destination, Egress};
 use crate::pool::{Pool, TICK};
-use crate::proxy::Proxy;
-use crate::tls::{Roots, TlsError};
 
 /// The most destinations that one tenant's calls keep warm on a node.
 const MOST_WARM: usize = 64;
 
-#[derive(Clone, Default)]
-pub struct Options {
-    /// What every tenant may reach beyond the public internet.
-    pub allow: Vec<Allow>,
-    pub proxy: Option<Proxy>,
-    /// PEM certificates to trust beside the system's.
-    pub extra_roots: Option<String>,
-    /// None: the machine's own.
-    pub network: Option<Arc<dyn Network>>,
-}
-
-pub struct Egress {
-    allow: Vec<Allow>,
-    pub(crate) proxy: Option<Proxy>,
-    pub(crate) roots: Roots,
-    pub(crate) network: Arc<dyn Network>,
-}
-
 impl Egress {
-    pub fn new(options: Options) -> Result<Arc<Self>, TlsError> {
-        Ok(Arc::new(Self {
-            allow: options.allow,
-            proxy: options.proxy,
-            roots: options.extra_roots.as_deref().map(Roots::with).transpose()?.unwrap_or_default(),
-            network: options.network.unwrap_or_else(|| Arc::new(System::default())),
-        }))
-    }
-
     /// A client's policy never changes, so every connection in its pools has passed the one in force.
     pub fn client(self: &Arc<Self>, also_allow: Vec<Allow>) -> Client {
         Client {
@@ -55,12 +25,6 @@ impl Egress {
             pools: Arc::default(),
         }
     }
-}
-
-#[derive(Clone, PartialEq, Eq, Hash)]
-pub struct Destination {
-    pub origin: Arc<Origin>,
-    pub tls: Option<Arc<Tls>>,
 }
 
 type Pools = Mutex<HashMap<Destination, Arc<Pool>>>;
@@ -86,7 +50,8 @@ impl Client {
     /// Sends nothing, so it may be abandoned at any point.
     pub async fn connect(&self, destination: &Destination, setup: &mut Setup) -> Result<Connection, ConnectError> {
         let pool = self.pool(&mut self.pools.lock(), destination);
-        pool.connection(setup).await
+        let (sender, lease) = pool.connection(setup).await?;
+        Ok(Connection { sender, lease })
     }
 
     /// Connects and sends, for requests whose failures need no telling apart. The error is the cause, for a log.

@@ -13,7 +13,7 @@ use rustls::{CertificateError, ClientConfig};
 use tokio::time::{Instant, sleep};
 use tokio_rustls::TlsConnector;
 
-use crate::client::Egress;
+use crate::egress::Egress;
 use crate::network::Stream;
 use crate::tls::TlsError;
 

@@ -13,10 +13,11 @@ use parking_lot::Mutex;
 use rustls::ClientConfig;
 use tokio::sync::Notify;
 use tokio::time::{Instant, timeout};
+use tokio_util::sync::CancellationToken;
 
-use crate::client::{Destination, Egress};
-use crate::connection::{Connection, Lease, Sender, Streams};
 use crate::dial::{self, ConnectError, Setup, Timing};
+use crate::egress::{Destination, Egress};
+use crate::sender::{Sender, Streams};
 use crate::tls::{self, TlsError};
 
 pub const TICK: Duration = Duration::from_secs(1);
@@ -74,6 +75,28 @@ impl State {
     }
 }
 
+/// Counts a connection as busy.
+pub(crate) struct Lease {
+    pub pool: Arc<Pool>,
+    /// The counter of a shared connection, while it owes this request an answer.
+    pub unanswered: Option<Weak<Streams>>,
+    /// Once this is cancelled, the want of an answer is no sign of a dead connection.
+    pub interruption: Option<CancellationToken>,
+}
+
+impl Lease {
+    pub fn new(pool: Arc<Pool>) -> Self {
+        Self { pool, unanswered: None, interruption: None }
+    }
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        let was_interrupted = self.interruption.as_ref().is_some_and(CancellationToken::is_cancelled);
+        self.pool.release(self.unanswered.take().filter(|_| !was_interrupted));
+    }
+}
+
 impl Pool {
     pub fn new(egress: Arc<Egress>, policy: Arc<Policy>, destination: Destination) -> Self {
         let host = midcall_core::request::header_value(destination.origin.authority.as_str());
@@ -81,22 +104,22 @@ impl Pool {
         Self { destination, host, wanted, egress, policy, tls: OnceLock::new(), state: Mutex::default(), warmed }
     }
 
-    pub async fn connection(self: Arc<Self>, setup: &mut Setup) -> Result<Connection, ConnectError> {
+    pub async fn connection(self: Arc<Self>, setup: &mut Setup) -> Result<(Sender, Lease), ConnectError> {
         let taken = self.state.lock().take(Instant::now());
         setup.reused = taken.is_some();
         match taken {
-            Some(sender) => Ok(Connection { sender, lease: Lease::new(self) }),
+            Some(sender) => Ok((sender, Lease::new(self))),
             None => Box::pin(self.new_connection(setup)).await,
         }
     }
 
-    async fn new_connection(self: Arc<Self>, setup: &mut Setup) -> Result<Connection, ConnectError> {
+    async fn new_connection(self: Arc<Self>, setup: &mut Setup) -> Result<(Sender, Lease), ConnectError> {
         let warmed = self.warmed.notified();
         if std::mem::take(&mut self.state.lock().warming) {
             let _timing = Timing::of(&mut setup.connect);
             warmed.await;
             if let Some(sender) = self.state.lock().take(Instant::now()) {
-                return Ok(Connection { sender, lease: Lease::new(self.clone()) });
+                return Ok((sender, Lease::new(self.clone())));
             }
         }
         self.state.lock().busy += 1;
@@ -105,18 +128,20 @@ impl Pool {
         if let Sender::Shared(sender, streams) = &sender {
             self.keep(Sender::Shared(sender.clone(), streams.clone()));
         }
-        Ok(Connection { sender, lease })
+        Ok((sender, lease))
     }
 
     async fn open(&self, setup: &mut Setup) -> Result<Sender, ConnectError> {
         let Destination { origin, tls } = &self.destination;
         let opening = async {
-            let mut stream = (dial::open(&self.egress, &self.policy, origin, setup).await?, false);
-            if origin.https {
+            let stream = dial::open(&self.egress, &self.policy, origin, setup).await?;
+            let (stream, is_multiplexed) = if origin.https {
                 let config = self.tls.get_or_init(|| tls::config_with(tls.as_deref(), &self.egress.roots)).clone()?;
-                stream = dial::secure(stream.0, config, origin, setup).await?;
-            }
-            Ok(Sender::handshake(stream.0, stream.1).await?)
+                dial::secure(stream, config, origin, setup).await?
+            } else {
+                (stream, false)
+            };
+            Ok(Sender::handshake(stream, is_multiplexed).await?)
         };
         timeout(CONNECT_TIMEOUT, opening).await.unwrap_or(Err(ConnectError::TimedOut))
     }
