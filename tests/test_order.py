@@ -120,3 +120,12 @@ def test_the_end_of_the_call_stops_what_is_waiting_and_not_what_is_out(call, cli
     call.end()
     assert [ending(finish_booking()), ending(cancelling.result())] == [("ok", None), ("error", "cancelled")]
     assert clinic.slots() == ["Monday"]
+
+
+def test_a_header_that_the_runtime_changes_does_not_make_a_repeat_new(call, clinic, tenant):
+    tenant.define(clinic.tool("text", "words", headers={"X-Trace": "{{trace}}"}))
+    call.patch(vars={"trace": "first"})
+    call.miss("text", words="See you then")
+    call.patch(vars={"trace": "second"})
+    assert call.ask("text", words="See you then")["status"] == "ok"
+    assert len(clinic.endpoint.to("/text")) == 1

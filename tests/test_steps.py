@@ -303,3 +303,9 @@ def test_going_on_is_not_another_use(tenant, endpoint, diary, call):
     tenant.invoke(call, "limited", NINE)
     endpoint.answers["/text"] = {}
     assert verdict(tenant.invoke(call, "limited", NINE)) == "ok"
+
+
+def test_a_step_that_is_listed_twice_is_sent_twice(tenant, endpoint, diary, call):
+    tenant.define(diary.tool("text"), sequence("twice", {"tool": "text"}, {"tool": "text"}))
+    assert statuses(tenant.invoke(call, "twice")) == [("text", "ok")] * 2
+    assert paths(endpoint) == ["/text"] * 2

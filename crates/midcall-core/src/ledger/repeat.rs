@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::decide::{Decision, Reconciled, Verdict};
 use super::undo::{self, Standing};
-use super::{Ask, Context, Delivery, Entry, Ledger, State, guards, order, prepare, sharing, steps};
+use super::{Ask, Context, Delivery, Entry, Ledger, Origin, State, guards, order, prepare, sharing, steps};
 use crate::call::Call;
 use crate::catalog::Catalog;
 use crate::id::{InvocationId, Time};
@@ -66,7 +66,7 @@ pub fn decide<'l>(
     let is_same_caller = |earlier: &Entry| {
         earlier.shares.is_empty() || key.as_ref().is_none_or(|key| earlier.shares.iter().any(|share| share.key == *key))
     };
-    let is_identical = |earlier: &Entry| is_identical(tool, entry, earlier);
+    let is_identical = |earlier: &Entry| is_identical(tool, entry, earlier, context.catalog);
     let standing = |action: &Entry| match tool.steps.is_empty() {
         true => undo::standing(ledger, action, tool, key.as_deref(), context),
         false => steps::standing(ledger, action, context),
@@ -214,7 +214,7 @@ fn may_reverse(other: &str, tool: &Tool, context: &Context) -> bool {
 }
 
 /// Whether `earlier` is an action of this tool that may have taken effect, and agrees with `entry` on its identity.
-fn is_identical(tool: &Tool, entry: &Entry, earlier: &Entry) -> bool {
+fn is_identical(tool: &Tool, entry: &Entry, earlier: &Entry, catalog: &Catalog) -> bool {
     let same_arguments = || {
         let [ours, theirs] = [entry, earlier].map(|entry| tool.comparable(&entry.arguments));
         match &tool.rules.arguments {
@@ -222,6 +222,8 @@ fn is_identical(tool: &Tool, entry: &Entry, earlier: &Entry) -> bool {
             None => ours == theirs,
         }
     };
+    let is_looked_up =
+        |name: &&String| catalog.tools().iter().any(|tool| tool.reading.variables.iter().any(|(set, _)| set == *name));
     // A booking made before the caller was known is still theirs.
     let counts = |name: &&String| {
         let is_only_the_caller = tool.across_calls.as_ref().is_some_and(|across| across.names(name))
@@ -234,6 +236,7 @@ fn is_identical(tool: &Tool, entry: &Entry, earlier: &Entry) -> bool {
         && earlier.status() != Status::Error
         && variables_agree(tool.rules.variables.iter().filter(counts), entry, earlier)
         && same_arguments()
+        && variables_agree(tool.rules.header_variables.iter().filter(is_looked_up), entry, earlier)
 }
 
 /// Whether the two ask for different things, although their identity is the same.
@@ -254,6 +257,10 @@ fn variables_agree<'n>(names: impl IntoIterator<Item = &'n String>, entry: &Entr
 }
 
 fn seen(ledger: &Ledger, action: &Entry, repeat: &Entry, now: Time) -> Seen {
+    // A sequence that lists a step twice means it.
+    if matches!(repeat.origin, Origin::Step(_)) && action.origin == repeat.origin {
+        return Seen::InTurn(repeat.record.detail.turn);
+    }
     let before = action.sightings.iter().filter(|sighting| sighting.position < repeat.position);
     if let Some(turn) = before.map(|sighting| sighting.turn).min() {
         return Seen::InTurn(turn);

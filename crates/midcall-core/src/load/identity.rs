@@ -44,7 +44,13 @@ impl Loader<'_> {
                 }
             }
         }
-        Rules { effect, retry, arguments: spec.identity.is_some().then_some(arguments), variables }
+        Rules {
+            effect,
+            retry,
+            arguments: spec.identity.is_some().then_some(arguments),
+            variables,
+            header_variables: Vec::new(),
+        }
     }
 
     fn check_once(&mut self, spec: &spec::Tool, retry: Retry, places: &Places) {

@@ -25,10 +25,11 @@ pub(super) fn gather(tool: &mut Tool, spec: &spec::Tool, fields: &Value) {
 
     // A token may be renewed between an action and its repeat.
     let is_credential = |name: &String| endpoint.is_some_and(|endpoint| endpoint.secret_variables.contains(name));
-    let in_plain_headers = in_headers.iter().filter(|name| !is_credential(name)).cloned().collect();
+    let in_plain_headers = in_headers.iter().filter(|name| spec.identity.is_none() && !is_credential(name));
+    tool.rules.header_variables = in_plain_headers.cloned().collect();
     let defining = match spec.identity {
         Some(_) => std::mem::take(&mut tool.rules.variables),
-        None => union(&[&in_constants, &in_url_and_body, &in_plain_headers, &in_steps]),
+        None => union(&[&in_constants, &in_url_and_body, &in_steps]),
     };
     tool.rules.variables = without_clock(union(&[&defining, &in_sharing]));
     tool.target_variables = without_clock(union(&[&in_constants, &in_url]));

@@ -82,6 +82,8 @@ pub struct Rules {
     pub arguments: Option<Vec<String>>,
     /// The variables of its identity.
     pub variables: Vec<String>,
+    /// Those in its headers, which count only if a look-up sets them. One that the runtime sets may be a trace id.
+    pub header_variables: Vec<String>,
 }
 
 impl Tool {

@@ -37,9 +37,9 @@ pub fn all() -> Vec<Route> {
         Route::new("POST /v1/calls/{id}/render", Run, "Fill the call's variables into text", calls::render).takes::<calls::Text>().gives::<calls::Text>(200),
         Route::new("POST /v1/calls/{id}/end", Run, "End a call", calls::end).gives::<CallRecord>(200),
         Route::new("GET /v1/calls/{id}/events", Token, "Stream the call's background results and missed outcomes", calls::events).query::<calls::Resume>().gives_events(),
-        Route::new("POST /v1/calls/{id}/mcp", Token, "The call's tools over MCP", mcp::in_call).unmetered().takes::<Object>().gives::<Object>(200).gives_nothing(202)
+        Route::new("POST /v1/calls/{id}/mcp", Token, "The call's tools over MCP", mcp::in_call).unmetered().takes::<Value>().gives::<Value>(200).gives_nothing(202)
             .gives::<Object>(400).gives::<Object>(404),
-        Route::new("POST /mcp", Run, "The tools over MCP, each use in a call of its own", mcp::alone).unmetered().takes::<Object>().gives::<Object>(200).gives_nothing(202)
+        Route::new("POST /mcp", Run, "The tools over MCP, each use in a call of its own", mcp::alone).unmetered().takes::<Value>().gives::<Value>(200).gives_nothing(202)
             .gives::<Object>(400).gives::<Object>(404),
 
         Route::new("GET /v1/activity", Manage, "List calls, each with its latest and its failed invocations", log::activity).query::<CallFilter>().query::<Paging>().gives::<Page<CallActivity>>(200),
