@@ -1,4 +1,4 @@
-//! The `midcall` command: thin doors onto `midcall-engine`.
+//! The `midcall` command: thin layers over `midcall-engine`.
 
 mod api;
 mod commands;

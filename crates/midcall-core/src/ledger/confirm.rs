@@ -27,11 +27,13 @@ pub fn check(ledger: &Ledger, entry: &Entry, tool: &Tool, call: &Call, context: 
             "`guard.confirm` needs to know when the caller has spoken, and this call has never been given a `turn`.";
         return Err(guards::refuse(Refusal { kind: Kind::Confirm, message, hint: Some(hint.into()) }));
     }
-    let (lines, question) = (lines(tool, &entry.arguments, &call.without_secrets(), context), question(tool, entry));
-    let is_asked_by_parent = |parent: &Entry| lines.iter().all(|line| parent.confirmed.contains(&digest(&[line])));
+    let question = question(tool, entry);
+    if open_question(ledger, entry, question).is_some() || asks_after_its_reads(tool, entry, call, context) {
+        return Ok(());
+    }
+    let lines = lines(tool, &entry.arguments, &call.without_secrets(), context);
     let parent = if let Origin::Step(parent) = entry.origin { ledger.entry(parent) } else { None };
-    let is_confirmed = parent.is_some_and(is_asked_by_parent) || open_question(ledger, entry, question).is_some();
-    if is_confirmed || asks_after_its_reads(tool, entry, call, context) {
+    if parent.is_some_and(|parent| lines.iter().all(|line| parent.confirmed.contains(&digest(&[line])))) {
         return Ok(());
     }
     let asking = |lines: Vec<String>| Outcome::error(Failure::needs_confirmation(lines.join(" ")));
@@ -50,6 +52,9 @@ fn lines(tool: &Tool, arguments: &Arguments, call: &Call, context: &Context) -> 
 
 /// Whether a sequence's one question cannot be worded until the reads before it have set their variables.
 fn asks_after_its_reads(tool: &Tool, entry: &Entry, call: &Call, context: &Context) -> bool {
+    if tool.steps.is_empty() {
+        return false;
+    }
     let foreseen = steps::foreseen(tool, &entry.arguments, call, context.catalog);
     let asks = |tool: &Tool| tool.guard.as_ref().is_some_and(|guard| guard.confirms());
     let mut after_reads = call.clone();

@@ -21,10 +21,10 @@ use crate::open::Opened;
 use crate::outbox::{NOTICES, notice_cells};
 use crate::{Result, Scope, Signal, Store, StoreError};
 
-/// Leaves most of the 100 ms that a read may go unrecorded for the commit itself.
-const GATHER: Duration = Duration::from_millis(25);
-const BATCH_BYTES: usize = 512 << 10;
-const MOST_BYTES: usize = 8 << 20;
+/// Leaves half of the 100 ms that a read may go unrecorded for the commit itself.
+const GATHER: Duration = Duration::from_millis(50);
+const BATCH_BYTES: usize = 1 << 20;
+const MOST_BYTES: usize = 4 << 20;
 const RETRY: Duration = Duration::from_millis(200);
 
 /// The lock holds off a call's erasure until these rows are there for it to find.
