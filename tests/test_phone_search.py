@@ -1,7 +1,10 @@
 """Finding calls by a phone number. Erasure relies on `from_number` and `to_number`, so they never match a part."""
 
+import json
+
 import pytest
-from rig import refusal
+from rig import ROOT, refusal
+from test_earlier_stores import restored
 
 NUMBERS = {
     "plus": "+14155550123",
@@ -49,3 +52,12 @@ def test_a_number_without_its_country_is_refused_where_it_could_be_two_peoples(t
     assert refusal(tenant.http.get("/v1/calls", params={"from_number": "06 12345678"})) == (400, "invalid_request")
     assert "french" not in found(from_number="+31612345678")
     assert found(phone="06 12345678") == {"dutch", "dutch-at-home", "french"}
+
+
+def test_the_calls_of_an_upgraded_store_are_found_too(serve, tmp_path):
+    kept = ROOT / "tests/data/store-0.1.0.json"
+    written = json.loads(kept.read_text())
+    with restored(kept, tmp_path) as database:
+        server = serve(database=database, env={"MIDCALL_ENCRYPTION_KEY": written["encryption_key"]})
+        calls = server.client(written["api_key"]).get("/v1/calls", from_number="+1 555-0100")["data"]
+        assert [call["from_number"] for call in calls] == ["+15550100"]

@@ -81,3 +81,14 @@ def test_a_files_tool_is_read_only(page, serve, endpoint):
     expect(page.get_by_text("cannot be edited here")).to_be_visible()
     tried = server.http.post(f"/v1/calls/{server.start_call()}/try", json={"definition": tool(endpoint, "find")})
     assert tried.json()["error"]["code"] == "read_only"
+
+
+def test_a_secret_that_is_typed_into_a_draft_is_masked_in_its_trial(page, tenant, endpoint):
+    endpoint.answers["/find"] = lambda request: {"echo": request.headers["Authorization"]}
+    draft = tool(endpoint, "find", auth={"type": "bearer", "token": "a-token-not-saved"})
+    sign_in(page, tenant, "new-tool")
+    page.get_by_label("Definition").fill(json.dumps(draft))
+    expect(page.get_by_label("slot")).to_be_visible()
+    button(page, "Send").click()
+    expect(pane(page, "Response")).to_contain_text("***")
+    assert "a-token-not-saved" not in tenant.http.get("/v1/invocations").text
