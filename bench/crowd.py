@@ -166,8 +166,8 @@ def large_schema(variant: int) -> Json:
     return {"type": "object", "properties": groups}
 
 
-async def compare(server: Process, url: str, silent_url: str) -> None:
-    port, tools = server.port, [tool(f"{url}/small"), tool(silent_url, name="slow")]
+async def compare(server: Process, url: str, quiet_url: str, silent_url: str) -> None:
+    port, tools = server.port, [tool(f"{quiet_url}/small"), tool(silent_url, name="slow")]
     table = await Table.begin(server, tools)
 
     async def neighbour(path: str = "small", **fields: Json) -> Neighbour:
@@ -185,7 +185,11 @@ async def compare(server: Process, url: str, silent_url: str) -> None:
     await table.beside("that schema, exported again and again", exporting)
     await table.beside(f"a call that asks for {STREAMS:,} event streams", (await neighbour()).streaming())
     await table.beside("a tenant with 500 invocations hanging", hanging(port, await tenant(port, tools), 500, 500))
-    await table.beside(f"{CALLS:,} live calls, {WAITING:,} of them waiting", hanging(port, harness.KEY, CALLS, WAITING))
+
+
+async def live_calls(server: Process, url: str) -> None:
+    table, crowd = await Table.begin(server, [tool(f"{url}/small")]), hanging(server.port, harness.KEY, CALLS, WAITING)
+    await table.beside(f"{CALLS:,} live calls, {WAITING:,} of them waiting", crowd)
 
 
 async def burst_of_writes(server: Process, url: str) -> None:
@@ -249,7 +253,13 @@ def silent_endpoint() -> Iterator[str]:
 def main() -> None:
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
-    with tempfile.TemporaryDirectory() as scratch, harness.endpoint(Path(scratch)) as (url, _):
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        harness.endpoint(Path(scratch)) as (url, _),
+        # The quiet tenant has a server of its own, or it would wait there behind its neighbours' answers.
+        tempfile.TemporaryDirectory() as quiet_scratch,
+        harness.endpoint(Path(quiet_scratch)) as (quiet_url, _),
+    ):
         folder = Path(scratch)
         (folder / "dense").write_text("[" + ",".join(['{"a":1}'] * 1_000_000) + "]")
         commands(folder, f"{url}/small")
@@ -258,11 +268,11 @@ def main() -> None:
         if postgres := os.environ.get("MIDCALL_BENCH_POSTGRES"):
             with harness.midcall(folder, tool(f"{url}/small"), postgres) as server:
                 asyncio.run(burst_of_writes(server, url))
-        with (
-            silent_endpoint() as silent_url,
-            harness.midcall(folder, tool(silent_url, name="slow"), str(folder / "midcall.db")) as server,
-        ):
-            asyncio.run(compare(server, url, silent_url))
+        with silent_endpoint() as silent_url:
+            with harness.midcall(folder, [], str(folder / "neighbours.db")) as server:
+                asyncio.run(compare(server, url, quiet_url, silent_url))
+            with harness.midcall(folder, tool(silent_url, name="slow"), str(folder / "crowd.db")) as server:
+                asyncio.run(live_calls(server, quiet_url))
 
 
 if __name__ == "__main__":

@@ -1,36 +1,20 @@
 //! The rules of midcall. Nothing here does I/O or reads a clock: time and the environment are arguments.
 
-pub mod address;
-pub mod advice;
 pub mod arguments;
-pub mod breaker;
-pub mod budget;
 pub mod call;
-pub mod catalog;
-pub mod credential;
-pub mod document;
-pub mod fault;
+mod definitions;
 pub mod guard;
 pub mod id;
-pub mod json;
 pub mod ledger;
-pub mod load;
-pub mod log;
-pub mod mask;
-pub mod notice;
 pub mod outcome;
-pub mod path;
-pub mod profile;
-pub mod rate;
-pub mod redirect;
-pub mod request;
-pub mod response;
-pub mod retry;
-pub mod signature;
-pub mod spec;
-pub mod stats;
-pub mod template;
+mod policy;
+mod records;
+mod text;
 pub mod time;
-pub mod tool;
-pub mod verify;
-pub mod write_only;
+mod wire;
+
+pub use self::definitions::{advice, budget, catalog, document, fault, load, spec, tool, write_only};
+pub use self::policy::{address, breaker, rate, retry};
+pub use self::records::{log, notice, stats};
+pub use self::text::{json, mask, path, template};
+pub use self::wire::{credential, profile, redirect, request, response, signature, verify};

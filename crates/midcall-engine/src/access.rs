@@ -12,13 +12,19 @@ use crate::{Call, Engine, Error, Result, Tenant};
 
 const SHORTEST_KEY: usize = 16;
 
+/// Whom a key or a token stands for.
 pub enum Principal {
+    /// Whoever runs the gateway.
     Operator,
+    /// A tenant, with what its key may do.
     Key(Tenant, KeyScope),
+    /// One call of a tenant's.
     Token(CallToken),
 }
 
+/// A token that has been checked.
 pub struct CallToken {
+    /// The tenant whose call it is for.
     pub tenant: Tenant,
     call: Id,
 }
@@ -30,8 +36,10 @@ impl CallToken {
     }
 }
 
+/// A key that has just been made. Only its hash is stored.
 #[derive(Serialize, JsonSchema)]
 pub struct IssuedKey {
+    /// What lists show of it.
     #[serde(flatten)]
     pub record: ApiKey,
     /// Shown this once.
@@ -40,7 +48,9 @@ pub struct IssuedKey {
 
 /// Keys that were made at this start. They are stored only as hashes, so this is the one chance to show them.
 pub struct GeneratedKeys {
+    /// The default tenant's.
     pub api_key: Option<String>,
+    /// The operator's.
     pub admin_key: Option<String>,
 }
 
@@ -92,6 +102,7 @@ impl Engine {
         Ok(generated)
     }
 
+    /// Finds whom a key or a token stands for.
     pub async fn authenticate(&self, bearer: &str) -> Result<Principal> {
         let (given, digest) = (self.0.keys.get(), hash(bearer));
         if given.is_some_and(|given| given.operator.iter().any(|known| *known == digest)) {
@@ -148,10 +159,12 @@ impl Tenant {
         named + &hex::encode(&proof[..20])
     }
 
+    /// Its stored keys, without their text.
     pub async fn keys(&self, paging: Paging) -> Result<Page<ApiKey>> {
         Ok(paging.of(self.scope().keys().await?.into_iter().map(|key| (Id(key.id.0), key))))
     }
 
+    /// Makes a key, of which a tenant has at most 100.
     pub async fn create_key(&self, scope: KeyScope) -> Result<IssuedKey> {
         if self.snapshot().await?.keys.len() >= MOST_KEYS {
             return Err(Error::Invalid(format!("a tenant has at most {MOST_KEYS} keys")));
@@ -170,6 +183,7 @@ impl Tenant {
         Ok(issued)
     }
 
+    /// Revokes a key, on every node.
     pub async fn delete_key(&self, id: KeyId) -> Result<()> {
         self.scope().delete_key(id).await?.then_some(()).ok_or(Error::NotFound("key"))
     }

@@ -79,18 +79,22 @@ impl Tenant {
         Ok(count == AT_ONCE as usize)
     }
 
+    /// Its notices, newest first.
     pub async fn deliveries(&self, filter: DeliveryFilter, paging: Paging) -> Result<Page<Delivery>> {
         Ok(self.scope().deliveries(filter, paging).await?)
     }
 
+    /// One notice, with its latest attempts.
     pub async fn delivery(&self, id: DeliveryId) -> Result<Delivery> {
         self.scope().delivery(id).await?.ok_or(Error::NotFound("delivery"))
     }
 
+    /// Queues a notice again, under the same id.
     pub async fn resend(&self, id: DeliveryId) -> Result<Delivery> {
         self.scope().resend(id).await?.ok_or(Error::NotFound("delivery"))
     }
 
+    /// Queues a `webhook.test` notice for this event endpoint.
     pub async fn send_test_notice(&self, webhook: &str) -> Result<Delivery> {
         let notice = self
             .catalog()

@@ -33,8 +33,11 @@ pub struct Options {
     pub tools: Catalog,
     /// In memory by default, where nothing outlives the process.
     pub database: Location,
+    /// Seals what is stored. PostgreSQL needs one; SQLite makes a key file without it.
     pub encryption_key: Option<EncryptionKey>,
+    /// Which addresses tools may reach, and through what.
     pub egress: EgressOptions,
+    /// Hears of each invocation, for metrics and traces.
     pub observer: Option<Arc<dyn Observer>>,
     /// The most bytes of endpoints' answers that the node holds at once. 256 MiB by default.
     pub answer_bytes: Option<usize>,
@@ -73,6 +76,7 @@ pub(crate) struct Inner {
     tenants: RwLock<HashMap<Id, Tenant>>,
 }
 
+/// One node of the gateway. A clone is another handle to the same node.
 #[derive(Clone)]
 pub struct Engine(pub(crate) Arc<Inner>);
 
@@ -118,6 +122,7 @@ impl Engine {
         Ok(engine)
     }
 
+    /// The tenant that has the tools of [`Options::tools`].
     pub fn default_tenant(&self) -> Tenant {
         self.0.default.clone()
     }
@@ -139,6 +144,7 @@ impl Engine {
         self.0.node.work.len()
     }
 
+    /// Whether it can take invocations: its store can be written, and it is not stopping.
     pub async fn is_ready(&self) -> bool {
         !self.0.node.stopping.is_cancelled() && self.store().is_writable().await
     }

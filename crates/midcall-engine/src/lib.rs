@@ -7,6 +7,8 @@
 #![doc = include_str!("../examples/opening_hours.rs")]
 //! ```
 
+#![warn(missing_docs)]
+
 mod access;
 mod call;
 mod delivery;
@@ -42,6 +44,7 @@ pub use self::operator::{LimitsPatch, NewTenant, TenantPatch};
 pub use self::snapshot::check_certificates;
 pub use self::tenant::{RequestKind, Tenant};
 
+/// What the engine's methods give.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// From the thread's generator, which spares a system call for each.

@@ -30,16 +30,22 @@ const MOST_RETIRED: usize = 3;
 /// A kind of definition that a tenant has many of.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Collection {
+    /// Tools, by name.
     Tools,
+    /// Agents, by name.
     Agents,
+    /// Event endpoints, by id.
     Webhooks,
 }
 
 /// What a write expects to find under its name.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Put {
+    /// There must be none.
     New,
+    /// There must be one.
     Existing,
+    /// It is added or replaced.
     Either,
 }
 

@@ -10,20 +10,26 @@ use serde::{Deserialize, Deserializer};
 
 use crate::{Engine, Error, Result, Tenant, access};
 
+/// A tenant to make.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct NewTenant {
+    /// For people to know it by.
     pub name: String,
     /// A UUID. Generated if absent.
     #[schemars(extend("format" = "uuid"))]
     pub id: Option<String>,
 }
 
+/// What to change of a tenant. What is absent stays.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct TenantPatch {
+    /// For people to know it by.
     pub name: Option<String>,
+    /// A suspended tenant's keys and tokens are refused.
     pub suspended: Option<bool>,
+    /// Its limits on each node.
     pub limits: Option<LimitsPatch>,
     /// Private addresses that it may reach, written as for `--allow`.
     pub allow: Option<Vec<String>>,
@@ -33,8 +39,10 @@ pub struct TenantPatch {
 #[derive(Clone, Copy, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct LimitsPatch {
+    /// Invocations a second.
     #[serde(deserialize_with = "present")]
     pub per_second: Option<Option<std::num::NonZeroU32>>,
+    /// Invocations at once.
     #[serde(deserialize_with = "present")]
     pub in_flight: Option<Option<std::num::NonZeroU32>>,
 }
@@ -74,10 +82,12 @@ impl Engine {
             .ok_or_else(|| Error::Exists("a tenant with this id and another name".into()))
     }
 
+    /// Every tenant, newest first.
     pub async fn tenants(&self, paging: Paging) -> Result<Page<TenantRecord>> {
         Ok(self.store().tenants(paging).await?)
     }
 
+    /// The tenant with this id.
     pub async fn tenant(&self, id: &str) -> Result<Tenant> {
         let found = self.store().find_tenant(Some(canonical(id).unwrap_or_default())).await?;
         self.tenant_by_key(found.ok_or(Error::NotFound("tenant"))?.key).await?.ok_or(Error::NotFound("tenant"))
@@ -85,10 +95,12 @@ impl Engine {
 }
 
 impl Tenant {
+    /// Its id, name and limits.
     pub async fn record(&self) -> Result<TenantRecord> {
         Ok(self.snapshot().await?.record.clone())
     }
 
+    /// Renames, suspends or limits it.
     pub async fn change_profile(&self, patch: TenantPatch) -> Result<TenantRecord> {
         check_label("name", patch.name.as_deref())?;
         patch

@@ -49,6 +49,7 @@ fn arrive(ledger: &Ledger, batch: &Batch, index: usize, context: &Context) -> Ar
         turn: ask.turn.unwrap_or(ledger.call.record.turn),
         effect: ask.tool.as_deref().filter(|_| is_known).map(|tool| context.catalog.effect_of(tool)),
         given: given_for_log(ledger, ask, context),
+        unseen: ask.origin == Origin::CallEnd,
         ..Detail::default()
     };
     let (name, tool_call_id) = (ask.name.clone(), ask.tool_call_id.clone());

@@ -181,7 +181,11 @@ pub fn dispatch(ledger: &Ledger, entry: &mut Entry, prepared: Prepared) -> Box<D
         resends,
     } = prepared;
     entry.sent_arguments = sent_arguments;
-    set_shown_arguments(&mut entry.record, shown_arguments, &call);
+    if call.masker().is_some() && shown_arguments.is_some() {
+        // Until now only their keys could be shown.
+        entry.record.detail.given = to_raw_value(&*concealed(&tool, &entry.arguments, &call)).ok();
+    }
+    set_shown_arguments(&mut entry.record, shown_arguments);
     entry.record.detail.request = shown_request;
     entry.record.detail.used_vars = shown_variables;
     let may_be_needed = matches!(tool.effect(), Effect::Idempotent | Effect::Write) || tool.reconcile.is_some();
@@ -204,7 +208,8 @@ pub fn show_arguments(ledger: &Ledger, entry: &mut Entry, ask: &Ask, context: &C
     let were_accepted = ask.arguments.is_ok() && entry.record.detail.effect.is_some();
     if let Some(tool) = ask.tool.as_ref().filter(|_| is_wanted && were_accepted) {
         let shown = to_raw_value(&*concealed(tool, &entry.arguments, &ledger.call)).ok();
-        set_shown_arguments(&mut entry.record, shown, &ledger.call);
+        entry.record.detail.given.take_if(|_| ledger.call.masker().is_some());
+        set_shown_arguments(&mut entry.record, shown);
     }
     if let Some(tool) = ask.tool.as_ref().filter(|_| is_wanted) {
         let call = with_variables(ledger.call.clone(), &entry.variables);
@@ -220,12 +225,10 @@ fn variables_used(tool: &Tool, shown: &Call, context: &Context) -> Vars {
 }
 
 /// The arguments as they were given are kept only where they add something.
-fn set_shown_arguments(record: &mut Record, shown: Option<Box<RawValue>>, call: &Call) {
+fn set_shown_arguments(record: &mut Record, shown: Option<Box<RawValue>>) {
     let detail = &mut record.detail;
     detail.given = detail.given.take().or(detail.arguments.take());
-    detail
-        .given
-        .take_if(|given| call.masker().is_some() || shown.as_ref().is_some_and(|shown| shown.get() == given.get()));
+    detail.given.take_if(|given| shown.as_ref().is_some_and(|shown| shown.get() == given.get()));
     detail.arguments = shown;
 }
 

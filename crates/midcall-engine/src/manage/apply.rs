@@ -25,18 +25,23 @@ pub struct Change {
     pub kind: Kind,
     /// Empty for the settings.
     pub name: String,
+    /// What becomes of it.
     pub change: ChangeKind,
     /// Of one that changed, the top-level fields that differ.
     pub fields: Vec<String>,
 }
 
+/// What applying a file does to one definition.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum ChangeKind {
+    /// It is new.
     Added,
+    /// It differs.
     Changed,
     /// A tool that is the same, at another place in the list.
     Moved,
+    /// The file does not have it.
     Removed,
 }
 

@@ -21,6 +21,7 @@ use crate::{Call, Error, ModelTool, Result, Tenant};
 /// What a person fills in to try a tool.
 #[derive(Debug, Serialize, JsonSchema)]
 pub struct ToolForm {
+    /// The tool's name.
     pub name: String,
     /// The schema that the model sees.
     pub parameters: Value,
@@ -28,6 +29,7 @@ pub struct ToolForm {
     pub hidden: Vec<String>,
     /// The call's variables that the tool or its steps use.
     pub variables: BTreeSet<String>,
+    /// What a repeat would do.
     pub effect: Effect,
 }
 
@@ -47,6 +49,7 @@ pub struct CheckedDraft {
 pub struct DraftFault {
     /// Counted from 1. Null for a fault that the draft would cause in another definition.
     pub line: Option<usize>,
+    /// What is wrong.
     pub message: String,
 }
 

@@ -19,14 +19,32 @@ const MOST_PAGES: usize = 1000;
 /// Why a server could not be talked to. The text is for a log, and holds nothing that the server said.
 #[derive(Debug, thiserror::Error)]
 pub enum McpError {
+    /// No connection could be made.
     #[error(transparent)]
     Connect(#[from] ConnectError),
+    /// A request got no answer.
     #[error("`{method}` got no answer: {cause}")]
-    Lost { method: &'static str, cause: String },
+    Lost {
+        /// The JSON-RPC method.
+        method: &'static str,
+        /// What the connection said.
+        cause: String,
+    },
+    /// A request got an HTTP error.
     #[error("the MCP server answered `{method}` with {status}")]
-    Refused { method: &'static str, status: u16 },
+    Refused {
+        /// The JSON-RPC method.
+        method: &'static str,
+        /// The HTTP status.
+        status: u16,
+    },
+    /// An answer was not in the protocol.
     #[error("the answer to `{method}` is not an MCP result")]
-    NoResult { method: &'static str },
+    NoResult {
+        /// The JSON-RPC method.
+        method: &'static str,
+    },
+    /// The tool's request cannot be made, or the server cannot serve it.
     #[error("{0}")]
     Unusable(String),
 }

@@ -3,6 +3,9 @@
 //! Events are applied to the copy at once, and their effects are handed out only when the store has confirmed that the
 //! copy was current and has kept its changes. If it was not, the copy is thrown away and the event applied to a new one.
 
+mod commits;
+mod loading;
+
 use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
@@ -13,13 +16,13 @@ use midcall_core::catalog::Catalog;
 use midcall_core::id::{Id, Time};
 use midcall_core::ledger::{Context, Effect, Event, Ledger, Missing, Shared};
 use midcall_core::mask::Masker;
-use midcall_core::stats::Tally;
-use midcall_store::{Change, Committed, Loaded, Scope, Signal, StoreError, Urgency, now};
+use midcall_store::{Loaded, Scope, Signal, StoreError, Urgency, now};
 use parking_lot::Mutex;
 use tokio::sync::futures::Notified;
 use tokio::sync::{Notify, oneshot};
 use tokio::time::{Instant, sleep};
 
+use self::loading::Fetched;
 use super::Committer;
 use crate::{Error, Result};
 
@@ -97,38 +100,6 @@ pub struct Applied {
     pub call: Arc<call::Call>,
     /// For [`Replica::changed_since`].
     pub mark: u64,
-}
-
-/// A change on its way to the store.
-pub(super) struct Taken {
-    pub change: Change,
-    pub urgency: Urgency,
-    pub receipt: Receipt,
-}
-
-pub(super) struct Receipt {
-    generation: u64,
-    waiters: Vec<Waiter>,
-    /// Whether it gives the call's streams something to say.
-    has_news: bool,
-    tallies: Vec<Tally>,
-}
-
-/// What has been fetched for one event, for one copy of the ledger.
-#[derive(Default)]
-struct Fetched {
-    generation: u64,
-    asked_for: Vec<Missing>,
-    shared: Vec<Shared>,
-}
-
-/// Holds off archiving.
-struct Recall<'r>(&'r Replica);
-
-impl Drop for Recall<'_> {
-    fn drop(&mut self) {
-        self.0.state.lock().recalling -= 1;
-    }
 }
 
 enum Tried {
@@ -287,166 +258,6 @@ impl Replica {
     /// Alone on its store, a node's copy is always current.
     fn may_be_outdated(&self) -> bool {
         self.scope.store().is_clustered()
-    }
-
-    /// Says whether it was this that loaded it, in which case the copy is no older than its caller's request.
-    async fn load(&self) -> Result<bool> {
-        let _loading = self.loading.lock().await;
-        let generation = {
-            let state = self.state.lock();
-            if state.loaded.is_some() {
-                return Ok(false);
-            }
-            state.generation
-        };
-        let loaded = if call::is_call_id(&self.call_id) { self.scope.load_ledger(&self.call_id).await? } else { None };
-        let (loaded, mut state) = (loaded.ok_or_else(gone)?, self.state.lock());
-        let is_first = state.loaded.is_none() && state.generation == generation;
-        if is_first {
-            self.replace(&mut state, Some(loaded));
-        }
-        Ok(is_first)
-    }
-
-    /// Takes the ledger of a call that has just been stored, which spares loading it.
-    pub fn start(&self, ledger: Ledger) {
-        let mut state = self.state.lock();
-        if state.loaded.as_ref().is_none_or(|loaded| loaded.ledger.call().key != ledger.call().key) {
-            self.discard(&mut state);
-            self.replace(&mut state, Some(Loaded { ledger, version: 0 }));
-        }
-    }
-
-    /// Throws the copy away, as after the call has been erased.
-    pub fn unload(&self) {
-        self.discard(&mut self.state.lock());
-    }
-
-    fn discard(&self, state: &mut State) {
-        self.replace(state, None);
-        state.generation += 1;
-        state.signals.clear();
-        state.waiters.drain(..).for_each(|waiter| drop(waiter.send(Ok(false))));
-        self.events.fetch_add(1, Ordering::AcqRel);
-        self.changed.notify_waiters();
-    }
-
-    fn replace(&self, state: &mut State, loaded: Option<Loaded>) {
-        state.loaded = loaded;
-        self.take_stock(state);
-    }
-
-    fn take_stock(&self, state: &mut State) {
-        let ledger = state.loaded.as_ref().map(|loaded| &loaded.ledger);
-        let is_open = ledger.is_some_and(|ledger| ledger.call().record.ended_at.is_none());
-        self.is_of_an_open_call.store(is_open, Ordering::Relaxed);
-        let weight = ledger.map_or(0, Ledger::weight);
-        self.committer.reweigh(std::mem::replace(&mut state.weight, weight), weight);
-    }
-
-    fn begin_recall(&self) -> Recall<'_> {
-        self.state.lock().recalling += 1;
-        Recall(self)
-    }
-
-    async fn fetch(&self, key: Id, missing: Vec<Missing>, fetched: &mut Fetched) -> Result<()> {
-        let fetch = async |missing: &Missing| match missing {
-            Missing::Labelled(label) => Ok((self.scope.entries_labelled(key, *label).await?, None)),
-            Missing::Named(tool) => Ok((self.scope.entries_named(key, tool.clone()).await?, None)),
-            Missing::Entry(id) => Ok((self.scope.entries_around(key, *id).await?, None)),
-            Missing::Shared(caller) => {
-                Ok::<_, Error>((Vec::new(), Some(self.scope.shared(caller.clone(), key).await?)))
-            }
-        };
-        let found = futures_util::future::try_join_all(missing.iter().map(fetch)).await?;
-        let mut state = self.state.lock();
-        let is_same_copy = state.generation == fetched.generation;
-        if let Some(Loaded { ledger, .. }) = state.loaded.as_mut().filter(|_| is_same_copy) {
-            for (entries, shared) in found {
-                ledger.recall(entries);
-                fetched.shared.extend(shared);
-            }
-            fetched.asked_for.extend(missing);
-        }
-        Ok(())
-    }
-
-    fn wait_for_commit(
-        self: &Arc<Self>,
-        state: &mut State,
-        haste: Haste,
-    ) -> oneshot::Receiver<Result<bool, StoreError>> {
-        let (waiter, confirmation) = oneshot::channel();
-        state.waiters.push(waiter);
-        self.call_for_commit(state, haste);
-        confirmation
-    }
-
-    fn call_for_commit(self: &Arc<Self>, state: &mut State, haste: Haste) {
-        let haste_before = state.haste;
-        state.haste = state.haste.max(Some(haste));
-        match state.phase {
-            Phase::AtRest => {
-                state.phase = Phase::Queued;
-                self.committer.queue(Some(self.clone()), haste);
-            }
-            Phase::Queued if haste_before == Some(Haste::Lazy) && haste != Haste::Lazy => {
-                self.committer.queue(None, haste)
-            }
-            Phase::Queued | Phase::Committing => {}
-        }
-    }
-
-    /// None if the copy has been thrown away since it was queued.
-    pub(super) fn take_change(&self) -> Option<Taken> {
-        let mut state = self.state.lock();
-        let (haste, signals) = (state.haste.take(), std::mem::take(&mut state.signals));
-        let Some(Loaded { ledger, version }) = &mut state.loaded else {
-            state.phase = Phase::AtRest;
-            return None;
-        };
-        let (stream_length, has_ended) = (ledger.head().stream_length, ledger.call().record.ended_at.is_some());
-        let has_ended_now = has_ended && ledger.has_changes();
-        let tallies = ledger.take_tallies();
-        let change = self.scope.take_change(ledger, *version, signals);
-        let has_news = std::mem::replace(&mut state.stream_length, stream_length) != stream_length || has_ended_now;
-        state.phase = Phase::Committing;
-        let receipt =
-            Receipt { generation: state.generation, waiters: std::mem::take(&mut state.waiters), has_news, tallies };
-        let urgency = if let Some(Haste::Now(urgency)) = haste { urgency } else { Urgency::Soon };
-        Some(Taken { change, urgency, receipt })
-    }
-
-    pub(super) fn finish_commit(self: &Arc<Self>, receipt: Receipt, committed: Result<Committed, StoreError>) {
-        let mut state = self.state.lock();
-        let is_recalling = state.recalling > 0;
-        match (&committed, state.generation == receipt.generation) {
-            (Ok(Committed::Yes { version }), true) => {
-                if let Some(loaded) = &mut state.loaded {
-                    loaded.version = *version;
-                    loaded.ledger.stored();
-                    if !is_recalling {
-                        loaded.ledger.archive();
-                    }
-                }
-                self.take_stock(&mut state);
-            }
-            // What was decided since rests on changes that the store does not have, or may not.
-            _ => self.discard(&mut state),
-        }
-        state.phase = Phase::AtRest;
-        if let Some(haste) = state.haste {
-            self.call_for_commit(&mut state, haste);
-        }
-        drop(state);
-        let was_current = committed.map(|committed| committed != Committed::Conflict);
-        if matches!(was_current, Ok(true)) {
-            receipt.tallies.into_iter().for_each(|tally| self.scope.count(tally));
-        }
-        receipt.waiters.into_iter().for_each(|waiter| drop(waiter.send(was_current.clone())));
-        if receipt.has_news {
-            self.published.notify_waiters();
-        }
     }
 
     /// Waits until an event has been applied since the one that gave this mark.
