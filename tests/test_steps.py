@@ -309,3 +309,14 @@ def test_a_step_that_is_listed_twice_is_sent_twice(tenant, endpoint, diary, call
     tenant.define(diary.tool("text"), sequence("twice", {"tool": "text"}, {"tool": "text"}))
     assert statuses(tenant.invoke(call, "twice")) == [("text", "ok")] * 2
     assert paths(endpoint) == ["/text"] * 2
+
+
+def test_settling_the_last_step_settles_the_sequence(tenant, endpoint, diary, call):
+    tenant.define(diary.tool("pay"), diary.tool("text"), sequence("both", {"tool": "pay"}, {"tool": "text"}))
+    endpoint.answers["/text"] = (500, {})
+    both = tenant.invoke(call, "both")
+    [text] = tenant.get("/v1/invocations", call_id=call, name="text")["data"]
+    tenant.send("POST", f"/v1/invocations/{text['id']}/settle", {"status": "ok"})
+    assert (both["status"], tenant.get(f"/v1/invocations/{both['id']}")["status"]) == ("unknown", "ok")
+    assert statuses(tenant.invoke(call, "both")) == [("pay", "ok"), ("text", "ok")]
+    assert paths(endpoint) == ["/pay", "/text"]

@@ -1,6 +1,6 @@
 //! What follows from a result: variables, history, guards' memory, notices, and the repeats that share it.
 
-use super::{Context, Entry, Ledger, State, delivery, guards, order, reconcile, repeat, steps};
+use super::{Context, Entry, Ledger, Origin, State, delivery, guards, order, reconcile, repeat, steps};
 use crate::call::Found;
 use crate::id::InvocationId;
 use crate::log::{SettledBy, Told, Verdict};
@@ -55,7 +55,14 @@ pub fn settle(ledger: &mut Ledger, mut entry: Box<Entry>, ending: &Ending, by: S
         entry.sightings.clear();
         ledger.notify(notice::Event::Settled, &entry, context);
     }
+    let origin = entry.origin;
     pass_on(ledger, entry, context);
+    if let Origin::Step(parent) = origin
+        && let Some(ending) = steps::completed(ledger, parent, context)
+        && let Some(parent) = ledger.take(parent)
+    {
+        settle(ledger, parent, &ending, by, context);
+    }
 }
 
 /// The log keeps what the model was told beside what is known now.

@@ -94,7 +94,7 @@ pub fn next(ledger: &Ledger, parent: &Entry, ask: &Ask, context: &Context) -> De
     }
     let Some((tool, step)) = ask.tool.as_ref().and_then(|tool| Some((tool, tool.steps.get(parent.steps.len())?)))
     else {
-        return end(report(ledger, parent, |steps| Outcome::ok_with(&json!({"steps": steps}))));
+        return end(success(ledger, parent));
     };
     if ancestry(ledger, parent).count() > DEEPEST {
         return end(stop(
@@ -195,6 +195,18 @@ fn report(ledger: &Ledger, parent: &Entry, words: impl Fn(Value) -> Outcome) -> 
     let (outcome, shown) = (listed(Entry::outcome), listed(|step| step.record.outcome()));
     let body = Some(outcome.output.clone());
     Ending { shown: Some(shown), sent: !parent.steps.is_empty(), body, ..Ending::unsent(outcome) }
+}
+
+/// The result of a sequence that was left in doubt at its last step, once that has been settled as `ok`.
+pub fn completed(ledger: &Ledger, parent: InvocationId, context: &Context) -> Option<Ending> {
+    let parent = ledger.entry(parent).filter(|parent| parent.state == State::InDoubt && parent.was_sent())?;
+    let has_run_all = context.catalog.tool(parent.name())?.steps.len() == parent.steps.len();
+    let has_succeeded = |step: &Entry| reason_to_stop(ledger, parent, step).is_none();
+    (has_run_all && steps_of(ledger, parent).all(has_succeeded)).then(|| success(ledger, parent))
+}
+
+fn success(ledger: &Ledger, parent: &Entry) -> Ending {
+    report(ledger, parent, |steps| Outcome::ok_with(&json!({"steps": steps})))
 }
 
 /// A repeat of a sequence that was partly done keeps the steps that succeeded and still stand.
