@@ -1,6 +1,6 @@
 """How long the console's pages take in Chromium over a million-row log, beside a small log in the same run.
 
-    MIDCALL_BIN=target/release/midcall PYTHONPATH=tests python bench/console.py
+    MIDCALL_BIN=target/release/midcall PYTHONPATH=tests/support python bench/console.py
 
 The calls and the small log are made through the API. SQL then copies its rows, and adds statistics, over 48 hours.
 A time runs from the change of address until the page has its content, so it includes every request and the scripts.

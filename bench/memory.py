@@ -1,6 +1,6 @@
 """A node's memory over a million invocations in one call, or over a million ended calls. Needs wrk.
 
-    MIDCALL_BIN=target/release/midcall PYTHONPATH=tests python bench/memory.py invocations
+    MIDCALL_BIN=target/release/midcall PYTHONPATH=tests/support python bench/memory.py invocations
 
 Prints the resident size as the count grows. Every fourth invocation is a `once` write with arguments of its own.
 """

@@ -1,6 +1,6 @@
 """Many tenants and faulty endpoints for a while, with nodes killed and the database restarted.
 
-    MIDCALL_BIN=target/release/midcall python tests/soak.py --store postgres --seconds 1200
+    MIDCALL_BIN=target/release/midcall python tests/support/soak.py --store postgres --seconds 1200
 
 Prints its figures as JSON, and fails if anything was doubled or lost, or if memory or file handles grew.
 A kill resets a node's memory, so the first node is killed only in the first quarter, and is the one that is measured.

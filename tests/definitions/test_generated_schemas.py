@@ -77,7 +77,7 @@ WRONG = [
 
 
 def zod_schemas():
-    return json.loads(subprocess.check_output(["node", ROOT / "tests/zod_schemas.js"]))
+    return json.loads(subprocess.check_output(["node", ROOT / "tests/support/zod_schemas.js"]))
 
 
 @pytest.mark.parametrize("generate", [lambda: [Booking.model_json_schema()], zod_schemas], ids=["pydantic", "zod"])

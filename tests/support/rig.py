@@ -18,7 +18,7 @@ from socketserver import TCPServer
 
 import httpx
 
-ROOT = Path(__file__).resolve().parent.parent
+ROOT = Path(__file__).resolve().parents[2]
 BINARY = str(Path(os.environ.get("MIDCALL_BIN", ROOT / "target/debug/midcall")).resolve())
 API_KEY = "a-key-for-the-tests"
 ADMIN_KEY = "an-operator-key-for-the-tests"

@@ -1,4 +1,4 @@
-"""Writes a store for later versions to open: `python tests/write_store.py`. A released version's is never rewritten."""
+"""Writes a store for later versions to open: `python tests/support/write_store.py`. A released version's is never rewritten."""
 
 import gzip
 import json

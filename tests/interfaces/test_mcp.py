@@ -87,7 +87,9 @@ def test_typescript_client(server, tools_file, over_http, mode, revision):
     http = {"url": f"{server.url}/v1/calls/{server.start_call()}/mcp", "key": server.key}
     stdio = {"command": BINARY, "args": ["mcp", str(tools_file), "--allow", "127.0.0.1"]}
     options = json.dumps({"mode": mode, **(http if over_http else stdio)})
-    seen = json.loads(subprocess.check_output(["node", ROOT / "tests/mcp_client.js", options], timeout=PATIENCE))
+    seen = json.loads(
+        subprocess.check_output(["node", ROOT / "tests/support/mcp_client.js", options], timeout=PATIENCE)
+    )
     assert seen["revision"] == revision
     assert {tool["name"] for tool in seen["tools"]} == {"opening_hours", "send_text", "book"}
     assert seen["results"][0]["content"] == [{"type": "text", "text": HOURS}]
