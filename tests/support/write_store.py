@@ -1,4 +1,4 @@
-"""Writes a store for later versions to open: `python tests/support/write_store.py`. A released version's is never rewritten."""
+"""Run by hand at each release, to write a store for later versions to open. A released one is never rewritten."""
 
 import gzip
 import json
