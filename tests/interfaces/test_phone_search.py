@@ -4,7 +4,7 @@ import json
 
 import pytest
 from rig import ROOT, refusal
-from test_earlier_stores import restored
+from stores import restored
 
 NUMBERS = {
     "plus": "+14155550123",

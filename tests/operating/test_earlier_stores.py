@@ -1,13 +1,10 @@
 """Stores that each version wrote with write_store.py still open whole. Their keys protect nothing else."""
 
-import gzip
 import json
-import subprocess
-from contextlib import contextmanager
 
 import pytest
 from rig import ROOT, midcall
-from stores import STORE, postgres_database, psql
+from stores import STORE, psql, restored
 
 KEPT = sorted((ROOT / "tests/data").glob("store-*.json"))
 assert KEPT
@@ -34,19 +31,6 @@ def check(server, expected):
     assert (texted["status"], texted["replayed"]) == ("unknown", True)
     tenant.send("POST", "/v1/calls/open/end")
     assert '"name":"report","status":"ok"' in runtime.http.get("/v1/calls/open/events").text
-
-
-@contextmanager
-def restored(kept, folder):
-    """The store as its version left it, in the kind of database under test."""
-    if STORE == "sqlite":
-        (folder / "earlier.db").write_bytes(gzip.decompress(kept.with_suffix(".db.gz").read_bytes()))
-        yield folder / "earlier.db"
-        return
-    with postgres_database() as url:
-        dump = gzip.decompress(kept.with_suffix(".sql.gz").read_bytes())
-        subprocess.run(["psql", "-Xq", "-v", "ON_ERROR_STOP=1", url], input=dump, check=True, stdout=subprocess.DEVNULL)
-        yield url
 
 
 @pytest.mark.parametrize("kept", KEPT, ids=lambda kept: kept.stem)

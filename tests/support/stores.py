@@ -1,5 +1,6 @@
 """Empty databases, in the store that MIDCALL_TEST_STORE names: `sqlite` (the default) or `postgres`."""
 
+import gzip
 import os
 import subprocess
 import uuid
@@ -44,3 +45,16 @@ def stored_bytes(database):
     if isinstance(database, Path):
         return b"".join(file.read_bytes() for file in database.parent.glob(f"{database.name}*"))
     return subprocess.check_output(["pg_dump", database], env={**os.environ, "PGOPTIONS": "-c bytea_output=escape"})
+
+
+@contextmanager
+def restored(kept, folder):
+    """The store as its version left it, in the kind of database under test."""
+    if STORE == "sqlite":
+        (folder / "earlier.db").write_bytes(gzip.decompress(kept.with_suffix(".db.gz").read_bytes()))
+        yield folder / "earlier.db"
+        return
+    with postgres_database() as url:
+        dump = gzip.decompress(kept.with_suffix(".sql.gz").read_bytes())
+        subprocess.run(["psql", "-Xq", "-v", "ON_ERROR_STOP=1", url], input=dump, check=True, stdout=subprocess.DEVNULL)
+        yield url
