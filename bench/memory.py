@@ -2,7 +2,7 @@
 
     MIDCALL_BIN=target/release/midcall PYTHONPATH=tests/support python bench/memory.py invocations
 
-Prints the resident size as the count grows. Every fourth invocation is a `once` write with arguments of its own.
+Prints the resident size as the count grows. Every fourth invocation is a write with arguments of its own.
 """
 
 import argparse
@@ -60,7 +60,7 @@ def main() -> None:
     ):
         parameters = {"type": "object", "properties": {"slot": {"type": "string"}}}
         look = {"name": "look", "url": f"{endpoint.url}/healthz", "method": "GET", "parameters": parameters}
-        node.define(look, {**look, "name": "book", "effect": "once", "identity": ["slot"], "undone_by": []})
+        node.define(look, {**look, "name": "book", "effect": "write"})
         lua = Path(folder, "load.lua")
         lua.write_text((PRELUDE + script).replace("KEY", node.key).replace("CALL", node.start_call()))
         process, done = psutil.Process(node.process.pid), 0
