@@ -39,9 +39,15 @@ fn its_console_has_a_failure_a_write_in_doubt_and_deliveries() {
     assert!(list("deliveries", "type").contains(&"tool.completed".into()));
 
     let folder = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("console");
-    for file in folder.read_dir().unwrap().map(Result::unwrap) {
-        let path = format!("/console/{}", file.file_name().display()).replace("/index.html", "");
-        assert_eq!(send(&url, &format!("GET {path}"), &[], ""), (200, std::fs::read_to_string(file.path()).unwrap()));
+    let mut unread = vec![folder.clone()];
+    while let Some(file) = unread.pop() {
+        let is_for_the_type_checker = file.extension().is_some_and(|ending| ending == "ts" || ending == "json");
+        if file.is_dir() {
+            unread.extend(file.read_dir().unwrap().map(|entry| entry.unwrap().path()));
+        } else if !is_for_the_type_checker {
+            let path = format!("/console/{}", file.strip_prefix(&folder).unwrap().display()).replace("/index.html", "");
+            assert_eq!(send(&url, &format!("GET {path}"), &[], ""), (200, std::fs::read_to_string(file).unwrap()));
+        }
     }
     assert_eq!(send(&url, "GET /console/..%2FCargo.toml", &[], "").0, 404);
 }
