@@ -214,6 +214,8 @@ impl Engine {
             Signal::Published { tenant, call } => live(tenant, call).iter().for_each(|live| live.ledger.hear_of_news()),
             Signal::Ended { tenant, call } => live(tenant, call).iter().for_each(|live| {
                 live.activity.end();
+                // This node's copy says that the call is open, and so would be kept for an hour.
+                live.ledger.unload();
                 live.ledger.hear_of_news();
             }),
             Signal::Cancelled { tenant: key, call, label, before } => {
