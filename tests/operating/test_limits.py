@@ -8,11 +8,11 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import ExitStack, closing, suppress
+from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
-import httpx
 import pytest
 from rig import BINARY, PATIENCE, refusal
 
@@ -174,10 +174,15 @@ def test_five_hundred_large_answers_at_once(serve, serving, path):
     url = serving(json.dumps(["x" * 1000] * 8000).encode()) + path
     node.define({"name": "t", "url": url, "method": "GET", "execution": {"timeout_ms": 4000}})
     invoke = f"/v1/calls/{node.start_call()}/invoke"
-    limits = httpx.Limits(max_connections=None, max_keepalive_connections=0)
-    client = httpx.Client(base_url=node.http.base_url, headers=node.http.headers, limits=limits, timeout=PATIENCE)
-    with client, ThreadPoolExecutor(500) as pool:
-        results = list(pool.map(lambda _: client.post(invoke, json={"name": "t"}).json(), range(500)))
+
+    # httpx's pool is not safe with so many threads.
+    def ask(_):
+        with closing(HTTPConnection(node.url.removeprefix("http://"), timeout=PATIENCE)) as connection:
+            connection.request("POST", invoke, '{"name": "t"}', {"Authorization": f"Bearer {node.key}"})
+            return json.load(connection.getresponse())
+
+    with ThreadPoolExecutor(500) as pool:
+        results = list(pool.map(ask, range(500)))
     endings = {result["error"]["code"] if result["error"] else "ok" for result in results}
     assert {"ok"} <= endings <= {"ok", "rate_limited"}
     assert peak(node) < 400 * MIB
@@ -300,3 +305,11 @@ def test_a_long_value_that_many_paths_name(node, define, endpoint):
     endpoint.answers["/"] = {**nested, "b": "y" * 2 * MIB}
     result = node.use("t")
     assert (result["status"], result["vars"]) == ("ok", {})
+
+
+def test_a_call_has_at_most_sixteen_streams(node):
+    events = f"/v1/calls/{node.start_call()}/events"
+    with ExitStack() as streams:
+        statuses = [streams.enter_context(node.http.stream("GET", events)).status_code for _ in range(17)]
+        assert statuses == [200] * 16 + [429]
+        assert streams.enter_context(node.http.stream("GET", f"/v1/calls/{node.start_call()}/events")).is_success
