@@ -41,7 +41,7 @@ class Audit:
 
 
 def is_unreconciled(entry, acts):
-    return acts and entry["name"] == "reserve" and entry["status"] == "unknown"
+    return acts and entry["name"] == "reserve" and entry["status"] == "unknown" and not entry["replayed"]
 
 
 def is_kept(result, entry, variables):
