@@ -1,7 +1,7 @@
 //! A schema, and what a model gave. What is accepted fits the schema, and needs no more mending.
 #![no_main]
 
-use midcall_core::call::Call;
+use midcall_core::call::CallState;
 use midcall_core::json;
 use midcall_core::outcome::Outcome;
 use midcall_fuzz::{load, two_parts};
@@ -21,7 +21,7 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
     assert_eq!(parameters.accept(sent.clone()).as_ref(), Ok(&accepted));
     assert_eq!(parameters.accept(format!("```json\n{sent}{{}}\n```").into()).as_ref(), Ok(&accepted));
     let options = jsonschema::options().offline().should_validate_formats(false);
-    if let Ok(validator) = options.build(&parameters.for_model(&Call::default())) {
+    if let Ok(validator) = options.build(&parameters.for_model(&CallState::default())) {
         assert!(validator.is_valid(&sent), "{sent}");
     }
 });

@@ -1,6 +1,6 @@
 //! What the targets share. Inputs are text, with a line of `~` between their parts.
 
-use midcall_core::call::Call;
+use midcall_core::call::CallState;
 use midcall_core::catalog::Catalog;
 use midcall_core::document::Document;
 use midcall_core::fault::Faults;
@@ -22,13 +22,13 @@ pub fn load(document: &Document) -> Result<Catalog, Faults> {
 }
 
 /// A call whose variable `v` has this value.
-pub fn call_with(value: &str) -> Call {
-    let mut call = Call::default();
+pub fn call_with(value: &str) -> CallState {
+    let mut call = CallState::default();
     call.record.vars.insert("v".into(), value.into());
     call
 }
 
-pub fn input<'a>(call: &'a Call, arguments: &'a Arguments) -> Input<'a> {
+pub fn input<'a>(call: &'a CallState, arguments: &'a Arguments) -> Input<'a> {
     Input { name: "tool", call, arguments, turn: 1, tool_call_id: None, idempotency_key: "key" }
 }
 

@@ -11,7 +11,7 @@ use midcall_core::id::{Id, Time};
 use midcall_core::ledger::Event;
 use midcall_core::load;
 use midcall_egress::Egress;
-use midcall_store::{Access, EncryptionKey, Location, Profile, Signal, Store, TenantRecord};
+use midcall_store::{Access, EncryptionKey, Location, Signal, Store, TenantProfile, TenantRecord};
 use parking_lot::RwLock;
 use tokio::runtime::Handle;
 use tokio::time::timeout;
@@ -83,7 +83,7 @@ pub struct Engine(pub(crate) Arc<Inner>);
 async fn default_record(store: &Store, tools: &Catalog) -> Result<TenantRecord> {
     let (key, wanted): (Id, _) = (store.new_id(), tools.settings.tenant_id.clone());
     let id = wanted.clone().unwrap_or_else(|| crate::random_uuid().to_string());
-    let profile = Profile { name: "default".into(), ..Profile::default() };
+    let profile = TenantProfile { name: "default".into(), ..TenantProfile::default() };
     let record = store
         .default_tenant(TenantRecord { key, id, created_at: key.time(), default: true, profile }, wanted.is_some());
     record.await?.ok_or_else(|| Error::Exists("a tenant with the tools file's `tenant_id`".into()))

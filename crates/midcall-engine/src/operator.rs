@@ -4,7 +4,7 @@ use midcall_core::address::Allow;
 use midcall_core::call::check_label;
 use midcall_core::id::Id;
 use midcall_core::rate::Limits;
-use midcall_store::{KeyScope, Page, Paging, Profile, TenantRecord};
+use midcall_store::{KeyScope, Page, Paging, TenantProfile, TenantRecord};
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer};
 
@@ -64,7 +64,7 @@ impl Engine {
             .map_or(Some(crate::random_uuid().to_string()), |id| canonical(&id))
             .ok_or_else(|| Error::Invalid("`id` must be a UUID".into()))?;
         let key: Id = self.store().new_id();
-        let profile = Profile { name: new.name, limits: Limits::FOR_NEW_TENANTS, ..Profile::default() };
+        let profile = TenantProfile { name: new.name, limits: Limits::FOR_NEW_TENANTS, ..TenantProfile::default() };
         let (record, issued) = (
             TenantRecord { key, id, created_at: key.time(), default: false, profile },
             access::issue(self.store(), key, KeyScope::Manage),
@@ -109,10 +109,10 @@ impl Tenant {
             .flatten()
             .try_for_each(|allow| allow.parse::<Allow>().map(drop))
             .map_err(|error| Error::Invalid(error.to_string()))?;
-        let change = move |profile: &mut Profile| {
+        let change = move |profile: &mut TenantProfile| {
             let (old, limits) = (std::mem::take(profile), patch.limits.unwrap_or_default());
             let limit = |new: Option<Option<std::num::NonZeroU32>>, old| new.map_or(old, |new| new.map(u32::from));
-            *profile = Profile {
+            *profile = TenantProfile {
                 name: patch.name.unwrap_or(old.name),
                 suspended: patch.suspended.unwrap_or(old.suspended),
                 limits: Limits {

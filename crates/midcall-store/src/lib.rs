@@ -37,7 +37,7 @@ pub use self::sealing::data_key::rotate_key;
 pub use self::signal::Signal;
 pub use self::tenants::definitions::{Definition, Edit, Kind, StoredTenant};
 pub use self::tenants::tokens::TokenTurn;
-pub use self::tenants::{ApiKey, KeyScope, OPERATOR, Profile, TenantRecord};
+pub use self::tenants::{ApiKey, KeyScope, OPERATOR, TenantProfile, TenantRecord};
 
 /// The result of an operation on the store.
 pub type Result<T, E = StoreError> = std::result::Result<T, E>;

@@ -5,7 +5,7 @@
 
 use std::time::{Duration, Instant};
 
-use midcall_core::call::{Call, NewCall};
+use midcall_core::call::{CallState, NewCall};
 use midcall_core::catalog::Catalog;
 use midcall_core::id::{Id, Time};
 use midcall_core::ledger::{Ask, Context, Effect, Event, Ledger};
@@ -31,7 +31,7 @@ struct Conversation<'a> {
 impl<'a> Conversation<'a> {
     /// A call in which the caller has been verified and offered some slots.
     fn prepared(catalog: &'a Catalog) -> Result<Self, Failed> {
-        let mut call = Call::start(Id(0), "tenant", NewCall::default(), Default::default())?;
+        let mut call = CallState::start(Id(0), "tenant", NewCall::default(), Default::default())?;
         call.record.timezone = catalog.settings.timezone.clone();
         let mut conversation = Self { catalog, ledger: Ledger::start(call), invocations: 0 };
         let slots: Value = (0..SLOTS).map(|hour| json!({"start": format!("2030-01-31T1{hour}:00:00Z")})).collect();

@@ -21,7 +21,7 @@ use serde_json::Value;
 use self::convert::Types;
 pub use self::format::Format;
 use self::graph::{Graph, ROOT};
-use crate::call::Call;
+use crate::call::CallState;
 use crate::fault::{Faults, Place};
 use crate::outcome::{Code, Failure};
 use crate::template::{self, Arguments, Structure, Template, Values};
@@ -53,8 +53,8 @@ enum Check {
 
 impl Parameters {
     /// The schema as the model sees it, with variables filled into its descriptions.
-    pub fn for_model(&self, call: &Call) -> Value {
-        fn fill(value: &mut Value, call: &Call, room: &mut usize) {
+    pub fn for_model(&self, call: &CallState) -> Value {
+        fn fill(value: &mut Value, call: &CallState, room: &mut usize) {
             match value {
                 Value::Array(items) => items.iter_mut().for_each(|item| fill(item, call, room)),
                 Value::Object(fields) => fields.iter_mut().for_each(|(key, field)| match field {
@@ -197,7 +197,7 @@ impl Parameters {
     }
 
     /// Lays the hidden properties over the arguments, keeping the keys sorted.
-    pub fn complete(&self, arguments: &mut Arguments, call: &Call) -> Result<(), Failure> {
+    pub fn complete(&self, arguments: &mut Arguments, call: &CallState) -> Result<(), Failure> {
         template::check_size(self.templates(), Values { call, arguments })?;
         for (name, Constant { value: structure, types, .. }) in &self.constants {
             let mut value = structure.fill(Values { call, arguments })?.unwrap_or_default();

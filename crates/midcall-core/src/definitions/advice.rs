@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use indexmap::IndexMap;
 
-use crate::call::{self, Call};
+use crate::call::{self, CallState};
 use crate::catalog::Catalog;
 use crate::json;
 use crate::spec::{self, Effect};
@@ -40,7 +40,7 @@ pub fn for_catalog(catalog: &Catalog) -> Vec<Advice> {
             by_text.entry(too_many(offered)).or_default().push(name.clone());
         }
     }
-    let offered = catalog.model_tools(&Call::default()).len();
+    let offered = catalog.model_tools(&CallState::default()).len();
     if catalog.agents.is_empty() && offered > MOST_OFFERED {
         by_text.insert(too_many(offered), Vec::new());
     }

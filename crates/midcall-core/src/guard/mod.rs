@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 pub use self::evidence::{Evidence, Remembered};
 use self::expression::{Expression, Inputs, StepBudget};
 pub(crate) use self::offered::{Offered, Source};
-use crate::call::Call;
+use crate::call::CallState;
 use crate::id::Time;
 use crate::template::{Arguments, Template};
 use crate::time::Locale;
@@ -65,7 +65,7 @@ pub struct Refusal {
 /// What a guard knows of the call.
 #[derive(Clone, Copy)]
 pub struct Facts<'a> {
-    pub call: &'a Call,
+    pub call: &'a CallState,
     pub now: Time,
     /// Oldest first.
     pub evidence: &'a [Evidence<'a>],
@@ -105,7 +105,7 @@ impl Guard {
     }
 
     /// The `confirm` line, filled in.
-    pub fn question(&self, tool: &Tool, arguments: &Arguments, call: &Call) -> Option<String> {
+    pub fn question(&self, tool: &Tool, arguments: &Arguments, call: &CallState) -> Option<String> {
         Some(tool.say(self.confirm.as_ref()?, arguments, &call.concealed()))
     }
 

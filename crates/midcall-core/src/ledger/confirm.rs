@@ -6,7 +6,7 @@
 use super::ask::digest;
 use super::decide::{Decision, Verdict};
 use super::{Context, Delivery, Entry, Ledger, Origin, guards, order, prepare, steps};
-use crate::call::Call;
+use crate::call::CallState;
 use crate::guard::{Kind, Refusal};
 use crate::json;
 use crate::outcome::{Failure, Outcome};
@@ -17,7 +17,7 @@ use crate::tool::Tool;
 /// For how many turns after the one that it was asked in a question can be answered.
 const TURNS_TO_CONFIRM: u32 = 3;
 
-pub fn check(ledger: &Ledger, entry: &Entry, tool: &Tool, call: &Call, context: &Context) -> Result<(), Decision> {
+pub fn check(ledger: &Ledger, entry: &Entry, tool: &Tool, call: &CallState, context: &Context) -> Result<(), Decision> {
     if !context.catalog.confirms(tool) {
         return Ok(());
     }
@@ -45,13 +45,13 @@ pub fn check(ledger: &Ledger, entry: &Entry, tool: &Tool, call: &Call, context: 
 }
 
 /// The questions of the tool and of its steps, as far as their values are known.
-fn lines(tool: &Tool, arguments: &Arguments, call: &Call, context: &Context) -> Vec<String> {
+fn lines(tool: &Tool, arguments: &Arguments, call: &CallState, context: &Context) -> Vec<String> {
     let line = |(tool, arguments): (&Tool, Arguments)| tool.guard.as_ref()?.question(tool, &arguments, call);
     steps::foreseen(tool, arguments, call, context.catalog).into_iter().filter_map(line).collect()
 }
 
 /// Whether a sequence's one question cannot be worded until the reads before it have set their variables.
-fn asks_after_its_reads(tool: &Tool, entry: &Entry, call: &Call, context: &Context) -> bool {
+fn asks_after_its_reads(tool: &Tool, entry: &Entry, call: &CallState, context: &Context) -> bool {
     if tool.steps.is_empty() {
         return false;
     }
@@ -64,13 +64,13 @@ fn asks_after_its_reads(tool: &Tool, entry: &Entry, call: &Call, context: &Conte
         }
         order::variables_set(step, context.catalog).for_each(|name| after_reads.substitute(name, "\0".into()));
     }
-    let lines = |call: &Call| lines(tool, &entry.arguments, call, context);
+    let lines = |call: &CallState| lines(tool, &entry.arguments, call, context);
     let known_now = lines(call);
     known_now.len() == 1 && known_now != lines(&after_reads)
 }
 
 /// What a sequence that has passed [`check`] has asked the caller, for [`Entry::confirmed`].
-pub fn questions_of_steps(tool: &Tool, entry: &Entry, call: &Call, context: &Context) -> Vec<u64> {
+pub fn questions_of_steps(tool: &Tool, entry: &Entry, call: &CallState, context: &Context) -> Vec<u64> {
     if !context.catalog.confirms(tool) || asks_after_its_reads(tool, entry, call, context) {
         return Vec::new();
     }

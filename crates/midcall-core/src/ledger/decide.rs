@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::prepare::{self, Prepared};
 use super::repeat::{self, Earlier, Repeat};
 use super::{Ask, Context, Entry, Ledger, confirm, guards, order, retry, sharing};
-use crate::call::Call;
+use crate::call::CallState;
 use crate::guard;
 use crate::id::{InvocationId, Time};
 use crate::outcome::{Code, Failure, Outcome};
@@ -140,7 +140,7 @@ fn begin(
     entry: &Entry,
     ask: &Ask,
     resends: Option<&Entry>,
-    call: Arc<Call>,
+    call: Arc<CallState>,
     context: &Context,
 ) -> Result<Decision, Decision> {
     let tool = ask.tool.as_ref().ok_or_else(|| Failure::from(Code::UnknownTool))?;

@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::ask::{Ask, Label};
 use super::decide::Reconciled;
 use super::reconcile::Candidate;
-use crate::call::{Call, CallError, CallPatch};
+use crate::call::{CallError, CallPatch, CallState};
 use crate::id::{InvocationId, Time};
 use crate::log::Record;
 use crate::outcome::{Code, Status, ToolResult};
@@ -92,7 +92,7 @@ pub enum Effect {
 pub struct Dispatch {
     pub tool: Arc<Tool>,
     /// The call, with the variables that this invocation is to use.
-    pub call: Arc<Call>,
+    pub call: Arc<CallState>,
     pub request: Request,
     /// It is a resend, so that no failure proves anything.
     pub in_doubt: bool,

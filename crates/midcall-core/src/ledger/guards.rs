@@ -2,7 +2,7 @@
 
 use super::decide::{Decision, Verdict};
 use super::{Context, Delivery, Entry, Ledger, Origin, confirm, steps};
-use crate::call::Call;
+use crate::call::CallState;
 use crate::guard::{Evidence, Facts, Kind, Refusal, Remembered};
 use crate::outcome::{Code, Failure, Outcome, Status};
 use crate::response::Ending;
@@ -55,7 +55,7 @@ pub fn check_values(
     tool: &Tool,
     arguments: &Arguments,
     outgoing: &mut Arguments,
-    call: &Call,
+    call: &CallState,
     context: &Context,
 ) -> Result<(), Decision> {
     let Some(guard) = &tool.guard else { return Ok(()) };

@@ -385,7 +385,7 @@ impl Ledger {
 
     fn patched(&mut self, patch: &CallPatch, context: &Context) -> Applied<()> {
         self.refuse_if_ended()?;
-        let mut call = crate::call::Call::clone(&self.call);
+        let mut call = crate::call::CallState::clone(&self.call);
         call.patch(patch.clone()).map_err(Rejection::Invalid)?;
         call.protect(context.catalog);
         *self.call_mut() = call;

@@ -39,14 +39,14 @@ pub use self::prepare::Lookup;
 pub use self::reconcile::{Candidate, Inquiry};
 pub use self::schedule::IDLE_ENDS_AFTER;
 pub use self::sharing::{Shared, SharedEntry};
-use crate::call::Call;
+use crate::call::CallState;
 use crate::catalog::Catalog;
 use crate::id::{DeliveryId, InvocationId, Time};
 
 /// The state of one call.
 #[derive(Default)]
 pub struct Ledger {
-    call: Arc<Call>,
+    call: Arc<CallState>,
     head: Head,
     /// The invocations that a rule may still need. The others are archived: they stay in the store alone.
     entries: BTreeMap<InvocationId, Box<Entry>>,
@@ -122,7 +122,7 @@ pub struct Context<'a> {
 
 impl Ledger {
     /// A ledger as the store has it. `archived` are the labels of the entries that were left there.
-    pub fn new(call: Call, head: Head, entries: Vec<Entry>, archived: impl IntoIterator<Item = Label>) -> Self {
+    pub fn new(call: CallState, head: Head, entries: Vec<Entry>, archived: impl IntoIterator<Item = Label>) -> Self {
         Self {
             call: Arc::new(call),
             head,
@@ -133,13 +133,13 @@ impl Ledger {
     }
 
     /// The ledger of a call that begins now.
-    pub fn start(call: Call) -> Self {
+    pub fn start(call: CallState) -> Self {
         let review_at = (call.record.created_at + IDLE_ENDS_AFTER).0;
         Self::new(call, Head { review_at, ..Head::default() }, Vec::new(), [])
     }
 
     /// The call's facts and its variables.
-    pub fn call(&self) -> &Arc<Call> {
+    pub fn call(&self) -> &Arc<CallState> {
         &self.call
     }
 
@@ -186,7 +186,7 @@ impl Ledger {
         self.call.weight() + self.entries().map(Entry::weight).sum::<usize>() + self.archived.capacity() * 5
     }
 
-    fn call_mut(&mut self) -> &mut Call {
+    fn call_mut(&mut self) -> &mut CallState {
         self.changes.call = true;
         Arc::make_mut(&mut self.call)
     }

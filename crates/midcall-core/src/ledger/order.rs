@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{Ask, Context, Entry, Ledger, Origin, State, retry};
-use crate::call::Call;
+use crate::call::CallState;
 use crate::catalog::Catalog;
 use crate::outcome::{Code, Failure, Status};
 use crate::tool::Tool;
@@ -112,7 +112,7 @@ fn inherit(entry: &mut Entry, name: &str, setter: &Entry, otherwise: Option<Valu
 }
 
 /// Tells the model which of its tools would set a variable that is missing.
-pub fn name_the_setter(mut failure: Failure, tool: &Tool, call: &Call, catalog: &Catalog) -> Failure {
+pub fn name_the_setter(mut failure: Failure, tool: &Tool, call: &CallState, catalog: &Catalog) -> Failure {
     let is_missing =
         |name: &&String| failure.code == Code::MissingVariable && failure.message.contains(&format!("`{name}`"));
     let Some(missing) = tool.needs.iter().find(is_missing).filter(|name| call.variable(name).is_none()) else {

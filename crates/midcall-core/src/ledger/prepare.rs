@@ -7,7 +7,7 @@ use serde_json::Value;
 use serde_json::value::{RawValue, to_raw_value};
 
 use super::{Ask, Context, Dispatch, Entry, Ledger, SentRequest, admit, confirm, guards};
-use crate::call::{Call, Moment, Vars};
+use crate::call::{CallState, Moment, Vars};
 use crate::id::InvocationId;
 use crate::log::{Detail, Record};
 use crate::outcome::{Code, Failure, Status};
@@ -21,7 +21,7 @@ use crate::{json, path};
 /// A request that has passed every rule.
 pub struct Prepared {
     pub tool: Arc<Tool>,
-    call: Arc<Call>,
+    call: Arc<CallState>,
     request: Request,
     shown_arguments: Option<Box<RawValue>>,
     shown_request: Option<String>,
@@ -45,7 +45,7 @@ pub enum Lookup {
 }
 
 /// The call as this invocation sees it.
-pub fn view(ledger: &Ledger, entry: &Entry, ask: &Ask, context: &Context) -> Arc<Call> {
+pub fn view(ledger: &Ledger, entry: &Entry, ask: &Ask, context: &Context) -> Arc<CallState> {
     let mut call = with_variables(with_variables(ledger.call.clone(), &entry.variables), &entry.step_variables);
     if call.needs_protecting(context.catalog) {
         Arc::make_mut(&mut call).protect(context.catalog);
@@ -58,7 +58,7 @@ pub fn view(ledger: &Ledger, entry: &Entry, ask: &Ask, context: &Context) -> Arc
     call
 }
 
-pub fn with_variables(mut call: Arc<Call>, variables: &Vars) -> Arc<Call> {
+pub fn with_variables(mut call: Arc<CallState>, variables: &Vars) -> Arc<CallState> {
     for (name, value) in variables {
         if call.own_variable(name).unwrap_or_default() != *value {
             Arc::make_mut(&mut call).substitute(name, value.clone());
@@ -68,7 +68,7 @@ pub fn with_variables(mut call: Arc<Call>, variables: &Vars) -> Arc<Call> {
 }
 
 /// The model's arguments and the hidden ones, with times written the endpoint's way.
-pub fn outgoing(tool: &Tool, arguments: &Arguments, call: &Call) -> Result<Arguments, Failure> {
+pub fn outgoing(tool: &Tool, arguments: &Arguments, call: &CallState) -> Result<Arguments, Failure> {
     let mut outgoing = arguments.clone();
     tool.parameters.complete(&mut outgoing, call)?;
     if tool.times.is_some() {
@@ -78,7 +78,7 @@ pub fn outgoing(tool: &Tool, arguments: &Arguments, call: &Call) -> Result<Argum
 }
 
 /// The arguments as the log may show them.
-pub fn concealed<'a>(tool: &Tool, arguments: &'a Arguments, call: &Call) -> Cow<'a, Arguments> {
+pub fn concealed<'a>(tool: &Tool, arguments: &'a Arguments, call: &CallState) -> Cow<'a, Arguments> {
     if tool.reading.sensitive.is_empty() && call.masker().is_none() {
         return Cow::Borrowed(arguments);
     }
@@ -92,7 +92,7 @@ pub fn request(
     arguments: Arguments,
     entry: &Entry,
     ask: &Ask,
-    mut call: Arc<Call>,
+    mut call: Arc<CallState>,
     context: &Context,
 ) -> Result<Prepared, Failure> {
     if !tool.reading.sensitive.is_empty() {
@@ -131,7 +131,13 @@ pub fn request(
     })
 }
 
-fn input<'a>(tool: &'a Tool, arguments: &'a Arguments, entry: &'a Entry, call: &'a Call, key: &'a str) -> Input<'a> {
+fn input<'a>(
+    tool: &'a Tool,
+    arguments: &'a Arguments,
+    entry: &'a Entry,
+    call: &'a CallState,
+    key: &'a str,
+) -> Input<'a> {
     let (turn, tool_call_id) = (entry.record.detail.turn, entry.record.tool_call_id.as_deref());
     Input { name: &tool.name, call, arguments, turn, tool_call_id, idempotency_key: key }
 }
@@ -141,7 +147,7 @@ pub fn resend(
     tool: &Arc<Tool>,
     first: &Entry,
     ask: &Ask,
-    call: Arc<Call>,
+    call: Arc<CallState>,
     context: &Context,
 ) -> Result<Prepared, Failure> {
     let sent = first.sent.as_ref().ok_or(Code::Interrupted)?;
@@ -218,7 +224,7 @@ pub fn show_arguments(ledger: &Ledger, entry: &mut Entry, ask: &Ask, context: &C
 }
 
 /// The variables that the tool names, but for those that the call's record or the clock gives.
-fn variables_used(tool: &Tool, shown: &Call, context: &Context) -> Vars {
+fn variables_used(tool: &Tool, shown: &CallState, context: &Context) -> Vars {
     let named = super::order::variables_named(tool, context.catalog);
     let own = named.filter(|name| shown.record.vars.contains_key(*name) || shown.is_secret(name));
     own.filter_map(|name| Some((name.clone(), shown.own_variable(name)?))).collect()

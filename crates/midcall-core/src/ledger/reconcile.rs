@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::undo::meaning;
 use super::{Ask, Context, Dispatch, Effect, Entry, Ledger, Lookup, Origin, State, prepare, sharing};
-use crate::call::{Call, Found, Moment};
+use crate::call::{CallState, Found, Moment};
 use crate::catalog::Catalog;
 use crate::id::{InvocationId, Time};
 use crate::json;
@@ -43,7 +43,7 @@ pub struct Candidate {
 pub struct Inquiry {
     tool: Arc<Tool>,
     lookup: Arc<Tool>,
-    call: Arc<Call>,
+    call: Arc<CallState>,
     arguments: Arguments,
     sent_at: Time,
 }
@@ -60,7 +60,7 @@ impl Ledger {
         let action = self.entry(action).filter(|action| action.reconcile.is_some())?;
         let (tool, call) =
             (context.catalog.tool(action.name())?, prepare::with_variables(self.call.clone(), &action.variables));
-        let (rule, mut at_sending) = (tool.reconcile.as_ref()?, Call::clone(&call));
+        let (rule, mut at_sending) = (tool.reconcile.as_ref()?, CallState::clone(&call));
         let sent_at = Time(action.sent_at?);
         let idempotency_key_sent = action.sent.as_ref().map(|sent| sent.idempotency_key.clone());
         at_sending.moment = Some(Moment { now: context.calendar, idempotency_key: idempotency_key_sent });

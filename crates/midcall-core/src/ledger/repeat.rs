@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::decide::{Decision, Reconciled, Verdict};
 use super::undo::{self, Standing};
 use super::{Ask, Context, Delivery, Entry, Ledger, Origin, State, guards, order, prepare, sharing, steps};
-use crate::call::Call;
+use crate::call::CallState;
 use crate::catalog::Catalog;
 use crate::id::{InvocationId, Time};
 use crate::json;
@@ -55,7 +55,7 @@ pub fn decide<'l>(
     ledger: &'l Ledger,
     entry: &Entry,
     tool: &Tool,
-    call: &Call,
+    call: &CallState,
     reconciled: Reconciled,
     context: &Context,
 ) -> Repeat<'l> {
@@ -307,7 +307,7 @@ fn already_done(action: &Entry, since: &[String]) -> Verdict {
 }
 
 /// What the other call's caller gave as sensitive stays in that call.
-fn from_earlier_call(action: &Entry, earlier: Earlier, tool: &Tool, call: &Call) -> Verdict {
+fn from_earlier_call(action: &Entry, earlier: Earlier, tool: &Tool, call: &CallState) -> Verdict {
     let arguments = prepare::concealed(tool, &action.arguments, call).into_owned();
     let mut ending = retell(&Entry { arguments, ..action.clone() }, |arguments, outcome| match outcome.status {
         Status::Ok => Outcome::already_done(arguments, outcome, &[]).of_earlier_call(),

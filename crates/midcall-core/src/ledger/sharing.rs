@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::decide::Decision;
 use super::{Ask, Claim, Context, Entry, Ledger, State, order, prepare, undo};
-use crate::call::Call;
+use crate::call::CallState;
 use crate::id::Time;
 use crate::outcome::Status;
 use crate::tool::{AcrossCalls, Tool};
@@ -42,12 +42,12 @@ fn rules<'c>(tool: &'c Tool, context: &Context<'c>) -> impl Iterator<Item = &'c 
     [tool].into_iter().chain(undone).filter_map(|tool| tool.across_calls.as_ref())
 }
 
-fn keys_by_variables(tool: &Tool, call: &Call, context: &Context) -> Vec<String> {
+fn keys_by_variables(tool: &Tool, call: &CallState, context: &Context) -> Vec<String> {
     rules(tool, context).filter_map(|across| across.key(call)).collect()
 }
 
 /// Whose calls are to see the entry. An undo of one of this call's actions goes to whoever that action was for.
-fn keys(ledger: &Ledger, entry: &Entry, tool: &Tool, call: &Call, context: &Context) -> Vec<String> {
+fn keys(ledger: &Ledger, entry: &Entry, tool: &Tool, call: &CallState, context: &Context) -> Vec<String> {
     let is_shared_undo = context.catalog.shared_undone_by(&tool.name).next().is_some();
     let named = if is_shared_undo { undo::named_actions(ledger, entry, context) } else { Vec::new() };
     let mut keys = match named.as_slice() {
@@ -62,7 +62,7 @@ fn keys(ledger: &Ledger, entry: &Entry, tool: &Tool, call: &Call, context: &Cont
 }
 
 /// With those of its steps, whose actions a repeat of the whole must know the fate of.
-fn keys_with_steps(ledger: &Ledger, entry: &Entry, tool: &Tool, call: &Call, context: &Context) -> Vec<String> {
+fn keys_with_steps(ledger: &Ledger, entry: &Entry, tool: &Tool, call: &CallState, context: &Context) -> Vec<String> {
     let of_steps =
         order::tools_run(tool, context.catalog).skip(1).flat_map(|step| keys_by_variables(step, call, context));
     keys(ledger, entry, tool, call, context).into_iter().chain(of_steps).collect()
@@ -83,7 +83,7 @@ pub fn keys_to_fetch(ledger: &Ledger, entry: &Entry, ask: &Ask, context: &Contex
 }
 
 /// An invocation waits until what its caller shares has been fetched, and for an undo or its action in another call.
-pub fn wait(ledger: &Ledger, entry: &Entry, tool: &Tool, call: &Call, context: &Context) -> Option<Decision> {
+pub fn wait(ledger: &Ledger, entry: &Entry, tool: &Tool, call: &CallState, context: &Context) -> Option<Decision> {
     let is_in_the_way = |other: &SharedEntry| {
         let other_tool = context.catalog.tool(other.entry.name());
         other.entry.is_in_flight() && other_tool.is_some_and(|other_tool| order::are_ordered(tool, other_tool))

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::decide::{Decision, Verdict};
 use super::undo::{self, Standing};
 use super::{Ask, Context, Entry, Ledger, Origin, Rejection, State, order, prepare};
-use crate::call::Call;
+use crate::call::CallState;
 use crate::catalog::Catalog;
 use crate::id::InvocationId;
 use crate::json;
@@ -265,7 +265,7 @@ pub fn actions_shown(ledger: &Ledger, id: InvocationId) -> Vec<InvocationId> {
 pub fn foreseen<'c>(
     tool: &'c Tool,
     arguments: &Arguments,
-    call: &Call,
+    call: &CallState,
     catalog: &'c Catalog,
 ) -> Vec<(&'c Tool, Arguments)> {
     let (mut foreseen, mut unread) = (Vec::new(), vec![(tool, arguments.clone(), 0)]);

@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::call::{Call, CallRecord};
+use crate::call::{CallRecord, CallState};
 use crate::catalog::Catalog;
 use crate::id::{DeliveryId, Time};
 use crate::json;
@@ -135,7 +135,7 @@ pub fn about(
 }
 
 /// A notice for each event endpoint that asked for `call.ended`.
-pub fn about_ended_call(catalog: &Catalog, call: &Call, new_id: &dyn Fn() -> DeliveryId) -> Vec<Notice> {
+pub fn about_ended_call(catalog: &Catalog, call: &CallState, new_id: &dyn Fn() -> DeliveryId) -> Vec<Notice> {
     let notice = |webhook: &Webhook| {
         let mut record = call.shown();
         if !catalog.settings.log_content() {

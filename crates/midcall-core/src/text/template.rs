@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Map, Value};
 
-use crate::call::Call;
+use crate::call::CallState;
 use crate::json;
 use crate::outcome::{Code, Failure};
 
@@ -75,7 +75,7 @@ pub enum TemplateError {
 /// The values at hand when a request is built.
 #[derive(Clone, Copy)]
 pub struct Values<'a> {
-    pub call: &'a Call,
+    pub call: &'a CallState,
     pub arguments: &'a Arguments,
 }
 
@@ -194,12 +194,12 @@ impl Template {
     }
 
     /// Fills in text for a person or a model, where an unset variable is empty.
-    pub fn say(&self, call: &Call) -> String {
+    pub fn say(&self, call: &CallState) -> String {
         self.say_within(call, &mut { MAX_SAID_CHARACTERS })
     }
 
     /// Variables are cut once they have used up the `room`, in characters.
-    pub fn say_within(&self, call: &Call, room: &mut usize) -> String {
+    pub fn say_within(&self, call: &CallState, room: &mut usize) -> String {
         let mut said = String::new();
         self.0.iter().for_each(|part| part.say_into(&mut said, call, room));
         said
@@ -270,7 +270,7 @@ impl Part {
     }
 
     /// Adds its text, or as much of its variable as there is `room` for.
-    pub(crate) fn say_into(&self, said: &mut String, call: &Call, room: &mut usize) {
+    pub(crate) fn say_into(&self, said: &mut String, call: &CallState, room: &mut usize) {
         if let Some(text) = self.fixed() {
             said.push_str(text);
         } else if let Ok(Some(value)) = self.value(Values { call, arguments: &Arguments::new() }) {
@@ -301,12 +301,12 @@ pub(crate) fn take_within<'t>(text: &'t str, room: &mut usize) -> &'t str {
 }
 
 /// Fills the variables into text that was never checked, such as a prompt.
-pub fn render(text: &str, call: &Call, room: &mut usize) -> String {
+pub fn render(text: &str, call: &CallState, room: &mut usize) -> String {
     Template::scan(text, Scope::default()).0.say_within(call, room)
 }
 
 /// None if the result would be over `limit` characters, as a long variable used many times can make it.
-pub fn render_within(text: &str, call: &Call, limit: usize) -> Option<String> {
+pub fn render_within(text: &str, call: &CallState, limit: usize) -> Option<String> {
     Some(render(text, call, &mut (limit + 1))).filter(|said| said.chars().count() <= limit)
 }
 

@@ -6,9 +6,18 @@ use http::Method;
 use url::{Position, Url};
 
 use crate::address::Origin;
+use crate::spec::Effect;
 
 /// The most redirects that one attempt follows.
 pub const MAX_HOPS: u8 = 3;
+
+/// Where a tool's redirects may lead.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Redirects {
+    SameOrigin,
+    /// Set by `execution.follow_redirects`.
+    AnyOrigin,
+}
 
 /// One request of an attempt.
 #[derive(Clone, Debug, PartialEq)]
@@ -33,18 +42,21 @@ impl Hop {
     }
 
     /// The request that an answer of `status` with this `location` leads to, if it is to be followed.
-    pub fn follow(&self, status: u16, location: &str, anywhere: bool, is_action: bool) -> Option<Self> {
+    pub fn follow(&self, status: u16, location: &str, redirects: Redirects, effect: Effect) -> Option<Self> {
         let url = Url::parse(&format!("{}{}", self.origin, self.target)).ok()?.join(location).ok()?;
         let origin = Origin::of(&url).ok()?;
-        let (same_origin, is_get) = (origin == *self.origin, self.method == Method::GET);
+        let same_origin = origin == *self.origin;
+        let is_get = self.method == Method::GET;
+        let may_leave_origin = redirects == Redirects::AnyOrigin;
+        let would_move_action = effect.is_action() && !self.after_acting;
         let acted = matches!(status, 302 | 303);
         let followed = match status {
             _ if self.origin.https && !origin.https => false,
             301 | 302 | 303 | 307 | 308 if same_origin && is_get => true,
             307 | 308 if same_origin => true,
-            302 | 303 => anywhere,
+            302 | 303 => may_leave_origin,
             // The request itself is wanted elsewhere, and only a bare GET may go there.
-            301 | 307 | 308 => anywhere && is_get && (self.after_acting || !is_action),
+            301 | 307 | 308 => may_leave_origin && is_get && !would_move_action,
             _ => false,
         };
         followed.then(|| Self {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use midcall_core::call::Call;
+use midcall_core::call::CallState;
 use midcall_core::catalog::Catalog;
 use midcall_core::guard::{Evidence, Facts, Kind, Refusal, Remembered};
 use midcall_core::time::Locale;
@@ -13,7 +13,7 @@ use crate::rig::{self, object, parse};
 /// A call at noon UTC on 5 January 2027, with a tool `t` whose guard may name `look` and `other`.
 pub struct Scene {
     catalog: Catalog,
-    pub call: Call,
+    pub call: CallState,
     answers: Vec<(&'static str, Remembered, bool)>,
     forgotten: BTreeSet<String>,
 }

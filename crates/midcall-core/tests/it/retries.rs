@@ -7,7 +7,7 @@ use midcall_core::address::Origin;
 use midcall_core::breaker::{Breaker, REST, TRIP_AFTER};
 use midcall_core::id::Id;
 use midcall_core::rate::RateLimiter;
-use midcall_core::redirect::Hop;
+use midcall_core::redirect::{Hop, Redirects};
 use midcall_core::retry::{FailureKind, judge};
 use midcall_core::spec::{Effect, Retry};
 
@@ -90,7 +90,9 @@ fn which_redirects_are_followed() {
         ("GET", "https://u:p@a.example/", true, "- - - - -"),
         ("GET", "file:///etc/hosts", true, "- - - - -"),
     ] {
-        let next = |status| first_hop(method).follow(status, location, anywhere, method != "GET");
+        let redirects = if anywhere { Redirects::AnyOrigin } else { Redirects::SameOrigin };
+        let effect = if method == "GET" { Effect::Read } else { Effect::Write };
+        let next = |status| first_hop(method).follow(status, location, redirects, effect);
         let found =
             [301, 302, 303, 307, 308].map(|status| next(status).map_or("-".into(), |hop| hop.method.to_string()));
         assert_eq!(found.join(" "), methods, "{method} to {location}");
@@ -100,12 +102,12 @@ fn which_redirects_are_followed() {
 
 #[test]
 fn trust_once_lost_is_never_regained() {
-    let near = first_hop("POST").follow(307, "z?q=2#part", true, true).unwrap();
+    let near = first_hop("POST").follow(307, "z?q=2#part", Redirects::AnyOrigin, Effect::Write).unwrap();
     assert_eq!((near.target.as_str(), near.trusted, near.after_acting), ("/x/z?q=2", true, false));
-    let away = near.follow(302, "https://b.example/", true, true).unwrap();
+    let away = near.follow(302, "https://b.example/", Redirects::AnyOrigin, Effect::Write).unwrap();
     for hop in [
-        away.follow(307, "/again", true, true).unwrap(),
-        away.follow(307, "https://a.example/", true, true).unwrap(),
+        away.follow(307, "/again", Redirects::AnyOrigin, Effect::Write).unwrap(),
+        away.follow(307, "https://a.example/", Redirects::AnyOrigin, Effect::Write).unwrap(),
         away,
     ] {
         assert_eq!((hop.trusted, hop.after_acting), (false, true));

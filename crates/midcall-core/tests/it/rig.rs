@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use hmac::{Hmac, KeyInit, Mac};
-use midcall_core::call::Call;
+use midcall_core::call::CallState;
 use midcall_core::catalog::Catalog;
 use midcall_core::document::{Document, Syntax};
 use midcall_core::fault::Faults;
@@ -58,18 +58,18 @@ pub fn faults(fields: Value) -> String {
     file(definition(fields)).err().expect("it loaded").to_string()
 }
 
-pub fn call_with(fields: Value) -> Call {
+pub fn call_with(fields: Value) -> CallState {
     let mut new = json!({"id": "call-1", "number": 42, "from_number": "+15550100"});
     new.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
-    Call::start(Id(0), "tenant-1", serde_json::from_value(new).unwrap(), UUID.parse().unwrap()).unwrap()
+    CallState::start(Id(0), "tenant-1", serde_json::from_value(new).unwrap(), UUID.parse().unwrap()).unwrap()
 }
 
-pub fn call(vars: Value) -> Call {
+pub fn call(vars: Value) -> CallState {
     call_with(json!({"vars": vars}))
 }
 
 /// A call in Chicago, in this language.
-pub fn call_in_chicago(language: Option<&str>) -> Call {
+pub fn call_in_chicago(language: Option<&str>) -> CallState {
     let mut call = call(json!({}));
     call.record.timezone = Some("America/Chicago".into());
     call.record.language = language.map(Into::into);
@@ -80,7 +80,7 @@ pub fn object(value: Value) -> Arguments {
     value.as_object().unwrap().clone()
 }
 
-pub fn build(tool: &Tool, given: Value, call: &Call) -> Result<(Request, String), Failure> {
+pub fn build(tool: &Tool, given: Value, call: &CallState) -> Result<(Request, String), Failure> {
     let mut arguments = tool.parameters.accept(given)?;
     tool.parameters.complete(&mut arguments, call)?;
     let input = Input {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use midcall_core::budget::Budget;
-use midcall_core::call::Call;
+use midcall_core::call::CallState;
 use midcall_core::catalog::Settings;
 use midcall_core::id::Time;
 use midcall_core::load::{self, Retired};
@@ -18,7 +18,7 @@ const NOW: Time = Time(1_800_000_000_123);
 const ARGUMENTS: &str = r#"{"a":{"b":1.50,"z":"é"}}"#;
 
 /// The body and headers that a tenant with the secret `shared` sends.
-fn send(mut fields: Value, call: &Call) -> (String, BTreeMap<String, String>) {
+fn send(mut fields: Value, call: &CallState) -> (String, BTreeMap<String, String>) {
     fields["parameters"] = json!({"type": "object"});
     let tools = json!({"webhook_url": "https://hook.example/h", "webhook_secret": "shared", "tools": [rig::definition(fields)]});
     let tool = file(tools).unwrap().tools()[0].clone();

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use midcall_core::call::{self, CallRecord, NewCall};
+use midcall_core::call::{CallRecord, CallState, NewCall};
 use midcall_core::catalog::Catalog;
 use midcall_core::json;
 use midcall_core::ledger::Ledger;
@@ -73,20 +73,20 @@ pub(crate) fn draft(
     key: midcall_core::id::Id,
     tenant_id: &str,
     mut new: NewCall,
-) -> Result<call::Call> {
+) -> Result<CallState> {
     if let Some(name) = &new.agent {
         let agent = catalog.agents.get(name).ok_or(Error::NotFound("agent"))?;
         new.vars = Some(agent.vars.clone().into_iter().chain(new.vars.into_iter().flatten()).collect());
     }
     new.timezone = new.timezone.or_else(|| catalog.settings.timezone.clone());
     new.language = new.language.or_else(|| catalog.settings.language.clone());
-    let mut call = call::Call::start(key, tenant_id, new, crate::random_uuid())?;
+    let mut call = CallState::start(key, tenant_id, new, crate::random_uuid())?;
     call.protect(catalog);
     Ok(call)
 }
 
 /// Returns once the `call_start` reads have their places, so that whatever needs their variables waits for them.
-async fn anticipate(session: &Session, call: &call::Call) {
+async fn anticipate(session: &Session, call: &CallState) {
     session.warm(call);
     let tools = session.catalog().tools_at(Trigger::CallStart, call);
     let reads: Vec<_> = tools.into_iter().map(|tool| Invocation::new(&tool.name, Value::Null)).collect();

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use futures_util::Stream;
 use futures_util::stream::try_unfold;
-use midcall_core::call;
+use midcall_core::call::CallState;
 use midcall_core::ledger::{Event, Ledger, Published};
 use midcall_core::outcome::ToolResult;
 use serde_json::Value;
@@ -70,7 +70,7 @@ impl Call {
                     let Some((tool, (after, line))) = next else { return std::future::pending().await };
                     sleep_until(start + *after).await;
                     let arguments = tool.parameters.accept(arguments.clone()).unwrap_or_default();
-                    let say = |call: call::Call| tool.say(line, &arguments, &call.without_secrets());
+                    let say = |call: CallState| tool.say(line, &arguments, &call.without_secrets());
                     call.for_words(|_| false).await.map(say).unwrap_or_default()
                 };
                 let line = tokio::select! {

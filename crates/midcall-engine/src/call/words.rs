@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use midcall_core::call::{self, Moment};
+use midcall_core::call::{CallState, Moment};
 use midcall_core::catalog::Catalog;
 use midcall_core::id::Time;
 use midcall_core::ledger::{Entry, Ledger};
@@ -36,7 +36,7 @@ pub struct ModelTool {
 impl ModelTool {
     /// The catalog's tools as a model sees them at `now`, outside any call: with no variables but the clock's.
     pub fn all_of(catalog: &Catalog, now: Time, is_wanted: impl Fn(&Tool) -> bool) -> Vec<Self> {
-        let mut nobody = call::Call::default();
+        let mut nobody = CallState::default();
         nobody.record.timezone = catalog.settings.timezone.clone();
         nobody.record.language = catalog.settings.language.clone();
         nobody.moment = Some(Moment { now, idempotency_key: None });
@@ -45,7 +45,7 @@ impl ModelTool {
     }
 
     /// The tool as this call's model sees it.
-    pub fn of(catalog: &Catalog, tool: &Tool, call: &call::Call) -> Self {
+    pub fn of(catalog: &Catalog, tool: &Tool, call: &CallState) -> Self {
         Self {
             name: tool.name.clone(),
             description: catalog.describe(tool, call),
@@ -93,7 +93,7 @@ impl Call {
     }
 
     /// The call with its clock set, once nothing `is_awaited`.
-    pub(super) async fn for_words(&self, is_awaited: impl Fn(&Ledger) -> bool) -> Result<call::Call> {
+    pub(super) async fn for_words(&self, is_awaited: impl Fn(&Ledger) -> bool) -> Result<CallState> {
         let call = self.after_start_reads(is_awaited, |ledger| ledger.call().clone()).await?;
         let now = self.tenant().node().calendar.unwrap_or_else(midcall_store::now);
         let mut call = Arc::unwrap_or_clone(call);

@@ -18,7 +18,7 @@ use midcall_store::now;
 use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 
 use super::breakers::Health;
-use super::reply::{AttemptError, Reply, Sending};
+use super::reply::{AttemptError, EndpointReply, Sending};
 use super::{Exchange, LATE_WINDOW};
 use crate::mcp::{InSession, McpError};
 use crate::oauth::{Source, Token};
@@ -37,14 +37,14 @@ pub struct Attempts<'a> {
     tokens: Option<Source<'a>>,
     /// For a tool of an MCP server. Boxed, since most tools are not.
     session: Option<Box<InSession>>,
-    pub progress: Progress,
+    pub progress: AttemptProgress,
     /// Of the attempt that is under way.
     timings: Timings,
 }
 
 /// What the attempts so far have come to.
 #[derive(Clone, Default)]
-pub struct Progress {
+pub struct AttemptProgress {
     pub attempts: Vec<Attempt>,
     /// Whether any request left this node.
     pub sent: bool,
@@ -70,14 +70,14 @@ struct Timings {
 }
 
 impl<'a> Attempts<'a> {
-    pub fn new(exchange: &'a Exchange<'a>, endpoint: &'a Endpoint, progress: Progress) -> Self {
+    pub fn new(exchange: &'a Exchange<'a>, endpoint: &'a Endpoint, progress: AttemptProgress) -> Self {
         let Exchange { outbound, client, .. } = exchange;
         let tokens = endpoint.oauth.as_ref().map(|oauth| Source { outbound, client, oauth, tls: &endpoint.tls });
         Self { exchange, endpoint, tokens, session: None, progress, timings: Timings::default() }
     }
 
     /// Tries until one attempt succeeds, the rules allow no other, or the deadline has no room for one.
-    pub async fn run(&mut self) -> Reply {
+    pub async fn run(&mut self) -> EndpointReply {
         let Exchange { tool, deadline, stop, started, .. } = self.exchange;
         let (mut has_renewed_token, mut has_reopened_session) = (false, false);
         loop {
@@ -110,13 +110,13 @@ impl<'a> Attempts<'a> {
             // Its body would hold room throughout the wait.
             drop(reply);
             if stop.run_until_cancelled(sleep(wait)).await.is_none() {
-                return Reply::Failed(Code::Cancelled);
+                return EndpointReply::Failed(Code::Cancelled);
             }
         }
     }
 
     /// None if no answer came in the late window.
-    pub async fn late_reply(&mut self, sending: Sending) -> Option<Reply> {
+    pub async fn late_reply(&mut self, sending: Sending) -> Option<EndpointReply> {
         let Exchange { tool, deadline, .. } = self.exchange;
         let until = *deadline + LATE_WINDOW;
         let answer = timeout_at(until, sending).await.ok()?.ok()?;
@@ -194,7 +194,7 @@ impl<'a> Attempts<'a> {
     }
 
     /// One request, and the redirects that follow from it.
-    async fn attempt(&mut self) -> Result<Reply, AttemptError> {
+    async fn attempt(&mut self) -> Result<EndpointReply, AttemptError> {
         if let Some(tokens) = &self.tokens {
             let token = self.exchange.before_sending(Box::pin(tokens.token())).await?;
             let token = token.map_err(|cause| AttemptError::new(Code::AuthFailed, FailureKind::Stopped, cause))?;
@@ -231,7 +231,7 @@ impl<'a> Attempts<'a> {
 
     fn next_hop(&self, hop: &Hop, answer: &Answer) -> Option<Hop> {
         let location = (300..400).contains(&answer.status).then(|| answer.header(LOCATION))??;
-        hop.follow(answer.status, location, self.exchange.tool.follows_redirects, self.is_action())
+        hop.follow(answer.status, location, self.exchange.tool.redirects, self.exchange.tool.effect())
     }
 
     async fn connect(&mut self, hop: &Hop) -> Result<Connection, AttemptError> {
@@ -294,7 +294,11 @@ impl<'a> Attempts<'a> {
                 }
                 None => {
                     self.blame_for_timeout();
-                    let reply = if self.is_action() { Reply::Overdue(sending) } else { Reply::Failed(Code::Timeout) };
+                    let reply = if self.is_action() {
+                        EndpointReply::Overdue(sending)
+                    } else {
+                        EndpointReply::Failed(Code::Timeout)
+                    };
                     return Err(AttemptError { reply, ..AttemptError::timed_out() });
                 }
             }
@@ -327,7 +331,7 @@ impl<'a> Attempts<'a> {
         Outgoing { method: hop.method.clone(), target: hop.target.clone(), headers, body }
     }
 
-    async fn read(&mut self, answer: Answer, deadline: Instant) -> Result<Reply, AttemptError> {
+    async fn read(&mut self, answer: Answer, deadline: Instant) -> Result<EndpointReply, AttemptError> {
         let (status, began) = (answer.status, Instant::now());
         let is_refusal = !(200..300).contains(&status);
         let retry_after = is_refusal.then(|| retry_after(&answer)).flatten();
@@ -339,11 +343,13 @@ impl<'a> Attempts<'a> {
             read if is_refusal => {
                 let response = read.and_then(Result::ok).unwrap_or_else(|| Response { status, ..Response::default() });
                 let kind = FailureKind::Answered { status, retry_after };
-                Err(AttemptError { reply: Reply::Answered(response), kind, cause: None })
+                Err(AttemptError { reply: EndpointReply::Answered(response), kind, cause: None })
             }
-            Some(Ok(response)) => Ok(Reply::Answered(Response { redirected: self.progress.redirected, ..response })),
-            None if buffer.has_waited() => Ok(Reply::Unread(status)),
-            _ if self.is_action() => Ok(Reply::BodyLost(status)),
+            Some(Ok(response)) => {
+                Ok(EndpointReply::Answered(Response { redirected: self.progress.redirected, ..response }))
+            }
+            None if buffer.has_waited() => Ok(EndpointReply::Unread(status)),
+            _ if self.is_action() => Ok(EndpointReply::BodyLost(status)),
             Some(Err(error)) => {
                 self.progress.health = Health::Failing;
                 Err(AttemptError::new(Code::ConnectionLost, FailureKind::Lost, error))

@@ -14,8 +14,8 @@ use midcall_core::tool::Tool;
 use tokio::time::{Instant, sleep_until};
 
 use super::Exchange;
-use super::attempts::Progress;
-use super::reply::Reply;
+use super::attempts::AttemptProgress;
+use super::reply::EndpointReply;
 use crate::oauth::Token;
 
 /// An answer that takes more effort than this many bytes of plain JSON, about a third of a millisecond, is heavy work.
@@ -25,13 +25,13 @@ const UNREAD: &str = "Too many large answers came at once for this one to be rea
 
 impl Exchange<'_> {
     /// An answer that cannot be read by `deadline` is left unread.
-    pub(super) async fn ending(&self, reply: Reply, progress: Progress, deadline: Instant) -> Ending {
+    pub(super) async fn ending(&self, reply: EndpointReply, progress: AttemptProgress, deadline: Instant) -> Ending {
         let mut ending = match reply {
-            Reply::Answered(response) => self.read(response, &progress, deadline).await,
-            Reply::BodyLost(status) => self.action_without_body(status),
-            Reply::Unread(status) => self.unread(status),
-            Reply::Failed(code) => self.without_values(Outcome::failed(code.into(), progress.in_doubt)),
-            Reply::Overdue(_) => self.without_values(Outcome::failed(Code::Timeout.into(), true)),
+            EndpointReply::Answered(response) => self.read(response, &progress, deadline).await,
+            EndpointReply::BodyLost(status) => self.action_without_body(status),
+            EndpointReply::Unread(status) => self.unread(status),
+            EndpointReply::Failed(code) => self.without_values(Outcome::failed(code.into(), progress.in_doubt)),
+            EndpointReply::Overdue(_) => self.without_values(Outcome::failed(Code::Timeout.into(), true)),
         };
         if !progress.sent {
             ending.found.clear();
@@ -48,7 +48,7 @@ impl Exchange<'_> {
         Ending { attempts: progress.attempts, sent: progress.sent, ..ending }
     }
 
-    async fn read(&self, response: Response, progress: &Progress, deadline: Instant) -> Ending {
+    async fn read(&self, response: Response, progress: &AttemptProgress, deadline: Instant) -> Ending {
         let secret_texts: Vec<_> = self.call.secret_values().map(json::as_text).collect();
         let job = ReadingJob {
             catalog: self.catalog.clone(),

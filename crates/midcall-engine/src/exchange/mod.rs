@@ -14,7 +14,7 @@ mod tests;
 use std::sync::Arc;
 use std::time::Duration;
 
-use midcall_core::call::Call;
+use midcall_core::call::CallState;
 use midcall_core::catalog::Catalog;
 use midcall_core::mask::Masker;
 use midcall_core::outcome::{Code, Outcome};
@@ -25,10 +25,10 @@ use midcall_egress::{Client, Destination};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use self::attempts::{Attempts, Progress};
+use self::attempts::{AttemptProgress, Attempts};
 use self::breakers::Health;
 pub use self::outbound::{Budgets, Outbound};
-use self::reply::{Reply, Sending};
+use self::reply::{EndpointReply, Sending};
 
 /// How long after its deadline an action's answer is still listened for.
 pub const LATE_WINDOW: Duration = Duration::from_secs(60);
@@ -40,7 +40,7 @@ pub struct Exchange<'a> {
     pub catalog: &'a Arc<Catalog>,
     pub tool: &'a Arc<Tool>,
     pub request: &'a Request,
-    pub call: &'a Call,
+    pub call: &'a CallState,
     /// Finds the sensitive values of the call and of these arguments. None if there are none.
     pub sensitive: Option<&'a Arc<Masker>>,
     pub tool_call_id: Option<&'a str>,
@@ -61,7 +61,7 @@ pub struct Exchange<'a> {
 /// An action that was sent, and had no answer at its deadline. Dropping it stops listening.
 pub struct Overdue {
     sending: Sending,
-    progress: Progress,
+    progress: AttemptProgress,
 }
 
 impl Exchange<'_> {
@@ -73,11 +73,11 @@ impl Exchange<'_> {
         if !self.outbound.breakers.admit(&self.tool.name, &destination(endpoint), Instant::now().into_std()) {
             return (Ending::unsent(Outcome::failed(Code::CircuitOpen.into(), self.in_doubt)), None);
         }
-        let mut attempts = Attempts::new(self, endpoint, Progress::default());
+        let mut attempts = Attempts::new(self, endpoint, AttemptProgress::default());
         attempts.progress.in_doubt = self.in_doubt;
         let (reply, overdue) = match attempts.run().await {
-            Reply::Overdue(sending) => {
-                (Reply::Failed(Code::Timeout), Some(Overdue { sending, progress: attempts.progress.clone() }))
+            EndpointReply::Overdue(sending) => {
+                (EndpointReply::Failed(Code::Timeout), Some(Overdue { sending, progress: attempts.progress.clone() }))
             }
             reply => (reply, None),
         };
@@ -91,7 +91,7 @@ impl Exchange<'_> {
         let until = self.deadline + LATE_WINDOW;
         let mut attempts = Attempts::new(self, endpoint, overdue.progress);
         let Some(reply) = attempts.late_reply(overdue.sending).await else {
-            let ending = self.ending(Reply::Failed(Code::Timeout), attempts.progress, until).await;
+            let ending = self.ending(EndpointReply::Failed(Code::Timeout), attempts.progress, until).await;
             return Ending { found: Vec::new(), ..ending };
         };
         // Its timeout has been counted as a failure already.

@@ -10,7 +10,7 @@ use midcall_egress::{Answer, SendError};
 pub type Sending = BoxFuture<'static, Result<Answer, SendError>>;
 
 /// How an attempt ended.
-pub enum Reply {
+pub enum EndpointReply {
     Answered(Response),
     /// An action got this 2xx status, and then its body was lost or late.
     BodyLost(u16),
@@ -24,7 +24,7 @@ pub enum Reply {
 /// An attempt that did not succeed.
 pub struct AttemptError {
     /// What the exchange ends with if there is no other attempt.
-    pub reply: Reply,
+    pub reply: EndpointReply,
     pub kind: FailureKind,
     /// For the log.
     pub cause: Option<String>,
@@ -32,7 +32,7 @@ pub struct AttemptError {
 
 impl AttemptError {
     pub fn new(code: Code, kind: FailureKind, cause: impl ToString) -> Self {
-        Self { reply: Reply::Failed(code), kind, cause: Some(cause.to_string()) }
+        Self { reply: EndpointReply::Failed(code), kind, cause: Some(cause.to_string()) }
     }
 
     pub fn cancelled() -> Self {
@@ -50,7 +50,7 @@ impl AttemptError {
     /// Whatever went wrong in fetching the answer of an action that has been done says nothing about the action.
     pub fn after_acting(self) -> Self {
         match self {
-            Self { reply: Reply::Overdue(_), .. } => Self::timed_out(),
+            Self { reply: EndpointReply::Overdue(_), .. } => Self::timed_out(),
             Self { kind: FailureKind::Stopped | FailureKind::TimedOut, .. } => {
                 Self { kind: FailureKind::TimedOut, ..self }
             }

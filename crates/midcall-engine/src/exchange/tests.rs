@@ -8,7 +8,7 @@ use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
-use midcall_core::call::{Call, NewCall};
+use midcall_core::call::{CallState, NewCall};
 use midcall_core::id::Id;
 use midcall_core::outcome::{Code, Status};
 use midcall_core::request::Input;
@@ -219,7 +219,7 @@ impl Case {
         let catalog = Arc::new(crate::load_tools(&definition.to_string()).unwrap());
         let tool = catalog.tool(self.name).unwrap();
         let endpoint = tool.endpoint.as_ref().unwrap();
-        let call = Call::start(self.call, "tenant", NewCall::default(), crate::random_uuid()).unwrap();
+        let call = CallState::start(self.call, "tenant", NewCall::default(), crate::random_uuid()).unwrap();
         let arguments = &Arguments::new();
         let input = Input { name: "t", call: &call, arguments, turn: 1, tool_call_id: None, idempotency_key: "key" };
         let (started, stop) = (Instant::now(), CancellationToken::new());

@@ -4,7 +4,7 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use midcall_core::call;
+use midcall_core::call::CallState;
 use midcall_core::id::Time;
 use midcall_core::ledger::{Answer, Ask, Dispatch, Effect, Event, Reconciled};
 use midcall_core::log::Record;
@@ -30,7 +30,7 @@ pub struct Run<'s> {
     session: &'s Session,
     arrival: Arrival,
     ask: Ask,
-    call: Arc<call::Call>,
+    call: Arc<CallState>,
     started: Instant,
     deadline: Instant,
     trace: Option<Box<dyn Trace>>,
@@ -52,7 +52,7 @@ impl<'s> Run<'s> {
         session: &'s Session,
         mut arrival: Arrival,
         ask: Ask,
-        call: Arc<call::Call>,
+        call: Arc<CallState>,
         started: Instant,
         deadline: Instant,
     ) -> Self {

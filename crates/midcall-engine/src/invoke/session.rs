@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use midcall_core::call;
+use midcall_core::call::CallState;
 use midcall_core::catalog::Catalog;
 use midcall_core::ledger::{Ask, Context, Dispatch, Event, Ledger};
 use midcall_core::log::Record;
@@ -155,7 +155,7 @@ impl Session {
     }
 
     /// Logs an invocation that has no entry in the ledger, with its notices.
-    pub fn log(&self, call: &call::Call, mut record: Record) {
+    pub fn log(&self, call: &CallState, mut record: Record) {
         // The call may have met a sensitive value since the request left.
         if let Some(masker) = self.live.ledger.masker() {
             record.mask(&masker);
@@ -166,14 +166,14 @@ impl Session {
     }
 
     /// Keeps the call's endpoints connected, if it began on another node or before a restart.
-    pub fn warm_up(&self, call: &call::Call) {
+    pub fn warm_up(&self, call: &CallState) {
         if call.record.ended_at.is_none() && self.scope().store().is_clustered() && !self.live.activity.is_warm() {
             self.warm(call);
         }
     }
 
     /// Connects to the call's endpoints ahead of need.
-    pub fn warm(&self, call: &call::Call) {
+    pub fn warm(&self, call: &CallState) {
         let mut destinations = Vec::<Destination>::new();
         for endpoint in self.catalog().tools_of(call).into_iter().filter_map(|tool| tool.endpoint.as_deref()) {
             let destination = exchange::destination(endpoint);

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use midcall_core::call::Call as Stored;
+use midcall_core::call::CallState;
 use midcall_core::catalog::Catalog;
 use midcall_core::document::{Document, Syntax};
 use midcall_core::fault::{Fault, Faults, Place};
@@ -56,7 +56,7 @@ pub struct DraftFault {
 impl ToolForm {
     fn of(catalog: &Catalog, name: &str) -> Result<Self> {
         let tool = catalog.tool(name).ok_or(Error::NotFound("tool"))?;
-        let ModelTool { name, parameters, effect, .. } = ModelTool::of(catalog, tool, &Stored::default());
+        let ModelTool { name, parameters, effect, .. } = ModelTool::of(catalog, tool, &CallState::default());
         let steps = catalog.runs(tool).iter().filter_map(|step| catalog.tool(step));
         let is_made_by_midcall = |name: &String| name == "call_id" || time::is_clock_variable(name);
         let needed = steps.chain([tool]).flat_map(|tool| &tool.needs);

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use http::header::{AUTHORIZATION, CONTENT_TYPE};
 use http::{HeaderValue, Method};
-use midcall_core::call::{Call, CallRecord};
+use midcall_core::call::{CallRecord, CallState};
 use midcall_core::json;
 use midcall_core::profile::mcp::{SESSION_ID, Session, response_in};
 use midcall_core::request::{Endpoint, Input, Request};
@@ -136,7 +136,7 @@ impl Server {
 
 /// The entries of `tools/list`, from the server that an `mcp` tool points at.
 pub async fn list_tools(client: Client, endpoint: Arc<Endpoint>) -> Result<Vec<Value>, McpError> {
-    let (call, arguments) = (Call::default(), Map::new());
+    let (call, arguments) = (CallState::default(), Map::new());
     let input =
         Input { name: "", call: &call, arguments: &arguments, turn: 1, tool_call_id: None, idempotency_key: "" };
     let request = endpoint.build(input).map_err(|failure| McpError::Unusable(failure.message))?;

@@ -1,6 +1,6 @@
 //! Calls beside their invocations, so that a page of either takes one request.
 
-use midcall_core::call::{Call, CallRecord};
+use midcall_core::call::{CallRecord, CallState};
 use midcall_core::id::{Id, InvocationId};
 use midcall_core::log::Entry;
 use midcall_core::outcome::{Code, Status};
@@ -71,7 +71,7 @@ impl Scope {
                 let sql = "SELECT key, sealed FROM midcall_calls WHERE tenant = ?1 AND id = ?2";
                 // The call may have been erased since its entry was read.
                 if let Some(mut row) = tx.one(sql, params![tenant, invocation.call_id])? {
-                    let call: Call = tx.shared.sealer.open(row.int()?, row.bytes()?)?;
+                    let call: CallState = tx.shared.sealer.open(row.int()?, row.bytes()?)?;
                     data.push(Unsettled { invocation, call: call.shown() });
                 }
             }

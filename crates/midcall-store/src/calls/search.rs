@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
-use midcall_core::call::{Call, CallRecord};
+use midcall_core::call::{CallRecord, CallState};
 use midcall_core::id::Id;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -83,7 +83,7 @@ pub fn find(tx: &mut Transaction, tenant: Id, filter: &CallFilter, paging: &Pagi
     // For several keys, a database would sooner read every call in order than sort the few that match.
     let order = if whole_numbers.iter().any(|(_, keys)| keys.len() > 1) { "key + 0" } else { "key" };
     let sealer = &tx.shared.sealer;
-    let read = |key: Id, mut row: Row| Ok((key, sealer.open::<Call>(key.0, row.bytes()?)?.shown()));
+    let read = |key: Id, mut row: Row| Ok((key, sealer.open::<CallState>(key.0, row.bytes()?)?.shown()));
     search.page(&mut **tx, order, paging, read).map(Ok)
 }
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use midcall_core::call::{Call, Found, Vars};
+use midcall_core::call::{CallState, Found, Vars};
 use midcall_core::id::{Id, InvocationId};
 use midcall_core::ledger::{Delivery, Entry, Head, Label, SentRequest, Sighting, State};
 use midcall_core::outcome::{Outcome, Status};
@@ -125,7 +125,7 @@ struct Memo {
 fn make_ledger(connection: &mut dyn Connection, sealer: &Sealer, row: &mut Row) -> Result<Id> {
     let (key, tenant, review_at): (Id, Id, _) = (row.id()?, row.id()?, row.int()?);
     let History { finished, last_success } = row.json()?;
-    let call: Call = sealer.open(key.0, row.bytes()?)?;
+    let call: CallState = sealer.open(key.0, row.bytes()?)?;
     let entries = read_entries(connection, sealer, key)?;
     let head = Head {
         position: entries.len() as u64,

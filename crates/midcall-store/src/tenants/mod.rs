@@ -20,7 +20,7 @@ pub(crate) const SELECT: &str = "SELECT key, id, is_default, profile FROM midcal
 
 /// What the operator decides about a tenant.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Profile {
+pub struct TenantProfile {
     pub name: String,
     pub suspended: bool,
     pub limits: Limits,
@@ -37,7 +37,7 @@ pub struct TenantRecord {
     /// The tools file belongs to the default tenant.
     pub default: bool,
     #[serde(flatten)]
-    pub profile: Profile,
+    pub profile: TenantProfile,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -137,7 +137,7 @@ impl Store {
 impl Scope {
     pub async fn change_profile(
         &self,
-        change: impl FnOnce(&mut Profile) + Send + 'static,
+        change: impl FnOnce(&mut TenantProfile) + Send + 'static,
     ) -> Result<Option<TenantRecord>> {
         self.run(Mode::Durable, move |tx, tenant| {
             let Some(mut record) = tx.find_tenant("key = ?1 /*pg FOR UPDATE*/", params![tenant])? else {

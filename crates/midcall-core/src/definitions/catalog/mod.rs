@@ -9,7 +9,7 @@ use serde_json::{Map, Value};
 
 pub use self::relations::MAX_NESTED_STEPS;
 use self::relations::Relations;
-use crate::call::Call;
+use crate::call::CallState;
 use crate::fault::suggestion;
 use crate::mask::Masker;
 use crate::notice::Webhook;
@@ -123,7 +123,7 @@ impl Catalog {
     }
 
     /// A call whose agent has been deleted has no tools.
-    pub fn offers(&self, call: &Call, tool: &str) -> bool {
+    pub fn offers(&self, call: &CallState, tool: &str) -> bool {
         let has = |agent: &Agent| agent.tools.iter().any(|name| name == tool);
         call.record.agent.as_ref().is_none_or(|agent| self.agents.get(agent).is_some_and(has))
     }
@@ -134,23 +134,23 @@ impl Catalog {
     }
 
     /// The call's tools that have this trigger.
-    pub fn tools_at(&self, trigger: Trigger, call: &Call) -> Vec<&Arc<Tool>> {
+    pub fn tools_at(&self, trigger: Trigger, call: &CallState) -> Vec<&Arc<Tool>> {
         self.tools_of(call).into_iter().filter(|tool| tool.trigger == Some(trigger)).collect()
     }
 
     /// The tools that the model is told of.
-    pub fn model_tools(&self, call: &Call) -> Vec<&Arc<Tool>> {
+    pub fn model_tools(&self, call: &CallState) -> Vec<&Arc<Tool>> {
         self.tools_of(call).into_iter().filter(|tool| !tool.internal).collect()
     }
 
     /// The call's tools, internal ones included.
-    pub fn tools_of(&self, call: &Call) -> Vec<&Arc<Tool>> {
+    pub fn tools_of(&self, call: &CallState) -> Vec<&Arc<Tool>> {
         let Some(agent) = &call.record.agent else { return self.tools.iter().collect() };
         self.agents.get(agent).into_iter().flat_map(|agent| &agent.tools).filter_map(|name| self.tool(name)).collect()
     }
 
     /// What the model is told of a name that is none of its tools.
-    pub fn unknown_tool(&self, call: &Call, name: &str) -> Failure {
+    pub fn unknown_tool(&self, call: &CallState, name: &str) -> Failure {
         let name = name.strip_prefix("functions.").unwrap_or(name);
         // `get` and `set`, or `lock` and `unlock`, are a slip apart too, but never begin alike.
         let first_letter = |name: &str| name.chars().next().map(|letter| letter.to_ascii_lowercase());

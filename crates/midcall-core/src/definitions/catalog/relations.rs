@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::Catalog;
-use crate::call::Call;
+use crate::call::CallState;
 use crate::spec::Effect;
 use crate::tool::Tool;
 
@@ -107,7 +107,7 @@ impl Catalog {
     }
 
     /// The description for the model, which says how to use a tool that confirms.
-    pub fn describe(&self, tool: &Tool, call: &Call) -> String {
+    pub fn describe(&self, tool: &Tool, call: &CallState) -> String {
         let description = tool.description.say(call);
         match (self.confirms(tool), description.trim_end()) {
             (false, _) => description,

@@ -60,7 +60,7 @@ impl<'a> Links<'a> {
             self.faults.add(place.clone(), "an agent's name is 1 to 128 of the characters A-Z a-z 0-9 . _ : -");
         }
         let patch = call::CallPatch { vars: Some(agent.vars.clone()), ..Default::default() };
-        self.faults.note(place.at("vars"), call::Call::default().patch(patch));
+        self.faults.note(place.at("vars"), call::CallState::default().patch(patch));
         let mut listed = BTreeSet::new();
         for (index, tool) in agent.tools.iter().enumerate().take(MAX_TOOLS + 1) {
             let place = place.at("tools").at(index);

@@ -11,6 +11,7 @@ use crate::arguments::Parameters;
 use crate::catalog::Settings;
 use crate::fault::Place;
 use crate::profile::{self, Profile, audact, plain, thunderphone};
+use crate::redirect::Redirects;
 use crate::spec::{self, QueryMode, Trigger};
 use crate::template::{Part, Scope, Template};
 use crate::tool::{self, Tool};
@@ -78,7 +79,10 @@ impl Loader<'_> {
             background: execution.background == Some(true) && spec.internal != Some(true),
             internal: spec.internal.unwrap_or(false),
             trigger: execution.trigger,
-            follows_redirects: execution.follow_redirects.unwrap_or(false),
+            redirects: match execution.follow_redirects {
+                Some(true) => Redirects::AnyOrigin,
+                Some(false) | None => Redirects::SameOrigin,
+            },
             needs: Vec::new(),
             target_variables: Vec::new(),
             sensitive_variables: Vec::new(),

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::{Loader, plain_key};
-use crate::call::Call;
+use crate::call::CallState;
 use crate::catalog::Settings;
 use crate::fault::Place;
 use crate::notice::{self, Webhook};
@@ -65,7 +65,7 @@ impl Webhook {
 }
 
 fn fixed_target(url: &UrlTemplate) -> Option<String> {
-    url.fill(Values { call: &Call::default(), arguments: &Arguments::new() }, View::Real, |_| Ok(())).ok()
+    url.fill(Values { call: &CallState::default(), arguments: &Arguments::new() }, View::Real, |_| Ok(())).ok()
 }
 
 fn path(target: &str) -> &str {

@@ -11,9 +11,10 @@ use serde_json::Value;
 
 pub use self::related::{AcrossCalls, Mapping, Prefetch, Reconcile, Step, Undo};
 use crate::arguments::Parameters;
-use crate::call::Call;
+use crate::call::CallState;
 use crate::fault::Faults;
 use crate::guard::Guard;
+use crate::redirect::Redirects;
 use crate::request::Endpoint;
 use crate::response::Reading;
 use crate::spec::{Effect, Retry, Times, Trigger};
@@ -50,7 +51,7 @@ pub struct Tool {
     /// Hidden from the model.
     pub internal: bool,
     pub trigger: Option<Trigger>,
-    pub follows_redirects: bool,
+    pub redirects: Redirects,
     /// Every variable that its request, its guard, its steps' arguments or `across_calls` names.
     pub needs: Vec<String>,
     /// Those in its URL and its `const` values, which say what it acts on.
@@ -93,7 +94,7 @@ impl Tool {
     }
 
     /// The model's arguments, with those hidden ones that the call can fill.
-    pub(crate) fn with_hidden<'a>(&self, arguments: &'a Arguments, call: &Call) -> Cow<'a, Arguments> {
+    pub(crate) fn with_hidden<'a>(&self, arguments: &'a Arguments, call: &CallState) -> Cow<'a, Arguments> {
         let mut all = Cow::Borrowed(arguments);
         if self.parameters.has_hidden() {
             // One that cannot be filled is left out here, and stops the request later.

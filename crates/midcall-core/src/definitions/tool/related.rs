@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use crate::call::Call;
+use crate::call::CallState;
 use crate::guard::expression::{Expression, Inputs, StepBudget};
 use crate::id::Time;
 use crate::json;
@@ -60,7 +60,7 @@ pub struct Prefetch {
 }
 
 impl Mapping {
-    fn fill(&self, arguments: &Arguments, call: &Call) -> Result<Arguments, Failure> {
+    fn fill(&self, arguments: &Arguments, call: &CallState) -> Result<Arguments, Failure> {
         let values = Values { call, arguments };
         template::check_size(self.0.templates().into_iter(), values)?;
         match self.0.fill(values)? {
@@ -80,12 +80,12 @@ impl Mapping {
 
 impl Step {
     /// The step's arguments, from its parent's (hidden ones included) and the variables set so far.
-    pub fn arguments(&self, parent: &Arguments, call: &Call) -> Result<Arguments, Failure> {
+    pub fn arguments(&self, parent: &Arguments, call: &CallState) -> Result<Arguments, Failure> {
         self.mapping.fill(parent, call)
     }
 
     /// Those of [`arguments`](Self::arguments) that need no unset variable, for asking before any step has run.
-    pub fn known_arguments(&self, parent: &Arguments, call: &Call) -> Arguments {
+    pub fn known_arguments(&self, parent: &Arguments, call: &CallState) -> Arguments {
         let values = Values { call, arguments: parent };
         let known = |(name, field): &(String, Structure)| {
             template::check_size(field.templates().into_iter(), values).ok()?;
@@ -97,7 +97,7 @@ impl Step {
 
 impl Reconcile {
     /// The read's arguments, from the action's (hidden ones included) and the variables that it was sent with.
-    pub fn arguments(&self, action: &Arguments, call: &Call) -> Result<Arguments, Failure> {
+    pub fn arguments(&self, action: &Arguments, call: &CallState) -> Result<Arguments, Failure> {
         self.mapping.fill(action, call)
     }
 
@@ -122,7 +122,7 @@ impl AcrossCalls {
     }
 
     /// What calls must have in common to share. None if this call stands alone.
-    pub fn key(&self, call: &Call) -> Option<String> {
+    pub fn key(&self, call: &CallState) -> Option<String> {
         for name in self.by.variables() {
             let value = call.variable(name)?;
             let text = json::as_text(&value);

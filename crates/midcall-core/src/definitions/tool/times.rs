@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::Tool;
 use crate::arguments::Format;
-use crate::call::Call;
+use crate::call::CallState;
 use crate::json;
 use crate::outcome::{Code, Failure};
 use crate::spec::Times;
@@ -47,7 +47,7 @@ impl Tool {
     }
 
     /// Fills in a line to say. Dates are written out, and what is absent or unset is empty.
-    pub fn say(&self, line: &Template, arguments: &Arguments, call: &Call) -> String {
+    pub fn say(&self, line: &Template, arguments: &Arguments, call: &CallState) -> String {
         let arguments = self.with_hidden(arguments, call);
         let (mut said, mut room) = (String::new(), MAX_SAID_CHARACTERS);
         for part in &line.0 {
@@ -62,7 +62,7 @@ impl Tool {
         said
     }
 
-    fn say_argument(&self, name: &str, value: &Value, call: &Call) -> String {
+    fn say_argument(&self, name: &str, value: &Value, call: &CallState) -> String {
         let (mut value, locale) = (value.clone(), Locale::of(&call.record));
         self.parameters.rewrite(Format::DateTime, name, &mut value, |text| {
             locale.say_date_time(WrittenTime::parse(text)?).map(Value::from)

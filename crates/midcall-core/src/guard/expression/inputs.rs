@@ -11,7 +11,7 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use super::meter::ENVIRONMENT;
-use crate::call::Call;
+use crate::call::CallState;
 use crate::guard::Evidence;
 use crate::id::Time;
 use crate::template::Arguments;
@@ -46,7 +46,7 @@ impl<'v> Inputs<'v> {
     }
 
     /// Adds `vars`, with those of `names` that are set.
-    pub fn add_variables(&mut self, names: impl Iterator<Item = &'v String>, call: &Call) {
+    pub fn add_variables(&mut self, names: impl Iterator<Item = &'v String>, call: &CallState) {
         let mut names = names.peekable();
         if names.peek().is_none() {
             return;

@@ -17,7 +17,7 @@ use http::{HeaderMap, HeaderName, HeaderValue, Method};
 use self::layout::Layout;
 pub use self::shown::ShownRequest;
 use self::url::UrlTemplate;
-use crate::call::{Call, CallRecord};
+use crate::call::{CallRecord, CallState};
 use crate::credential::{self, OAuth, Secrecy, Tls};
 use crate::json;
 use crate::mask::{self, MASK};
@@ -74,7 +74,7 @@ pub struct Header {
 #[derive(Clone, Copy)]
 pub struct Input<'a> {
     pub name: &'a str,
-    pub call: &'a Call,
+    pub call: &'a CallState,
     /// With the hidden properties laid over them.
     pub arguments: &'a Arguments,
     pub turn: u32,
@@ -132,7 +132,7 @@ impl Endpoint {
     }
 
     /// The call, with `{{idempotency_key}}` set if a template needs it.
-    fn call_with_key<'a>(&self, input: Input<'a>) -> Cow<'a, Call> {
+    fn call_with_key<'a>(&self, input: Input<'a>) -> Cow<'a, CallState> {
         let mut call = Cow::Borrowed(input.call);
         let is_used = self.all_templates().flat_map(Template::variables).any(|name| name == IDEMPOTENCY_KEY);
         if is_used && call.variable(IDEMPOTENCY_KEY).is_none() {

@@ -11,7 +11,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::Duration;
 
-use midcall_core::call;
+use midcall_core::call::CallState;
 use midcall_core::catalog::Catalog;
 use midcall_core::id::{Id, Time};
 use midcall_core::ledger::{Context, Effect, Event, Ledger, Missing, Shared};
@@ -97,7 +97,7 @@ pub struct Setting<'a> {
 pub struct Applied {
     pub effects: Vec<Effect>,
     /// The call as the event left it.
-    pub call: Arc<call::Call>,
+    pub call: Arc<CallState>,
     /// For [`Replica::changed_since`].
     pub mark: u64,
 }

@@ -1,118 +1,41 @@
 //! One conversation: its fixed facts and its variables.
 
+mod record;
+mod sensitive;
+
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, OnceLock};
 
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
+use serde_json::Value;
 
-use crate::catalog::Catalog;
+pub use self::record::{CallPatch, CallRecord, Channel, Direction, NewCall};
 use crate::id::{Id, Time};
 use crate::json;
-use crate::mask::{MASK, Masker};
+use crate::mask::Masker;
 use crate::time::Locale;
 
+/// A call's variables, by name.
 pub type Vars = BTreeMap<String, Value>;
 
+/// The most that a call's variables may take, names included.
 pub const MAX_VARS_BYTES: usize = 256 << 10;
+/// The largest call number, which JavaScript still holds exactly.
 pub const MAX_NUMBER: u64 = (1 << 53) - 1;
 const BUILT_IN: [&str; 3] = ["call_id", "from_number", "to_number"];
-/// Past this, the masker hides all text, and no more values need be kept.
-const MAX_SENSITIVE_BYTES: usize = 257 << 10;
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum Channel {
-    #[default]
-    Phone,
-    Web,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum Direction {
-    #[default]
-    Inbound,
-    Outbound,
-}
-
-/// What a runtime says of a call that it starts.
-#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct NewCall {
-    #[schemars(regex(pattern = r"^[A-Za-z0-9._:-]{1,128}$"))]
-    pub id: Option<String>,
-    #[schemars(range(min = 1, max = MAX_NUMBER))]
-    pub number: Option<u64>,
-    pub agent: Option<String>,
-    pub channel: Option<Channel>,
-    pub direction: Option<Direction>,
-    pub jurisdiction: Option<String>,
-    pub from_number: Option<String>,
-    pub to_number: Option<String>,
-    pub origin_domain: Option<String>,
-    pub vars: Option<Vars>,
-    pub metadata: Option<Map<String, Value>>,
-    /// An IANA name. The tenant's setting by default.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub timezone: Option<String>,
-    /// A BCP 47 tag. The tenant's setting by default.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub language: Option<String>,
-    /// False runs no `call_start` or `call_end` tool, as suits a trial of one tool.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub triggers: Option<bool>,
-}
-
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct CallPatch {
-    /// Merged into the call's variables. Null removes one.
-    pub vars: Option<Vars>,
-    pub metadata: Option<Map<String, Value>>,
-    #[schemars(range(min = 1))]
-    pub turn: Option<u32>,
-}
-
-/// What the API shows of a call.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct CallRecord {
-    pub id: String,
-    pub uuid: String,
-    pub number: u64,
-    pub tenant_id: String,
-    pub agent: Option<String>,
-    pub channel: Channel,
-    pub direction: Direction,
-    pub jurisdiction: Option<String>,
-    pub from_number: Option<String>,
-    pub to_number: Option<String>,
-    pub origin_domain: Option<String>,
-    /// An IANA name.
-    pub timezone: Option<String>,
-    /// A BCP 47 tag.
-    pub language: Option<String>,
-    pub turn: u32,
-    pub vars: Vars,
-    /// Its keys are sorted, ready for a canonical body.
-    pub metadata: Map<String, Value>,
-    pub created_at: Time,
-    pub ended_at: Option<Time>,
-}
 
 /// A call's facts and variables. This is a stored format: fields may be added, with defaults.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Call {
+pub struct CallState {
     pub key: Id,
     pub record: CallRecord,
     /// Tells a retry of the request that started the call from a clash of ids.
     pub fingerprint: i64,
-    /// It runs no tool by itself.
+    /// Whether it skips `call_start` and `call_end` tools.
     pub without_triggers: bool,
-    /// For each variable that an answer set, the tool.
+    /// For each variable that an answer set, the tool that gave the answer.
     stored_by: BTreeMap<String, String>,
     /// The variables that read `***` in the log.
     sensitive: BTreeSet<String>,
@@ -142,6 +65,7 @@ pub struct Found {
     pub sensitive: bool,
 }
 
+/// Why a request to start or change a call is refused.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum CallError {
     #[error("`id` must be 1 to 128 of the characters A-Z a-z 0-9 . _ : - and not only dots")]
@@ -162,24 +86,27 @@ pub enum CallError {
 
 /// Checks short text that is stored in the clear and searched.
 pub fn check_label(field: &'static str, text: Option<&str>) -> Result<(), CallError> {
-    let bad = text.is_some_and(|text| text.len() > 256 || text.contains(char::is_control));
-    if bad { Err(CallError::Label(field)) } else { Ok(()) }
+    let is_invalid = text.is_some_and(|text| text.len() > 256 || text.contains(char::is_control));
+    if is_invalid { Err(CallError::Label(field)) } else { Ok(()) }
 }
 
+/// Whether a call may have this id.
 pub fn is_call_id(id: &str) -> bool {
     let allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"._:-".contains(&byte);
     id.len() <= 128 && id.bytes().all(allowed) && id.bytes().any(|byte| byte != b'.')
 }
 
+/// Whether this variable comes from the call's facts, and so cannot be set.
 pub fn is_built_in(name: &str) -> bool {
     BUILT_IN.contains(&name)
 }
 
-impl Call {
-    /// `random` stands in for the UUID and the number where the runtime gave none.
+impl CallState {
+    /// Starts a call. `random` stands in for the UUID and the number where the runtime gave none.
     pub fn start(key: Id, tenant_id: &str, new: NewCall, random: uuid::Uuid) -> Result<Self, CallError> {
         let id = new.id.unwrap_or_else(|| random.to_string());
-        let number = new.number.unwrap_or((random.as_u64_pair().1 & MAX_NUMBER).max(1));
+        let (_, random_bits) = random.as_u64_pair();
+        let number = new.number.unwrap_or((random_bits & MAX_NUMBER).max(1));
         if !is_call_id(&id) {
             return Err(CallError::Id);
         }
@@ -215,7 +142,7 @@ impl Call {
         Ok(call)
     }
 
-    /// After an error the call is half changed, and must be dropped.
+    /// Applies a patch. After an error the call is half changed, and must be dropped.
     pub fn patch(&mut self, patch: CallPatch) -> Result<(), CallError> {
         if patch.turn == Some(0) {
             return Err(CallError::Turn);
@@ -267,6 +194,7 @@ impl Call {
         };
     }
 
+    /// Whether the variable's value came from an answer of this tool.
     pub fn was_set_by(&self, name: &str, tool: &str) -> bool {
         self.stored_by.get(name).is_some_and(|setter| setter == tool)
     }
@@ -283,117 +211,6 @@ impl Call {
         }
         self.stored_by.insert(name.clone(), tool.to_owned());
         self.record.vars.insert(name.clone(), value.clone());
-    }
-
-    /// Whether [`protect`](Self::protect) would change anything.
-    pub fn needs_protecting(&self, catalog: &Catalog) -> bool {
-        let is_exposed = |name: &String| self.record.vars.contains_key(name);
-        let mut sensitive = catalog.sensitive_variables().iter();
-        catalog.secret_variables().iter().any(is_exposed)
-            || sensitive.any(|name| is_exposed(name) && !self.sensitive.contains(name))
-    }
-
-    /// Hides the variables that some tool sends as a `sensitive` argument or in a credential, since every other tool's
-    /// request and entry would show them.
-    pub fn protect(&mut self, catalog: &Catalog) {
-        for name in catalog.sensitive_variables() {
-            if let Some(value) = self.record.vars.get(name).cloned() {
-                self.sensitive.insert(name.clone());
-                self.remember_sensitive([value]);
-            }
-        }
-        for name in catalog.secret_variables() {
-            if let Some(value) = self.record.vars.remove(name) {
-                self.sensitive.remove(name);
-                self.secrets.insert(name.clone(), value.clone());
-                self.remember_sensitive([value]);
-            }
-        }
-    }
-
-    /// Whether a credential uses this variable.
-    pub fn is_secret(&self, name: &str) -> bool {
-        self.secrets.contains_key(name)
-    }
-
-    /// The values of the variables that credentials use.
-    pub fn secret_values(&self) -> impl Iterator<Item = &Value> {
-        self.secrets.values()
-    }
-
-    /// Every sensitive value that the call has met.
-    pub fn sensitive_values(&self) -> impl Iterator<Item = &Value> {
-        self.sensitive_values.iter().chain(self.sensitive.iter().filter_map(|name| self.record.vars.get(name)))
-    }
-
-    /// Whether this variable reads `***` in the log.
-    pub fn conceals(&self, name: &str) -> bool {
-        self.sensitive.contains(name) || self.is_secret(name)
-    }
-
-    /// Masks these values for the rest of the call.
-    pub fn remember_sensitive(&mut self, values: impl IntoIterator<Item = Value>) {
-        let mut known: BTreeSet<_> =
-            self.sensitive_values.iter().map(|value| json::as_text(value).into_owned()).collect();
-        let mut bytes: usize = known.iter().map(String::len).sum();
-        for value in values {
-            let text = json::as_text(&value).into_owned();
-            let length = text.len();
-            if bytes <= MAX_SENSITIVE_BYTES && known.insert(text) {
-                bytes += length;
-                self.sensitive_values.push(value);
-            }
-        }
-        self.masker = OnceLock::new();
-    }
-
-    /// Whether [`remember_sensitive`](Self::remember_sensitive) has had these. A long list is not searched.
-    pub fn masks_all(&self, values: &[Value]) -> bool {
-        values.len() <= 16 && values.iter().all(|value| self.sensitive_values.contains(value))
-    }
-
-    /// Finds the call's sensitive values, if it has any.
-    pub fn masker(&self) -> Option<&Arc<Masker>> {
-        let build = || {
-            let mut values = self.sensitive_values().peekable();
-            values.peek().is_some().then(|| Arc::new(Masker::for_sensitive(values)))
-        };
-        self.masker.get_or_init(build).as_ref()
-    }
-
-    /// The call as text for a model or a caller may use it.
-    pub fn without_secrets(&self) -> Cow<'_, Self> {
-        let mut shown = Cow::Borrowed(self);
-        if !self.secrets.is_empty() {
-            shown.to_mut().secrets.values_mut().for_each(|value| *value = MASK.into());
-        }
-        shown
-    }
-
-    /// The call as a log or a listing may show it.
-    pub fn concealed(&self) -> Cow<'_, Self> {
-        let mut shown = self.without_secrets();
-        if let Some(masker) = self.masker() {
-            let CallRecord { vars, metadata, .. } = &mut shown.to_mut().record;
-            vars.values_mut().chain(metadata.values_mut()).for_each(|value| masker.value(value));
-            *metadata =
-                std::mem::take(metadata).into_iter().map(|(key, value)| (masker.text(&key).into(), value)).collect();
-            vars.extend(self.sensitive.iter().map(|name| (name.clone(), MASK.into())));
-        }
-        shown
-    }
-
-    /// What the API shows of the call.
-    pub fn shown(&self) -> CallRecord {
-        let mut record = self.concealed().record.clone();
-        record.vars.extend(self.secrets.keys().map(|name| (name.clone(), MASK.into())));
-        record
-    }
-
-    /// Masks for good what is sensitive, once the call is long over.
-    pub fn forget_sensitive(&mut self) {
-        *self =
-            Self { key: self.key, record: self.shown(), without_triggers: self.without_triggers, ..Self::default() };
     }
 
     /// Roughly the bytes that it takes in memory.
