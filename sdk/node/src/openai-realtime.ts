@@ -18,7 +18,7 @@ type Session = Pick<RealtimeSession, "transport">;
 /** The fields of the Realtime API's events that the adapter reads. */
 interface ServerEvent {
   type: string;
-  item?: { role?: string };
+  item?: { id?: string; role?: string };
   response?: { status?: string; output?: { type: string }[] };
 }
 
@@ -43,6 +43,8 @@ class Adapter implements Runtime {
   #toAsk: string[] = [];
   #beingAsked: string[] = [];
   #asked: string[] = [];
+  /** Item ids of the notices that want a reply, until the API acknowledges them. */
+  readonly #unacknowledged = new Set<string>();
   #callerHasTheFloor = false;
   #modelIsResponding = false;
   #replyIsOwed = false;
@@ -87,10 +89,11 @@ class Adapter implements Runtime {
   }
 
   addMessage({ text, wantsReply }: Message): void {
-    const item = { type: "message", role: "system", content: [{ type: "input_text", text }] };
+    // The API takes an id of up to 32 characters.
+    const id = randomUUID().replaceAll("-", "");
+    if (wantsReply) this.#unacknowledged.add(id);
+    const item = { id, type: "message", role: "system", content: [{ type: "input_text", text }] };
     this.#transport.sendEvent({ type: "conversation.item.create", item });
-    this.#replyIsOwed ||= wantsReply;
-    this.#replyIfOwed();
   }
 
   #onEvent({ type, item, response }: ServerEvent): void {
@@ -105,6 +108,7 @@ class Adapter implements Runtime {
         return this.conversation.withdrawQuestions();
       case "conversation.item.added":
         if (item?.role === "user") this.#onCallerTurn();
+        if (item?.id && this.#unacknowledged.delete(item.id)) this.#onNoticeAcknowledged();
         return;
       case "response.created":
         this.#callerHasTheFloor = this.#replyIsOwed = false;
@@ -119,6 +123,12 @@ class Adapter implements Runtime {
   #onCallerTurn(): void {
     for (const toolCallId of this.#asked.splice(0)) this.conversation.questionWasHeard(toolCallId);
     this.conversation.callerSpoke();
+  }
+
+  /** A response that was announced before this may have begun without the notice. Any later one has read it. */
+  #onNoticeAcknowledged(): void {
+    this.#replyIsOwed = true;
+    this.#replyIfOwed();
   }
 
   #onResponseDone(response: ServerEvent["response"]): void {

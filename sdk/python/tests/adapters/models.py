@@ -7,6 +7,7 @@ that an interruption has cancelled.
 import asyncio
 import itertools
 import json
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from aiohttp import web
@@ -14,6 +15,8 @@ from aiohttp import web
 # Speech with this word in it goes on until the caller interrupts.
 ENDLESS = "slowly"
 SMALL_TALK = "Okay."
+# How long a `Late` step keeps the agent waiting, as a distant provider does.
+LATENCY = 0.3
 
 
 @dataclass
@@ -22,8 +25,16 @@ class Use:
     arguments: dict
 
 
+@dataclass
+class Late:
+    """A reply that is on its way when `meanwhile` is called: the model has read its input, and shown no sign of it."""
+
+    text: str
+    meanwhile: Callable[[], None] = lambda: None
+
+
 class Model:
-    """Each time that it runs, it plays the next step of `script`: a text, or a list of `Use`s."""
+    """Each time that it runs, it plays the next step of `script`: a text, a `Late` one, or a list of `Use`s."""
 
     def __init__(self):
         self.script = []
@@ -39,10 +50,14 @@ class Model:
     def new_id(self, kind):
         return f"{kind}_{next(self._numbers)}"
 
-    def next_step(self):
+    async def next_step(self):
         """A text, or a dictionary of `Use`s by id."""
         self.given_at_last_run = len(self.given)
         step = self.script.pop(0) if self.script else SMALL_TALK
+        if isinstance(step, Late):
+            step.meanwhile()
+            await asyncio.sleep(LATENCY)
+            step = step.text
         if isinstance(step, str):
             self.said.append(step)
             return step
@@ -62,7 +77,7 @@ class ChatModel(Model):
         if request.path.endswith("/responses"):
             return web.json_response({"error": {"message": "only the tools were of interest"}}, status=400)
         self.given = [message["content"] for message in body["messages"] if message["role"] != "assistant"]
-        step = self.next_step()
+        step = await self.next_step()
         if isinstance(step, str):
             choices = [{"delta": {"role": "assistant", "content": step}}, {"delta": {}, "finish_reason": "stop"}]
         else:
@@ -170,8 +185,8 @@ class OpenAIRealtime(SocketModel):
 
     async def _respond(self, metadata):
         self._response = {"id": self.new_id("response"), "status": "in_progress", "output": [], "metadata": metadata}
+        step = await self.next_step()
         await self.emit("response.created", response=self._response)
-        step = self.next_step()
         if isinstance(step, str):
             await self._speak(step)
         else:
@@ -261,7 +276,7 @@ class GeminiLive(SocketModel):
         self._awaited, self._is_speaking = set(), False
 
     async def _respond(self):
-        step = self.next_step()
+        step = await self.next_step()
         if isinstance(step, str):
             await self.emit(outputTranscription={"text": step})
             self._is_speaking = ENDLESS in step

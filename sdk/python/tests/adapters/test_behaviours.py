@@ -3,7 +3,7 @@
 import asyncio
 
 import pytest
-from models import ENDLESS
+from models import ENDLESS, LATENCY, SMALL_TALK, Late
 from phone import PAUSE, RUNTIMES, use
 from waiting import until
 
@@ -69,6 +69,28 @@ async def test_after_a_correction_the_model_knows_of_both_bookings(phone, call, 
     await until(lambda: "A17" in phone.knows())
     assert [phone.knows().count(number) for number in ("A17", "B42")] == [1, 1]
     assert slots(endpoint, "/book") == ["nine", "ten"]
+
+
+@pytest.mark.parametrize("first_steps", [[], [use("search")]], ids=["to the caller", "to a result"])
+async def test_an_outcome_that_just_misses_a_reply_gets_one_of_its_own(phone, call, endpoint, first_steps):
+    await phone.answer(call)
+    release = await interrupt_a_booking(phone, endpoint, "Wait")
+    await phone.say("What is free?", *first_steps, Late("Ten is free.", meanwhile=release.set))
+    await until(lambda: "A17" in phone.knows())
+    await asyncio.sleep(PAUSE)
+    assert phone.knows().count("A17") == 1
+    assert phone.model.said[-2:] == ["Ten is free.", SMALL_TALK]
+
+
+async def test_parallel_results_that_come_close_together_are_both_answered(phone, call, endpoint):
+    endpoint.answers["/book"] = BOOKED
+    release = endpoint.hold("/search", {"free": "F5"})
+    await phone.answer(call)
+    await phone.say("Book nine, and look for more", use("book", "nine") + use("search"), Late("Booked."))
+    await until(lambda: endpoint.to("/book") and endpoint.to("/search"))
+    await asyncio.sleep(LATENCY / 2)
+    release.set()
+    await until(lambda: "A17" in phone.knows() and "F5" in phone.knows())
 
 
 async def test_a_result_is_not_lost_when_its_sibling_is_interrupted(phone, call, endpoint):

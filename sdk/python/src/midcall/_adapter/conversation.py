@@ -105,6 +105,11 @@ class Conversation:
         self._agent_spoke_last = True
         self._line_said_at: dict[str, float] = {}
 
+    @property
+    def has_running_tools(self) -> bool:
+        """Whether the model is waiting for a tool."""
+        return self._tools_running > 0
+
     async def run(
         self, use: ToolUse[Context], wrapper: Wrapper[Context] | None, interruption: Coroutine[Any, Any, object]
     ) -> Answer | None:

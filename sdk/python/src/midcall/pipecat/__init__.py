@@ -47,7 +47,8 @@ class _Handler:
         request = Request(params.llm, params.function_name, params.tool_call_id, dict(params.arguments))
         reply = await self._adapter.run(request, params, self._wrap.get(request.name))
         # With no properties, Pipecat runs the model after the last of several parallel results.
-        properties = None if reply.runs_model else FunctionCallResultProperties(run_llm=False)
+        runs_model = reply.runs_model and not reply.is_answered_later
+        properties = None if runs_model else FunctionCallResultProperties(run_llm=False)
         await params.result_callback(reply.value, properties=properties)
 
     async def _pipecat_cleanup(self) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 
 from pipecat.frames import frames
 from pipecat.pipeline.llm_switcher import LLMSwitcher
-from pipecat.processors.aggregators.llm_context import LLMContext
+from pipecat.processors.aggregators.llm_context import LLMContext, LLMContextMessage
 from pipecat.processors.frame_processor import FrameProcessor
 from pipecat.services.llm_service import LLMService
 from pipecat.services.tts_service import TTSService
@@ -39,6 +39,8 @@ class Reply:
 
     value: object
     runs_model: bool
+    # A tool that is still running will have the model answer this result with its own.
+    is_answered_later: bool = False
 
 
 # Flows gives a handler no `tool_call_id`. The frame that has it is pushed from the handler's own task.
@@ -68,6 +70,8 @@ class Adapter:
         self._left_to_model: list[str] = []
         self._being_asked: list[str] = []
         self._listening_workers: list[object] = []
+        # The notices that want a reply, and that OpenAI's Realtime API has yet to acknowledge.
+        self._unacknowledged: set[str] = set()
 
     @classmethod
     def of(cls, call: AsyncCall, declared: list[Declaration], *, end_call: bool) -> "Adapter":
@@ -87,6 +91,8 @@ class Adapter:
                 llm.add_event_handler("on_before_process_frame", self._on_incoming)
                 llm.add_event_handler("on_after_push_frame", self._on_outgoing)
                 llm.add_event_handler("on_before_push_frame", self._close_at_last_frame)
+                if _is_openai_realtime(llm):
+                    llm.add_event_handler("on_conversation_item_created", self._reply_once_acknowledged)
         if context:
             self._turns.catch_up(context)
 
@@ -107,8 +113,13 @@ class Adapter:
         answer = await self._conversation.run(use, wrapper, self._interrupted.wait())
         if answer is None:
             return Reply({"interrupted": True}, runs_model=False)
+        if _is_gemini_live(llm):
+            # The model has read every notice. Pipecat would have it answer one now, and cut off its reply to this.
+            llm._content_awaiting_response = False  # type: ignore[attr-defined]
         if answer.question is None:
-            return Reply(_as_value(answer.output), runs_model=True)
+            # Pipecat would ask for a response at once, and take it to cover a result that comes as it begins.
+            is_answered_later = _is_openai_realtime(llm) and self._conversation.has_running_tools
+            return Reply(_as_value(answer.output), runs_model=True, is_answered_later=is_answered_later)
         self._listen_for_question_ends(llm)
         if not _can_ask_for(llm):
             self._left_to_model.append(request.tool_call_id)
@@ -123,10 +134,19 @@ class Adapter:
 
     async def add_message(self, text: str, *, wants_reply: bool) -> None:
         assert self._active
-        frame = frames.LLMMessagesAppendFrame([{"role": "developer", "content": text}], run_llm=wants_reply)
-        frame.interruptible = False
-        # A speech-to-speech service sends on only the messages that pass through it.
-        await self._active.queue_frame(frame)
+        must_be_acknowledged = wants_reply and _is_openai_realtime(self._active)
+        if must_be_acknowledged:
+            self._unacknowledged.add(text)
+        message: LLMContextMessage = {"role": "developer", "content": text}
+        await _append(self._active, [message], run_llm=wants_reply and not must_be_acknowledged)
+
+    async def _reply_once_acknowledged(self, llm: LLMService[Any], _item_id: str, item: Any) -> None:
+        """Pipecat takes a response to have read all that was sent before it was announced, which can be later than it
+        began. Only a response that is announced after the acknowledgement has read the notice."""
+        texts = {part.text for part in item.content or []}
+        if texts & self._unacknowledged:
+            self._unacknowledged -= texts
+            await _append(llm, [], run_llm=True)
 
     async def _on_incoming(self, llm: LLMService[Any], frame: frames.Frame) -> None:
         self._turns.on_incoming(llm, frame)
@@ -182,6 +202,13 @@ class Adapter:
             worker.add_event_handler("on_frame_reached_downstream", on_frame)
 
 
+async def _append(llm: LLMService[Any], messages: list[LLMContextMessage], *, run_llm: bool) -> None:
+    frame = frames.LLMMessagesAppendFrame(messages, run_llm=run_llm)
+    frame.interruptible = False
+    # A speech-to-speech service sends on only the messages that pass through it.
+    await llm.queue_frame(frame)
+
+
 def _as_value(output: str) -> object:
     """Pipecat encodes the value itself, and stays silent after an empty one, such as a search's `[]`."""
     value = json.loads(output)
@@ -195,8 +222,16 @@ def _can_ask_for(llm: LLMService[Any]) -> bool:
 
 
 def _is_gemini_live(llm: LLMService[Any]) -> bool:
-    # By name, since importing the class needs Google's packages.
-    return any(base.__name__ == "GeminiLiveLLMService" for base in type(llm).__mro__)
+    return _is_a(llm, "GeminiLiveLLMService")
+
+
+def _is_openai_realtime(llm: LLMService[Any]) -> bool:
+    return _is_a(llm, "OpenAIRealtimeLLMService")
+
+
+def _is_a(llm: LLMService[Any], class_name: str) -> bool:
+    # By name, since importing a service's class needs its vendor's packages.
+    return any(base.__name__ == class_name for base in type(llm).__mro__)
 
 
 def _within(processor: FrameProcessor) -> Iterator[FrameProcessor]:

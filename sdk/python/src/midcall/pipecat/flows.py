@@ -35,6 +35,8 @@ async def functions(
         request = current_request.get()
         transition = _Transition(wrap.get(request.name))
         reply = await adapter.run(request, flow_manager, transition.run)
+        if reply.is_answered_later and not transition.next_node:
+            return reply.value, NO_RESPONSE
         return reply.value, transition.next_node if reply.runs_model else NO_RESPONSE
 
     return [
