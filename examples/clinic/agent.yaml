@@ -5,6 +5,7 @@ defaults:
   auth: {type: bearer, token: "${CLINIC_TOKEN}"} # read from the environment
   times: utc # how the API writes times. The model works in Chicago's
   execution: {timeout_ms: 8000} # a caller will not wait longer
+  sensitive: [born] # kept out of the log, in every tool's arguments and answers
 tools:
   - name: recognise_caller
     url: ${CLINIC_URL}/patients?phone={{from_number}}
@@ -23,7 +24,6 @@ tools:
       properties:
         born: {type: string, format: date}
       required: [born]
-    sensitive: [born] # kept out of the log
     guard: {at_most: 3} # three guesses in a call
     response:
       select: ["$.patients[*].first_name"]
@@ -102,4 +102,4 @@ tools:
       body:
         phone: "{{from_number|withheld}}"
         patient: "{{patient_id|not verified}}"
-        booking: "{{confirmation|none}}"
+        last_booked: "{{confirmation|none}}"

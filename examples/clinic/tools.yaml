@@ -21,7 +21,7 @@ tools:
     url: ${CLINIC_URL}/appointments/book
     effect: once # however often the model asks, a slot is booked once
     identity: [slot]
-    undone_by: [cancel_appointment]
+    undone_by: [{tool: cancel_appointment, by: [number]}]
     parameters:
       type: object
       properties:

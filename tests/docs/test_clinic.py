@@ -7,6 +7,8 @@ import subprocess
 import sys
 
 import pytest
+from curl_example import play
+from manual import example
 from rig import BINARY, ROOT
 
 CLINIC = ROOT / "examples/clinic"
@@ -84,6 +86,21 @@ def test_the_recommended_file_books_a_slot_once_for_the_caller_s_number(start):
     assert (output(first)["booking"]["phone"], first["vars"]) == ("+15550100", {"confirmation": "A1"})
     again = invoke("book_appointment", {**NINE, "name": "Zoe"})
     assert (output(again)["already_done"], again["replayed"]) == (True, True)
+
+
+def test_the_project_s_first_example(serve, clinic_url, tmp_path):
+    file = tmp_path / "tools.yaml"
+    file.write_text(example("../README.md", "yaml"))
+    server = serve(file, env={"CLINIC_URL": clinic_url, "CLINIC_SECRET": SECRET})
+    _call, _slots, booked, repeated = play(example("../README.md", "sh", index=2), server)
+    assert output(booked)["booking"]["number"] == "A1"
+    assert output(repeated)["already_done"]
+
+    stranger = server.use("cancel", {"number": "A1"})
+    assert stranger["error"]["code"] == "not_allowed"
+    assert output(server.invoke("first", "cancel", {"number": "A1"}))["booking"]["cancelled"]
+    again = server.invoke("first", "book", {"slot": "2030-01-31T09:00", "name": "Ann"})
+    assert output(again)["booking"]["number"] == "A2"
 
 
 def test_the_readme_s_commands(folder, clinic_url):

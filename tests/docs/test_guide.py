@@ -8,7 +8,8 @@ import sys
 
 import httpx
 import pytest
-from manual import run_example
+from curl_example import play
+from manual import example, run_example
 from rig import ROOT, wait_until
 
 CLINIC = ROOT / "examples/clinic"
@@ -43,8 +44,28 @@ def practice():
             process.kill()
 
 
-def test_a_caller_books_is_interrupted_rings_back_and_reschedules(serve, practice):
-    server = serve(CLINIC / "agent.yaml", env={"CLINIC_URL": str(practice.base_url), "CLINIC_TOKEN": TOKEN})
+@pytest.fixture
+def server(serve, practice):
+    return serve(CLINIC / "agent.yaml", env={"CLINIC_URL": str(practice.base_url), "CLINIC_TOKEN": TOKEN})
+
+
+def test_the_guide_s_call_books_once_and_logs_no_date_of_birth(server, practice):
+    # The guide's rule refuses a slot in the past, so the test's is further off than the page's.
+    script = example("guide.md", "sh", index=3).replace("2030-", "2091-")
+    _call, greeting, _verified, _slots, asked, booked, repeated, _ended = play(script, server)
+
+    assert greeting["text"] == "Hello Ann"
+    assert asked["error"]["code"] == "needs_confirmation"
+    assert json.loads(booked["output"])["number"] == "A1"
+    assert json.loads(repeated["output"])["already_done"]
+    assert len(practice.get("/patients/17/bookings").json()["bookings"]) == 1
+    wait_until(lambda: practice.get("/notes").json()["notes"])
+    log = server.get("/v1/invocations")["data"]
+    assert {"recognise_caller", "verify_caller"} <= {entry["name"] for entry in log}
+    assert "1980-03-04" not in json.dumps(log)
+
+
+def test_a_caller_books_is_interrupted_rings_back_and_reschedules(server, practice):
     morning, afternoon = {"start": "2091-01-09T11:30"}, {"start": "2091-01-09T15:00"}
 
     def told(call, name, arguments=None, **fields):
@@ -83,5 +104,5 @@ def test_a_caller_books_is_interrupted_rings_back_and_reschedules(serve, practic
     assert diary() == [("A2", "2091-01-09T21:00:00Z")]
 
     wait_until(lambda: len(practice.get("/notes").json()["notes"]) == 2)
-    notes = [{"phone": "+15550100", "patient": 17, "booking": number} for number in ("A1", "A2")]
+    notes = [{"phone": "+15550100", "patient": 17, "last_booked": number} for number in ("A1", "A2")]
     assert practice.get("/notes").json()["notes"] == notes
