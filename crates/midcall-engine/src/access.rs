@@ -5,12 +5,12 @@ use midcall_store::{ApiKey, KeyScope, OPERATOR, Page, Paging, Store};
 use schemars::JsonSchema;
 use serde::Serialize;
 use sha2::{Digest, Sha256};
-use tokio::time::Instant;
 
-use crate::invoke::{STORE_TIMEOUT, within};
+use crate::store_timeout::with_store_timeout;
 use crate::{Call, Engine, Error, Result, Tenant};
 
 const SHORTEST_KEY: usize = 16;
+const MOST_KEYS: usize = 100;
 
 /// Whom a key or a token stands for.
 pub enum Principal {
@@ -32,7 +32,7 @@ pub struct CallToken {
 impl CallToken {
     /// A handle that finds nothing unless `id` is the token's own call.
     pub fn call(&self, id: &str) -> Call {
-        self.tenant.call(id).only(self.call)
+        self.tenant.call(id).restricted_to(self.call)
     }
 }
 
@@ -60,6 +60,13 @@ pub(crate) struct GivenKeys {
     operator: Vec<Vec<u8>>,
 }
 
+/// What a new key does to the tenant's stored `manage` keys.
+#[derive(PartialEq)]
+enum OldKeys {
+    Keep,
+    Revoke,
+}
+
 type Hash = [u8; 32];
 
 /// Keys are long and random, so a fast hash is enough, and comparing hashes gives nothing away by its timing.
@@ -67,9 +74,10 @@ fn hash(key: &str) -> Hash {
     Sha256::digest(key).into()
 }
 
+/// Makes a key for the tenant, and stores nothing.
 pub(crate) fn issue(store: &Store, tenant: Id, scope: KeyScope) -> IssuedKey {
-    let (id, api_key): (KeyId, _) =
-        (store.new_id(), format!("mck_{tenant}_{}", hex::encode(rand::random::<[u8; 20]>())));
+    let id: KeyId = store.new_id();
+    let api_key = format!("mck_{tenant}_{}", hex::encode(rand::random::<[u8; 20]>()));
     IssuedKey { record: ApiKey { id, scope, created_at: id.time(), hash: hash(&api_key).into() }, api_key }
 }
 
@@ -77,8 +85,10 @@ impl Engine {
     /// Sets the default tenant's key and the operator's. One that is not given is generated at first start, and is
     /// revoked by giving one at a later start.
     pub async fn enable_keys(&self, api_key: Option<&str>, admin_key: Option<&str>) -> Result<GeneratedKeys> {
-        let usable = |key: &str| key.len() >= SHORTEST_KEY && key.bytes().all(|byte| byte.is_ascii_graphic());
-        if !api_key.into_iter().chain(admin_key).all(usable) || (api_key.is_some() && api_key == admin_key) {
+        let is_usable = |key: &str| key.len() >= SHORTEST_KEY && key.bytes().all(|byte| byte.is_ascii_graphic());
+        let are_usable = api_key.into_iter().chain(admin_key).all(is_usable);
+        let are_same = api_key.is_some() && api_key == admin_key;
+        if !are_usable || are_same {
             return Err(Error::Invalid(format!(
                 "MIDCALL_API_KEY and MIDCALL_ADMIN_KEY must differ, and have {SHORTEST_KEY} or more characters with \
                     no spaces"
@@ -86,16 +96,16 @@ impl Engine {
         }
         let generate = async |owner: Id, given: Option<&str>| {
             let issued = given.is_none().then(|| issue(self.store(), owner, KeyScope::Manage));
-            let first =
-                self.store().scope(owner).set_initial_key(issued.as_ref().map(|issued| issued.record.clone())).await?;
-            Ok::<_, Error>(issued.filter(|_| first).map(|issued| issued.api_key))
+            let record = issued.as_ref().map(|issued| issued.record.clone());
+            let is_first = self.store().scope(owner).set_initial_key(record).await?;
+            Ok::<_, Error>(issued.filter(|_| is_first).map(|issued| issued.api_key))
         };
         let generated = GeneratedKeys {
             api_key: generate(self.default_tenant().key(), api_key).await?,
             admin_key: generate(OPERATOR, admin_key).await?,
         };
         let stored = self.store().scope(OPERATOR).keys().await?.into_iter().map(|key| key.hash);
-        let _ = self.0.keys.set(GivenKeys {
+        let _ = self.given_keys().set(GivenKeys {
             default: api_key.map(hash),
             operator: stored.chain(admin_key.map(|key| hash(key).into())).collect(),
         });
@@ -104,23 +114,22 @@ impl Engine {
 
     /// Finds whom a key or a token stands for.
     pub async fn authenticate(&self, bearer: &str) -> Result<Principal> {
-        let (given, digest) = (self.0.keys.get(), hash(bearer));
+        let given = self.given_keys().get();
+        let digest = hash(bearer);
         if given.is_some_and(|given| given.operator.iter().any(|known| *known == digest)) {
             return Ok(Principal::Operator);
         }
         let is_default = given.is_some_and(|given| given.default == Some(digest));
         let mut parts = bearer.split('_');
-        let (kind, tenant) = (parts.next(), parts.next().and_then(|tenant| tenant.parse().ok()));
+        let prefix = parts.next();
+        let tenant = parts.next().and_then(|tenant| tenant.parse().ok());
         let tenant = match tenant {
             _ if is_default => self.default_tenant(),
             Some(key) => Box::pin(self.tenant_by_key(key)).await?.ok_or(Error::Unauthenticated)?,
             None => return Err(Error::Unauthenticated),
         };
-        let snapshot = tenant
-            .snapshot()
-            .await
-            .map_err(|error| if matches!(error, Error::NotFound(_)) { Error::Unauthenticated } else { error })?;
-        let principal = match kind {
+        let snapshot = tenant.snapshot().await.map_err(|error| error.not_found_as(Error::Unauthenticated))?;
+        let principal = match prefix {
             _ if is_default => Some(Principal::Key(tenant, KeyScope::Manage)),
             Some("mct") => {
                 let call = parts
@@ -134,8 +143,7 @@ impl Engine {
                 let scope = match scope_in(&snapshot.keys) {
                     // A key that another node has just made can be here before the signal about it.
                     None if self.store().is_clustered() => {
-                        let reading = async { Ok(tenant.scope().keys().await?) };
-                        scope_in(&Box::pin(within(Instant::now() + STORE_TIMEOUT, reading)).await?)
+                        scope_in(&Box::pin(with_store_timeout(tenant.scope().keys())).await?)
                     }
                     known => known,
                 };
@@ -149,13 +157,11 @@ impl Engine {
     }
 }
 
-const MOST_KEYS: usize = 100;
-
 impl Tenant {
-    /// Derived, not stored, so any node can check it and a retried start gives the same one.
+    /// The call's token. It is derived, so any node can check it and a retried start gives the same one.
     pub(crate) fn token_for(&self, call: Id) -> String {
         let named = format!("mct_{}_{call}_", self.key());
-        let proof = self.node().store.digest(&[b"token", named.as_bytes()]);
+        let proof = self.store().digest(&[b"token", named.as_bytes()]);
         named + &hex::encode(&proof[..20])
     }
 
@@ -169,17 +175,17 @@ impl Tenant {
         if self.snapshot().await?.keys.len() >= MOST_KEYS {
             return Err(Error::Invalid(format!("a tenant has at most {MOST_KEYS} keys")));
         }
-        self.add_key(scope, false).await
+        self.add_key(scope, OldKeys::Keep).await
     }
 
     /// Revokes every stored `manage` key, and gives a new one.
     pub async fn reissue_key(&self) -> Result<IssuedKey> {
-        self.add_key(KeyScope::Manage, true).await
+        self.add_key(KeyScope::Manage, OldKeys::Revoke).await
     }
 
-    async fn add_key(&self, scope: KeyScope, replace: bool) -> Result<IssuedKey> {
-        let issued = issue(&self.node().store, self.key(), scope);
-        self.scope().add_key(issued.record.clone(), replace).await?;
+    async fn add_key(&self, scope: KeyScope, old_keys: OldKeys) -> Result<IssuedKey> {
+        let issued = issue(self.store(), self.key(), scope);
+        self.scope().add_key(issued.record.clone(), old_keys == OldKeys::Revoke).await?;
         Ok(issued)
     }
 

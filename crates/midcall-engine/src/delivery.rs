@@ -16,9 +16,17 @@ use tokio::time::{Instant, timeout};
 
 use crate::{Error, Result, Tenant};
 
-const AT_ONCE: u32 = 32;
+const BATCH_SIZE: u32 = 32;
 const TIMEOUT: Duration = Duration::from_secs(10);
 const LEASE: Duration = Duration::from_secs(12);
+
+/// How many notices a worker found due.
+#[derive(Clone, Copy, PartialEq)]
+enum Batch {
+    /// As many as it takes at once, so more may be due.
+    Full,
+    Last,
+}
 
 /// For each endpoint that has a worker, whether more has been queued since it last looked.
 #[derive(Default)]
@@ -26,47 +34,52 @@ pub struct DeliveryWorkers(Mutex<HashMap<String, bool>>);
 
 impl DeliveryWorkers {
     /// Notes that there is work, and says whether the endpoint needs a worker for it.
-    fn call_for(&self, webhook: &str) -> bool {
+    fn wake(&self, webhook: &str) -> bool {
         let mut workers = self.0.lock();
         let is_running = workers.contains_key(webhook);
         workers.insert(webhook.to_owned(), is_running);
         !is_running
     }
 
-    /// Whether the endpoint's worker is to look again. If not, it is gone.
-    fn goes_on(&self, webhook: &str, may_be_more: bool) -> bool {
+    /// Whether the endpoint's worker should take another batch. If not, it is taken off the list.
+    fn should_continue(&self, webhook: &str, batch: Batch) -> bool {
         let mut workers = self.0.lock();
-        let was_called_for = workers.remove(webhook) == Some(true);
-        let goes_on = was_called_for || may_be_more;
-        if goes_on {
+        let was_woken = workers.remove(webhook) == Some(true);
+        let should_continue = was_woken || batch == Batch::Full;
+        if should_continue {
             workers.insert(webhook.to_owned(), false);
         }
-        goes_on
+        should_continue
     }
 }
 
 impl Tenant {
+    /// Has the endpoint's due notices delivered, and starts a worker for it if it has none.
     pub(crate) fn deliver(&self, webhook: &str) {
-        if !self.delivery_workers().call_for(webhook) {
+        if !self.delivery_workers().wake(webhook) {
             return;
         }
-        let (tenant, webhook) = (self.clone(), webhook.to_owned());
+        let tenant = self.clone();
+        let webhook = webhook.to_owned();
         self.node().runtime.spawn(async move {
             loop {
                 // After a failure of the store, the next look for due notices starts a new worker.
-                let may_be_more = tenant.deliver_some(&webhook).await.unwrap_or(false);
-                if tenant.node().stopping.is_cancelled() || !tenant.delivery_workers().goes_on(&webhook, may_be_more) {
+                let batch = tenant.deliver_batch(&webhook).await.unwrap_or(Batch::Last);
+                if tenant.node().stopping.is_cancelled() {
+                    return;
+                }
+                if !tenant.delivery_workers().should_continue(&webhook, batch) {
                     return;
                 }
             }
         });
     }
 
-    /// Whether there may be more.
-    async fn deliver_some(&self, id: &str) -> Result<bool> {
+    async fn deliver_batch(&self, id: &str) -> Result<Batch> {
         let _in_flight = self.node().work.token();
-        let due = self.scope().take_due(id.to_owned(), AT_ONCE, LEASE).await?;
-        let (snapshot, count) = (self.snapshot().await?, due.len());
+        let due = self.scope().take_due(id.to_owned(), BATCH_SIZE, LEASE).await?;
+        let snapshot = self.snapshot().await?;
+        let count = due.len();
         let webhook = snapshot.catalog.webhook(id).map(|webhook| &**webhook);
         let attempts =
             futures_util::future::join_all(due.into_iter().map(|due| attempt(&snapshot.client, webhook, due))).await;
@@ -76,7 +89,7 @@ impl Tenant {
         if count > 0 {
             self.scope().record_attempts(attempts).await?;
         }
-        Ok(count == AT_ONCE as usize)
+        Ok(if count == BATCH_SIZE as usize { Batch::Full } else { Batch::Last })
     }
 
     /// Its notices, newest first.
@@ -96,18 +109,17 @@ impl Tenant {
 
     /// Queues a `webhook.test` notice for this event endpoint.
     pub async fn send_test_notice(&self, webhook: &str) -> Result<Delivery> {
-        let notice = self
-            .catalog()
-            .await?
-            .webhook(webhook)
-            .ok_or(Error::NotFound("webhook"))?
-            .test_notice(self.node().store.new_id());
+        let catalog = self.catalog().await?;
+        let webhook = catalog.webhook(webhook).ok_or(Error::NotFound("webhook"))?;
+        let notice = webhook.test_notice(self.store().new_id());
         self.scope().queue(notice).await?.ok_or(Error::NotFound("delivery"))
     }
 }
 
+/// Sends one notice. Also gives when to try again, if ever.
 async fn attempt(client: &Client, webhook: Option<&Webhook>, due: Due) -> (Due, DeliveryAttempt, Option<Time>) {
-    let (at, began) = (now(), Instant::now());
+    let at = now();
+    let began = Instant::now();
     let answered = match webhook {
         Some(webhook) => {
             timeout(TIMEOUT, post(client, webhook, &due)).await.unwrap_or(Err("no answer came within 10 s".into()))
@@ -115,12 +127,12 @@ async fn attempt(client: &Client, webhook: Option<&Webhook>, due: Due) -> (Due, 
         None => Err("the event endpoint has been removed".into()),
     };
     let (http_status, error) = match answered {
-        Ok(status) => {
-            (Some(status), (!(200..300).contains(&status)).then(|| format!("the endpoint answered {status}")))
-        }
+        Ok(status @ 200..300) => (Some(status), None),
+        Ok(status) => (Some(status), Some(format!("the endpoint answered {status}"))),
         Err(cause) => (None, Some(cause)),
     };
-    let wait = notice::retry_in(due.failures + 1, rand::random()).filter(|_| error.is_some() && webhook.is_some());
+    let may_retry = error.is_some() && webhook.is_some();
+    let wait = notice::retry_in(due.failures + 1, rand::random()).filter(|_| may_retry);
     let duration_ms = milliseconds(began.elapsed().as_micros() as u64);
     (due, DeliveryAttempt { at, http_status, error, duration_ms }, wait.map(|wait| now() + wait))
 }

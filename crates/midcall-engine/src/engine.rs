@@ -1,4 +1,4 @@
-//! One node: its start, the signals that it hears, and its stop.
+//! One node: starting it, handling signals from the store, and stopping it.
 
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
@@ -24,7 +24,7 @@ use crate::live::Committer;
 use crate::{EgressOptions, Error, Observer, Result, Tenant, snapshot};
 
 /// How long a stop waits for changes that nobody else is waiting for.
-const LAST_COMMITS: Duration = Duration::from_millis(200);
+const LAST_COMMITS_TIMEOUT: Duration = Duration::from_millis(200);
 
 /// What an engine is started with.
 #[derive(Default)]
@@ -62,6 +62,7 @@ pub(crate) struct Node {
     pub egress: Arc<Egress>,
     pub budgets: Arc<Budgets>,
     pub observer: Option<Arc<dyn Observer>>,
+    /// The default tenant's tools file.
     pub file: RwLock<Arc<Catalog>>,
     /// Work that a stop waits for.
     pub work: TaskTracker,
@@ -69,23 +70,32 @@ pub(crate) struct Node {
     pub runtime: Handle,
 }
 
-pub(crate) struct Inner {
-    pub node: Arc<Node>,
-    pub default: Tenant,
-    pub keys: OnceLock<GivenKeys>,
+impl Node {
+    /// The time that guards and templates see.
+    pub fn calendar_time(&self) -> Time {
+        self.calendar.unwrap_or_else(midcall_store::now)
+    }
+}
+
+struct EngineState {
+    node: Arc<Node>,
+    default: Tenant,
+    keys: OnceLock<GivenKeys>,
     tenants: RwLock<HashMap<Id, Tenant>>,
 }
 
 /// One node of the gateway. A clone is another handle to the same node.
 #[derive(Clone)]
-pub struct Engine(pub(crate) Arc<Inner>);
+pub struct Engine(Arc<EngineState>);
 
+/// Finds or makes the default tenant, with the tools file's `tenant_id` if it has one.
 async fn default_record(store: &Store, tools: &Catalog) -> Result<TenantRecord> {
-    let (key, wanted): (Id, _) = (store.new_id(), tools.settings.tenant_id.clone());
-    let id = wanted.clone().unwrap_or_else(|| crate::random_uuid().to_string());
+    let key: Id = store.new_id();
+    let id_in_file = &tools.settings.tenant_id;
+    let id = id_in_file.clone().unwrap_or_else(|| crate::random_uuid().to_string());
     let profile = TenantProfile { name: "default".into(), ..TenantProfile::default() };
-    let record = store
-        .default_tenant(TenantRecord { key, id, created_at: key.time(), default: true, profile }, wanted.is_some());
+    let new = TenantRecord { key, id, created_at: key.time(), default: true, profile };
+    let record = store.default_tenant(new, id_in_file.is_some());
     record.await?.ok_or_else(|| Error::Exists("a tenant with the tools file's `tenant_id`".into()))
 }
 
@@ -98,7 +108,7 @@ impl Engine {
         let store = Store::open(options.database, options.encryption_key, Access::Serve).await?;
         let key = default_record(&store, &options.tools).await?.key;
         let mut tools = options.tools;
-        snapshot::webhook_ids::keep(&store.scope(key), &mut tools).await?;
+        snapshot::webhook_ids::restore(&store.scope(key), &mut tools).await?;
         let node = Arc::new(Node {
             committer: Committer::new(store.clone()),
             calendar: options.calendar,
@@ -113,9 +123,13 @@ impl Engine {
         });
         let default = Tenant::new(node.clone(), key);
         let tenants = RwLock::new([(key, default.clone())].into_iter().collect());
-        let engine = Self(Arc::new(Inner { node, default, keys: OnceLock::new(), tenants }));
+        let engine = Self(Arc::new(EngineState { node, default, keys: OnceLock::new(), tenants }));
         let weak = engine.downgrade();
-        engine.store().listen(move |signal| weak.upgrade().iter().for_each(|engine| engine.hear(signal)));
+        engine.store().listen(move |signal| {
+            if let Some(engine) = weak.upgrade() {
+                engine.handle_signal(signal);
+            }
+        });
         engine.publish_retention().await?;
         engine.recover().await?;
         engine.start_scheduler();
@@ -130,35 +144,35 @@ impl Engine {
     /// Replaces the default tenant's file. An invocation in flight keeps the definition that it began with.
     pub async fn set_tools(&self, mut tools: Catalog) -> Result<()> {
         snapshot::check_certificates(&tools)?;
-        if tools.settings.tenant_id != self.0.node.file.read().settings.tenant_id {
+        if tools.settings.tenant_id != self.node().file.read().settings.tenant_id {
             default_record(self.store(), &tools).await?;
         }
-        snapshot::webhook_ids::keep(self.0.default.scope(), &mut tools).await?;
-        *self.0.node.file.write() = Arc::new(tools);
+        snapshot::webhook_ids::restore(self.0.default.scope(), &mut tools).await?;
+        *self.node().file.write() = Arc::new(tools);
         self.0.default.invalidate();
         self.publish_retention().await
     }
 
     /// Invocations and deliveries that are under way on this node.
     pub fn in_flight(&self) -> usize {
-        self.0.node.work.len()
+        self.node().work.len()
     }
 
     /// Whether it can take invocations: its store can be written, and it is not stopping.
     pub async fn is_ready(&self) -> bool {
-        !self.0.node.stopping.is_cancelled() && self.store().is_writable().await
+        !self.node().stopping.is_cancelled() && self.store().is_writable().await
     }
 
     /// Refuses new invocations, gives those in flight until the `grace` runs out, and writes out the log.
     /// An action that is still unanswered then reads as `unknown` once the store is served again.
     pub async fn stop(&self, grace: Duration) -> Result<()> {
-        let node = &self.0.node;
+        let node = self.node();
         node.stopping.cancel();
         node.work.close();
         if timeout(grace, node.work.wait()).await.is_err() {
             tracing::warn!(unfinished = node.work.len(), "the grace period ran out");
         }
-        let _ = timeout(LAST_COMMITS, node.committer.drain()).await;
+        let _ = timeout(LAST_COMMITS_TIMEOUT, node.committer.drain()).await;
         Ok(node.store.close().await?)
     }
 
@@ -168,6 +182,10 @@ impl Engine {
 
     pub(crate) fn store(&self) -> &Store {
         &self.0.node.store
+    }
+
+    pub(crate) fn given_keys(&self) -> &OnceLock<GivenKeys> {
+        &self.0.keys
     }
 
     /// None if there is no such tenant.
@@ -204,25 +222,42 @@ impl Engine {
         WeakEngine(Arc::downgrade(&self.0))
     }
 
-    fn hear(&self, signal: &Signal) {
+    fn handle_signal(&self, signal: &Signal) {
         let tenant = |key: &Id| self.0.tenants.read().get(key).cloned();
         let live = |key: &Id, call: &str| tenant(key)?.live_calls().find(call);
         match signal {
             Signal::Missed => self.all_tenants().iter().for_each(Tenant::invalidate),
-            Signal::Tenant(key) => tenant(key).iter().for_each(Tenant::invalidate),
-            Signal::Queued { tenant: key, webhook } => tenant(key).iter().for_each(|tenant| tenant.deliver(webhook)),
-            Signal::Published { tenant, call } => live(tenant, call).iter().for_each(|live| live.ledger.hear_of_news()),
-            Signal::Ended { tenant, call } => live(tenant, call).iter().for_each(|live| {
-                live.activity.end();
-                // This node's copy says that the call is open, and so would be kept for an hour.
-                live.ledger.unload();
-                live.ledger.hear_of_news();
-            }),
+            Signal::Tenant(key) => {
+                if let Some(tenant) = tenant(key) {
+                    tenant.invalidate();
+                }
+            }
+            Signal::Queued { tenant: key, webhook } => {
+                if let Some(tenant) = tenant(key) {
+                    tenant.deliver(webhook);
+                }
+            }
+            Signal::Published { tenant, call } => {
+                if let Some(live) = live(tenant, call) {
+                    live.ledger.hear_of_news();
+                }
+            }
+            Signal::Ended { tenant, call } => {
+                if let Some(live) = live(tenant, call) {
+                    live.activity.end();
+                    // This node's copy says that the call is open, and so would be kept for an hour.
+                    live.ledger.unload();
+                    live.ledger.hear_of_news();
+                }
+            }
             Signal::Cancelled { tenant: key, call, label, before } => {
                 let stopped = live(key, call).and_then(|live| live.activity.cancel(*label, *before));
                 // The other node may have known of no such invocation, and be holding the cancel for one to come.
-                if let (Some(tenant), Some(_)) = (tenant(key), stopped) {
-                    let (call, event) = (tenant.call(call), Event::CancelServed(*label));
+                if stopped.is_some()
+                    && let Some(tenant) = tenant(key)
+                {
+                    let call = tenant.call(call);
+                    let event = Event::CancelServed(*label);
                     self.node().runtime.spawn(async move { drop(call.apply(event, None).await) });
                 }
             }
@@ -231,7 +266,7 @@ impl Engine {
 }
 
 /// Does not keep the engine from being dropped.
-pub(crate) struct WeakEngine(Weak<Inner>);
+pub(crate) struct WeakEngine(Weak<EngineState>);
 
 impl WeakEngine {
     pub fn upgrade(&self) -> Option<Engine> {

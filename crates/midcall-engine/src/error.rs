@@ -52,6 +52,13 @@ pub enum Error {
     Store(#[from] StoreError),
 }
 
+impl Error {
+    /// Replaces a `NotFound` with `other`, and leaves any other error as it is.
+    pub(crate) fn not_found_as(self, other: Self) -> Self {
+        if matches!(self, Self::NotFound(_)) { other } else { self }
+    }
+}
+
 impl From<CallError> for Error {
     fn from(error: CallError) -> Self {
         Self::Invalid(error.to_string())

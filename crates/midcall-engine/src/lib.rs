@@ -24,6 +24,7 @@ mod observe;
 mod operator;
 mod scheduler;
 mod snapshot;
+mod store_timeout;
 mod tenant;
 
 pub use midcall_core::call::{CallPatch, CallRecord, NewCall};
@@ -47,7 +48,7 @@ pub use self::tenant::{RequestKind, Tenant};
 /// What the engine's methods give.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// From the thread's generator, which spares a system call for each.
+/// A random UUID from the thread's generator, which needs no system call.
 pub fn random_uuid() -> uuid::Uuid {
     uuid::Builder::from_random_bytes(rand::random()).into_uuid()
 }

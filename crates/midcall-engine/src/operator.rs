@@ -56,30 +56,24 @@ fn canonical(id: &str) -> Option<String> {
 }
 
 impl Engine {
-    /// Gives the tenant's first key too, unless this repeats the request that made it.
+    /// Makes a tenant. Gives its first key too, unless this repeats the request that made it.
     pub async fn create_tenant(&self, new: NewTenant) -> Result<(TenantRecord, Option<String>)> {
         check_label("name", Some(&new.name))?;
-        let id = new
-            .id
-            .map_or(Some(crate::random_uuid().to_string()), |id| canonical(&id))
-            .ok_or_else(|| Error::Invalid("`id` must be a UUID".into()))?;
+        let id = match new.id {
+            Some(id) => canonical(&id).ok_or_else(|| Error::Invalid("`id` must be a UUID".into()))?,
+            None => crate::random_uuid().to_string(),
+        };
         let key: Id = self.store().new_id();
         let profile = TenantProfile { name: new.name, limits: Limits::FOR_NEW_TENANTS, ..TenantProfile::default() };
-        let (record, issued) = (
-            TenantRecord { key, id, created_at: key.time(), default: false, profile },
-            access::issue(self.store(), key, KeyScope::Manage),
-        );
+        let record = TenantRecord { key, id, created_at: key.time(), default: false, profile };
+        let issued = access::issue(self.store(), key, KeyScope::Manage);
         if self.store().create_tenant(record.clone(), issued.record).await? {
             return Ok((record, Some(issued.api_key)));
         }
-        let existing = self
-            .store()
-            .find_tenant(Some(record.id))
-            .await?
-            .filter(|existing| existing.profile.name == record.profile.name);
-        existing
-            .map(|existing| (existing, None))
-            .ok_or_else(|| Error::Exists("a tenant with this id and another name".into()))
+        match self.store().find_tenant(Some(record.id)).await? {
+            Some(existing) if existing.profile.name == record.profile.name => Ok((existing, None)),
+            _ => Err(Error::Exists("a tenant with this id and another name".into())),
+        }
     }
 
     /// Every tenant, newest first.
@@ -103,14 +97,12 @@ impl Tenant {
     /// Renames, suspends or limits it.
     pub async fn change_profile(&self, patch: TenantPatch) -> Result<TenantRecord> {
         check_label("name", patch.name.as_deref())?;
-        patch
-            .allow
-            .iter()
-            .flatten()
-            .try_for_each(|allow| allow.parse::<Allow>().map(drop))
-            .map_err(|error| Error::Invalid(error.to_string()))?;
+        for allow in patch.allow.iter().flatten() {
+            allow.parse::<Allow>().map_err(|error| Error::Invalid(error.to_string()))?;
+        }
         let change = move |profile: &mut TenantProfile| {
-            let (old, limits) = (std::mem::take(profile), patch.limits.unwrap_or_default());
+            let old = std::mem::take(profile);
+            let limits = patch.limits.unwrap_or_default();
             let limit = |new: Option<Option<std::num::NonZeroU32>>, old| new.map_or(old, |new| new.map(u32::from));
             *profile = TenantProfile {
                 name: patch.name.unwrap_or(old.name),

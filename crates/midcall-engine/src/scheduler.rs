@@ -18,13 +18,16 @@ const SECOND: Duration = Duration::from_secs(1);
 const CALLS_AT_ONCE: u32 = 500;
 
 impl Engine {
+    /// Starts the periodic tasks, which run until the engine stops or is dropped.
     pub(crate) fn start_scheduler(&self) {
         if self.store().is_clustered() {
             self.every(SECOND, "recovering a dead node's invocations", |engine| async move { engine.recover().await });
         }
         self.every(SECOND, "looking for notices", |engine| async move {
             for (tenant, webhook) in engine.store().webhooks_with_due_notices().await? {
-                engine.tenant_by_key(tenant).await?.iter().for_each(|tenant| tenant.deliver(&webhook));
+                if let Some(tenant) = engine.tenant_by_key(tenant).await? {
+                    tenant.deliver(&webhook);
+                }
             }
             Ok(())
         });
@@ -65,7 +68,7 @@ impl Engine {
         }
     }
 
-    /// `time` stands in for the clock's.
+    /// Wakes the calls that have something due. `time` stands in for the clock's.
     async fn wake_calls(&self, time: Option<Time>) -> Result<()> {
         loop {
             let due = self.store().due_calls(time.unwrap_or_else(now), CALLS_AT_ONCE).await?;
@@ -81,20 +84,21 @@ impl Engine {
         }
     }
 
-    /// First soon after the start, so that a process that is often restarted still gets to it.
+    /// Runs `work` periodically. The first run is soon after the start, for a process that is often restarted.
     fn every<F: Future<Output = Result<()>> + Send>(
         &self,
         period: Duration,
         what: &'static str,
         work: impl Fn(Self) -> F + Send + 'static,
     ) {
-        let (engine, stopping) = (self.downgrade(), self.node().stopping.clone());
+        let engine = self.downgrade();
+        let stopping = self.node().stopping.clone();
         tokio::spawn(stopping.run_until_cancelled_owned(async move {
             sleep(SECOND / 2).await;
             let mut was_failing = false;
             while let Some(working) = engine.upgrade().map(&work) {
                 let worked = working.await;
-                if let (false, Err(error)) = (was_failing, &worked) {
+                if !was_failing && let Err(error) = &worked {
                     tracing::warn!(%error, "{what} failed, and will be tried again");
                 }
                 was_failing = worked.is_err();
@@ -105,9 +109,10 @@ impl Engine {
 }
 
 async fn apply_in_background(call: &Call, event: Event<'_>, now: Option<Time>) -> Result<()> {
-    let (catalog, live) = (call.tenant().catalog().await?, call.hold());
-    match live.ledger.apply(event, Setting { now, ..call.setting(&catalog) }, Haste::Now(Urgency::Awaited), None).await
-    {
+    let catalog = call.tenant().catalog().await?;
+    let live = call.hold();
+    let setting = Setting { now, ..call.setting(&catalog) };
+    match live.ledger.apply(event, setting, Haste::Now(Urgency::Awaited), None).await {
         Ok(applied) => {
             if applied.call.record.ended_at.is_some() {
                 live.activity.end();

@@ -5,7 +5,7 @@ mod settle;
 mod single_use;
 mod start;
 mod streams;
-mod words;
+mod text;
 
 use std::sync::Arc;
 
@@ -17,24 +17,24 @@ use midcall_core::log::Record;
 use midcall_core::outcome::{Code, Failure, Outcome, ToolResult};
 use midcall_store::{Signal, Urgency};
 use serde_json::Value;
-use tokio::time::Instant;
 
 pub use self::preview::preview;
 pub use self::start::StartedCall;
 pub use self::streams::{CallEvent, Progress};
-pub use self::words::ModelTool;
-use crate::invoke::{self, Cause, Invocation, Reply, STORE_TIMEOUT, within};
+pub use self::text::ModelTool;
+use crate::invoke::{self, Cause, Invocation, Reply};
 use crate::live::{Applied, Haste, Held, Setting};
 use crate::snapshot::Snapshot;
+use crate::store_timeout::with_store_timeout;
 use crate::{Result, Tenant};
 
-/// Names a call. It holds none of its state, so it is always current.
+/// A handle to one call. It holds none of the call's state, so it is never out of date.
 #[derive(Clone)]
 pub struct Call {
     tenant: Tenant,
     id: Arc<str>,
-    /// A token is for one call, and not for a later one under the same id.
-    only: Option<Id>,
+    /// Set for a token, which must not reach a later call that has been given the same id.
+    required_key: Option<Id>,
     /// What its invocations use in place of the tenant's definitions, to try a tool that is not saved.
     draft: Option<Arc<Snapshot>>,
 }
@@ -42,7 +42,7 @@ pub struct Call {
 impl Tenant {
     /// The call with this id. Whether there is one shows when it is used.
     pub fn call(&self, id: &str) -> Call {
-        Call { tenant: self.clone(), id: id.into(), only: None, draft: None }
+        Call { tenant: self.clone(), id: id.into(), required_key: None, draft: None }
     }
 }
 
@@ -52,8 +52,10 @@ impl Call {
         &self.id
     }
 
-    /// Every outcome that the model should hear of is `Ok`. Dropping the future is hanging up: a read is abandoned,
-    /// and an action that was sent runs to its end and is recorded as one that the model has not seen.
+    /// Runs one tool. Every outcome that the model should hear of is `Ok`.
+    ///
+    /// Dropping the future is hanging up: a read is abandoned, and an action that was sent runs to its end and is
+    /// recorded as one that the model has not seen.
     pub async fn invoke(&self, invocation: Invocation) -> Result<ToolResult> {
         let mut pending = invoke::begin(self, vec![invocation], Cause::Runtime);
         let result = pending.reply().await?.deliver();
@@ -67,7 +69,7 @@ impl Call {
         let names: Vec<_> = invocations.iter().map(|one| (one.name.clone(), one.tool_call_id.clone())).collect();
         let mut pending = invoke::begin(self, invocations, Cause::Runtime);
         let mut replies = pending.replies().await;
-        // An error says that nothing was sent, so it stands for the whole only if it is true of every one.
+        // An error means that nothing was sent, so the batch fails only if every invocation in it did.
         if replies.iter().all(Result::is_err) {
             return replies.pop().transpose().map(|_| Vec::new());
         }
@@ -81,7 +83,7 @@ impl Call {
 
     /// The result for one of several invocations that could not be run while the others could.
     fn not_run(&self, name: String, tool_call_id: Option<String>) -> ToolResult {
-        let record = Record { id: self.tenant.node().store.new_id(), tool_call_id, name, ..Record::default() };
+        let record = Record { id: self.tenant.store().new_id(), tool_call_id, name, ..Record::default() };
         let message = "The gateway could not run this, and nothing was changed. Try again.";
         record.result(&self.id, Outcome::error(Failure::new(Code::Interrupted, message)), Default::default())
     }
@@ -98,15 +100,16 @@ impl Call {
     }
 
     async fn cancel_labelled(&self, label: Label, tool_call_id: Option<&str>) -> Result<()> {
-        let (live, before) = (self.hold(), self.tenant.node().store.new_id());
+        let live = self.hold();
+        let before = self.tenant.store().new_id();
         // A token must show that it is this call's before it stops anything.
         let (key, is_known) = self.read(|ledger| (ledger.call().key, ledger.knows(label))).await?;
-        let bearer = match (live.activity.cancel(label, before), tool_call_id) {
+        let running = live.activity.cancel(label, before);
+        let bearer = match (running, tool_call_id) {
             (None, Some(id)) if !is_known => {
-                let searching = async { Ok(self.tenant.scope().latest_bearer(key, id.to_owned()).await?) };
-                within(Instant::now() + STORE_TIMEOUT, searching).await?
+                with_store_timeout(self.tenant.scope().latest_bearer(key, id.to_owned())).await?
             }
-            (running, _) => running,
+            _ => running,
         };
         let signal = Signal::Cancelled { tenant: self.tenant.key(), call: self.id.to_string(), label, before };
         self.apply(Event::Cancelled { label, bearer, holds: tool_call_id.is_some() }, Some(&signal)).await.map(drop)
@@ -120,7 +123,7 @@ impl Call {
         self.apply(Event::TurnBegan(turn), None).await.map(drop)
     }
 
-    /// With what is sensitive masked.
+    /// The call's facts and variables, with what is sensitive masked.
     pub async fn record(&self) -> Result<CallRecord> {
         self.read(|ledger| ledger.call().shown()).await
     }
@@ -130,7 +133,7 @@ impl Call {
         Ok(self.apply(Event::Patched(&patch), None).await?.call.shown())
     }
 
-    /// Stops what has not been sent, and begins the `call_end` tools.
+    /// Ends the call: stops what has not been sent, and begins the `call_end` tools.
     pub async fn end(&self) -> Result<CallRecord> {
         let Applied { effects, call, .. } = self.close().await?;
         self.carry_out(effects, call.key).await?;
@@ -140,14 +143,16 @@ impl Call {
     /// Erases the call, its log and its notices. No `call_end` tool is begun.
     pub async fn erase(&self) -> Result<()> {
         let live = self.hold();
-        // Ended first, so that nothing is sent twice for want of the entries that go next.
-        let erased = self.tenant.scope().erase_call(self.close().await?.call.key).await;
+        // It is ended first. Otherwise a repeat could find its earlier action erased, and be sent again.
+        let key = self.close().await?.call.key;
+        let erased = self.tenant.scope().erase_call(key).await;
         live.ledger.unload();
         Ok(erased?)
     }
 
     async fn close(&self) -> Result<Applied> {
-        let (live, signal) = (self.hold(), Signal::Ended { tenant: self.tenant.key(), call: self.id.to_string() });
+        let live = self.hold();
+        let signal = Signal::Ended { tenant: self.tenant.key(), call: self.id.to_string() };
         let applied = self.apply(Event::Ended, Some(&signal)).await?;
         live.activity.end();
         Ok(applied)
@@ -155,7 +160,8 @@ impl Call {
 
     /// Carries out the effects that belong to no invocation. `key` is the call's.
     pub(crate) async fn carry_out(&self, effects: Vec<Effect>, key: Id) -> Result<()> {
-        let (call, node) = (self.only(key), self.tenant.node());
+        let call = self.restricted_to(key);
+        let node = self.tenant.node();
         for effect in effects {
             match effect {
                 Effect::RunAtCallEnd(tool) => {
@@ -175,10 +181,11 @@ impl Call {
     }
 
     /// A handle that finds nothing unless the call has this key.
-    pub(crate) fn only(&self, key: Id) -> Self {
-        Self { only: Some(key), ..self.clone() }
+    pub(crate) fn restricted_to(&self, key: Id) -> Self {
+        Self { required_key: Some(key), ..self.clone() }
     }
 
+    /// A handle whose invocations use these definitions in place of the tenant's.
     pub(crate) fn with_draft(self, draft: Arc<Snapshot>) -> Self {
         Self { draft: Some(draft), ..self }
     }
@@ -191,23 +198,26 @@ impl Call {
         }
     }
 
+    /// Keeps the call's ledger and activity on this node for as long as the result is held.
     pub(crate) fn hold(&self) -> Held {
         self.tenant.live_calls().hold(&self.id)
     }
 
+    /// What an event of this call is applied with.
     pub(crate) fn setting<'c>(&self, catalog: &'c Catalog) -> Setting<'c> {
-        Setting { catalog, only: self.only, started: None, now: None, calendar: self.tenant.node().calendar }
+        Setting { catalog, only: self.required_key, started: None, now: None, calendar: self.tenant.node().calendar }
     }
 
     /// Applies an event that no invocation is waiting on.
     pub(crate) async fn apply(&self, event: Event<'_>, signal: Option<&Signal>) -> Result<Applied> {
-        let (catalog, live) = (self.tenant.catalog().await?, self.hold());
+        let catalog = self.tenant.catalog().await?;
+        let live = self.hold();
         let applying = live.ledger.apply(event, self.setting(&catalog), Haste::Now(Urgency::Awaited), signal);
-        within(Instant::now() + STORE_TIMEOUT, applying).await
+        with_store_timeout(applying).await
     }
 
     /// Reads the ledger as of the latest commit on any node.
     pub(crate) async fn read<T>(&self, read: impl Fn(&Ledger) -> T) -> Result<T> {
-        within(Instant::now() + STORE_TIMEOUT, self.hold().ledger.read(self.only, read)).await
+        with_store_timeout(self.hold().ledger.read(self.required_key, read)).await
     }
 }

@@ -12,7 +12,7 @@ use midcall_core::request::ShownRequest;
 use midcall_core::signature::Message;
 use midcall_store::now;
 
-use super::start::draft;
+use super::start::new_call_state;
 use crate::{Invocation, Result};
 
 /// The request for this invocation in a new call, built by the steps that a real one takes, with its secrets masked.
@@ -21,8 +21,9 @@ use crate::{Invocation, Result};
 pub fn preview(catalog: &Catalog, new: NewCall, invocation: Invocation) -> Result<Result<ShownRequest, Failure>> {
     let mut catalog = catalog.clone();
     catalog.settings.log_content = Some(true);
-    let (now, tenant_id) = (now(), catalog.settings.tenant_id.clone().unwrap_or_else(|| uuid::Uuid::nil().to_string()));
-    let ledger = Ledger::start(draft(&catalog, Id::first_at(now), &tenant_id, new)?);
+    let now = now();
+    let tenant_id = catalog.settings.tenant_id.clone().unwrap_or_else(|| uuid::Uuid::nil().to_string());
+    let ledger = Ledger::start(new_call_state(&catalog, Id::first_at(now), &tenant_id, new)?);
     let key = crate::random_uuid().to_string();
     let ask = Ask::new(&catalog, Id::first_at(now), &invocation.name, invocation.arguments, key);
     let ask = Ask { origin: if invocation.internal { Origin::Runtime } else { Origin::Model }, ..ask };
@@ -37,7 +38,8 @@ pub fn preview(catalog: &Catalog, new: NewCall, invocation: Invocation) -> Resul
     };
     Ok(ledger.look_up(&ask, Lookup::DryRun, &context).and_then(|dispatch| {
         let endpoint = dispatch.tool.endpoint.as_ref().ok_or(Code::NoEndpoint)?;
-        let (request, record) = (&dispatch.request, dispatch.unrecorded.unwrap_or_default());
+        let request = &dispatch.request;
+        let record = dispatch.unrecorded.unwrap_or_default();
         let mut shown = ShownRequest::parse(&record.detail.request.unwrap_or_default());
         let message = Message { now, method: endpoint.method.as_str(), target: &request.target, body: &request.body };
         for (name, value) in &endpoint.sign(request, &dispatch.call.record, message) {

@@ -1,4 +1,4 @@
-//! A person's word on what became of an action in doubt.
+//! Settling an `unknown` action by hand.
 
 use midcall_core::id::InvocationId;
 use midcall_core::ledger::Event;
@@ -15,17 +15,22 @@ impl Tenant {
     ///
     /// `id` may also be a replay or a resend of it. `output` is what the model is told if it asks again.
     pub async fn settle(&self, id: InvocationId, succeeded: bool, output: Option<Value>) -> Result<Entry> {
-        let (catalog, mut entry) = (self.catalog().await?, self.invocation(id).await?);
+        let catalog = self.catalog().await?;
+        let mut entry = self.invocation(id).await?;
         if let Some(action) = entry.replay_of {
             entry = self.invocation(action).await?;
         }
         let mut output = output.map(|output| output.as_str().and_then(json::parse).unwrap_or(output));
-        output.iter_mut().for_each(|output| catalog.masker().value(output));
+        if let Some(output) = &mut output {
+            catalog.masker().value(output);
+        }
         let call = self.call(&entry.call_id);
         let masker = call.read(|ledger| ledger.call().masker().cloned()).await?;
         let sensitive = catalog.tool(&entry.name).map_or(&[][..], |tool| &tool.reading.sensitive);
         let mut shown = output.as_ref().map(|output| path::conceal(output, sensitive));
-        shown.iter_mut().zip(masker).for_each(|(shown, masker)| masker.value(shown));
+        if let (Some(shown), Some(masker)) = (&mut shown, masker) {
+            masker.value(shown);
+        }
         let unknown = Outcome {
             status: Status::Unknown,
             error: entry.error.clone(),

@@ -20,7 +20,7 @@ impl Tenant {
     /// The tools that [`invoke_alone`](Self::invoke_alone) runs.
     pub async fn single_use_tools(&self) -> Result<Vec<ModelTool>> {
         let catalog = self.catalog().await?;
-        let now = self.node().calendar.unwrap_or_else(midcall_store::now);
+        let now = self.node().calendar_time();
         Ok(self.heavy(move || ModelTool::all_of(&catalog, now, |tool| is_offered(&catalog, tool))).await)
     }
 
@@ -34,15 +34,16 @@ impl Tenant {
         let call = self.start_quiet_call(NewCall::default()).await?.call;
         // A task ends the call, so that the answer does not wait for that, and hanging up does not prevent it.
         let (answered, status) = oneshot::channel();
-        let (node, ending) = (self.node(), call.clone());
+        let node = self.node();
+        let call_to_end = call.clone();
         let end = async move {
             if status.await == Ok(Status::Pending)
-                && let Ok(results) = ending.events(0).await
+                && let Ok(results) = call_to_end.events(0).await
             {
                 Box::pin(results).next().await;
             }
             // If this fails, the call ends as an idle one does.
-            let _ = ending.end().await;
+            let _ = call_to_end.end().await;
         };
         node.work.spawn_on(end, &node.runtime);
         let result = call.invoke(invocation).await?;

@@ -1,6 +1,6 @@
 //! What a runtime hears over time: lines to say while it waits, background results, and outcomes that the model missed.
 
-use std::collections::VecDeque;
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::Stream;
@@ -8,15 +8,16 @@ use futures_util::stream::try_unfold;
 use midcall_core::call::CallState;
 use midcall_core::ledger::{Event, Ledger, Published};
 use midcall_core::outcome::ToolResult;
+use midcall_core::tool::Tool;
 use serde_json::Value;
 use tokio::time::{Instant, sleep, sleep_until};
 
-use crate::invoke::{self, Cause, Invocation};
+use crate::invoke::{self, Cause, Invocation, Pending};
 use crate::live::Held;
 use crate::{Call, Error, Result};
 
 /// A signal can be missed while a node is cut off from the database.
-const LOOK_AGAIN: Duration = Duration::from_secs(5);
+const POLL_INTERVAL: Duration = Duration::from_secs(5);
 
 /// What an invocation has for the runtime.
 #[expect(clippy::large_enum_variant, reason = "most streams hold one result and no line")]
@@ -37,14 +38,24 @@ pub enum CallEvent {
     Ended,
 }
 
+/// An invocation under way, and the lines that it has yet to say.
+struct SpeakingInvocation {
+    call: Call,
+    tool: Option<Arc<Tool>>,
+    arguments: Value,
+    started: Instant,
+    pending: Pending,
+    next_line: usize,
+}
+
 /// One of a call's open streams.
-struct Listener {
+struct EventStream {
     call: Call,
     live: Held,
     after: i64,
 }
 
-impl Drop for Listener {
+impl Drop for EventStream {
     fn drop(&mut self) {
         self.live.activity.close_stream();
     }
@@ -56,37 +67,17 @@ impl Call {
         &self,
         invocation: Invocation,
     ) -> Result<impl Stream<Item = Result<Progress>> + Send + use<>> {
-        let (start, catalog) = (Instant::now(), self.tenant().catalog().await?);
+        let started = Instant::now();
+        let catalog = self.tenant().catalog().await?;
         let tool = catalog.named(&invocation.name).filter(|tool| !tool.internal || invocation.internal).cloned();
-        let due: VecDeque<_> = (0..tool.as_ref().map_or(0, |tool| tool.lines.len())).collect();
-        let arguments = if due.is_empty() { Value::Null } else { invocation.arguments.clone() };
-        let state = (self.clone(), tool, arguments, invoke::begin(self, vec![invocation], Cause::Runtime), due);
-        Ok(try_unfold(Some(state), move |state| async move {
-            let Some((call, tool, arguments, mut pending, mut due)) = state else { return Ok(None) };
-            loop {
-                let next =
-                    tool.as_deref().zip(due.pop_front()).and_then(|(tool, index)| Some((tool, tool.lines.get(index)?)));
-                let speaking = async {
-                    let Some((tool, (after, line))) = next else { return std::future::pending().await };
-                    sleep_until(start + *after).await;
-                    let arguments = tool.parameters.accept(arguments.clone()).unwrap_or_default();
-                    let say = |call: CallState| tool.say(line, &arguments, &call.without_secrets());
-                    call.for_words(|_| false).await.map(say).unwrap_or_default()
-                };
-                let line = tokio::select! {
-                    biased;
-                    reply = pending.reply() => {
-                        let result = reply?.deliver();
-                        pending.finish().await;
-                        return Ok(Some((Progress::Done(result), None)));
-                    }
-                    line = speaking => line,
-                };
-                // Nobody wants to hear "one moment" about something that they have interrupted.
-                if !pending.is_stopped() && !line.trim().is_empty() {
-                    pending.detach();
-                    return Ok(Some((Progress::Speak(line), Some((call, tool, arguments, pending, due)))));
-                }
+        let has_lines = tool.as_ref().is_some_and(|tool| !tool.lines.is_empty());
+        let arguments = if has_lines { invocation.arguments.clone() } else { Value::Null };
+        let pending = invoke::begin(self, vec![invocation], Cause::Runtime);
+        let speaking = SpeakingInvocation { call: self.clone(), tool, arguments, started, pending, next_line: 0 };
+        Ok(try_unfold(Some(speaking), |speaking| async move {
+            match speaking {
+                Some(speaking) => speaking.next().await.map(Some),
+                None => Ok(None),
             }
         }))
     }
@@ -94,23 +85,57 @@ impl Call {
     /// The call's events, from the one `after` a sequence number. A background result counts as seen once it is given.
     /// The stream closes with [`CallEvent::Ended`], or without it when the engine stops.
     pub async fn events(&self, after: i64) -> Result<impl Stream<Item = Result<CallEvent>> + Send + use<>> {
-        let (live, key) = (self.hold(), self.read(|ledger| ledger.call().key).await?);
+        let live = self.hold();
+        let key = self.read(|ledger| ledger.call().key).await?;
         if !live.activity.open_stream() {
             return Err(Error::TooManyStreams);
         }
-        Ok(try_unfold(Some(Listener { call: self.only(key), live, after }), |listener| async move {
-            let Some(mut listener) = listener else { return Ok(None) };
-            Ok(listener.next().await?.map(|event| match event {
+        Ok(try_unfold(Some(EventStream { call: self.restricted_to(key), live, after }), |stream| async move {
+            let Some(mut stream) = stream else { return Ok(None) };
+            Ok(stream.next().await?.map(|event| match event {
                 CallEvent::Ended => (event, None),
-                _ => (event, Some(listener)),
+                _ => (event, Some(stream)),
             }))
         }))
     }
 }
 
-impl Listener {
+impl SpeakingInvocation {
+    /// Waits for the next line or the result. After a line, it gives itself back.
+    async fn next(mut self) -> Result<(Progress, Option<Self>)> {
+        loop {
+            let next = self.tool.as_deref().and_then(|tool| Some((tool, tool.lines.get(self.next_line)?)));
+            self.next_line += 1;
+            let speaking = async {
+                let Some((tool, (after, line))) = next else { return std::future::pending().await };
+                sleep_until(self.started + *after).await;
+                let arguments = tool.parameters.accept(self.arguments.clone()).unwrap_or_default();
+                let say = |call: CallState| tool.say(line, &arguments, &call.without_secrets());
+                self.call.state_for_text(|_| false).await.map(say).unwrap_or_default()
+            };
+            let line = tokio::select! {
+                biased;
+                reply = self.pending.reply() => {
+                    let result = reply?.deliver();
+                    self.pending.finish().await;
+                    return Ok((Progress::Done(result), None));
+                }
+                line = speaking => line,
+            };
+            // Nobody wants to hear "one moment" about something that they have interrupted.
+            if !self.pending.is_stopped() && !line.trim().is_empty() {
+                self.pending.detach();
+                return Ok((Progress::Speak(line), Some(self)));
+            }
+        }
+    }
+}
+
+impl EventStream {
+    /// None once the engine is stopping.
     async fn next(&mut self) -> Result<Option<CallEvent>> {
-        let (call, tenant) = (&self.call, self.call.tenant());
+        let call = &self.call;
+        let tenant = self.call.tenant();
         loop {
             let published = self.live.ledger.published();
             let state = |ledger: &Ledger| (ledger.call().clone(), ledger.head().stream_length);
@@ -129,7 +154,7 @@ impl Listener {
             }
             tokio::select! {
                 () = published => {}
-                () = sleep(LOOK_AGAIN) => {}
+                () = sleep(POLL_INTERVAL) => {}
                 () = tenant.node().stopping.cancelled() => return Ok(None),
             }
         }

@@ -21,7 +21,7 @@ use super::breakers::Health;
 use super::reply::{AttemptError, EndpointReply, Sending};
 use super::{Exchange, LATE_WINDOW};
 use crate::mcp::{InSession, McpError};
-use crate::oauth::{Source, Token};
+use crate::oauth::{Token, TokenSource};
 
 /// A refusal's body is only an explanation, and is not worth a caller's long wait.
 const REFUSAL_BODY: Duration = Duration::from_secs(2);
@@ -34,7 +34,7 @@ const FAIR_TIME_TO_CONNECT: Duration = Duration::from_secs(1);
 pub struct Attempts<'a> {
     exchange: &'a Exchange<'a>,
     endpoint: &'a Endpoint,
-    tokens: Option<Source<'a>>,
+    tokens: Option<TokenSource<'a>>,
     /// For a tool of an MCP server. Boxed, since most tools are not.
     session: Option<Box<InSession>>,
     pub progress: AttemptProgress,
@@ -72,7 +72,7 @@ struct Timings {
 impl<'a> Attempts<'a> {
     pub fn new(exchange: &'a Exchange<'a>, endpoint: &'a Endpoint, progress: AttemptProgress) -> Self {
         let Exchange { outbound, client, .. } = exchange;
-        let tokens = endpoint.oauth.as_ref().map(|oauth| Source { outbound, client, oauth, tls: &endpoint.tls });
+        let tokens = endpoint.oauth.as_ref().map(|oauth| TokenSource { outbound, client, oauth, tls: &endpoint.tls });
         Self { exchange, endpoint, tokens, session: None, progress, timings: Timings::default() }
     }
 

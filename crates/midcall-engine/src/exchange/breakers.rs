@@ -25,6 +25,7 @@ pub enum Health {
     Unreachable,
 }
 
+/// A tenant's breakers. A healthy tool or origin has none.
 #[derive(Default)]
 pub struct Breakers(Mutex<Failing>);
 
@@ -55,6 +56,7 @@ impl Failing {
 }
 
 impl Breakers {
+    /// Whether a request may go out. An open breaker lets one through now and then, as a probe.
     pub fn admit(&self, tool: &str, destination: &Destination, now: Instant) -> bool {
         let mut failing = self.0.lock();
         if failing.is_empty() {
@@ -65,6 +67,7 @@ impl Breakers {
             && admits(&mut failing.destinations, destination, now)
     }
 
+    /// Counts a failure, or closes the breakers that a success clears.
     pub fn record(&self, tool: &str, destination: &Destination, call: Id, health: Health, now: Instant) {
         let mut failing = self.0.lock();
         match health {
@@ -84,6 +87,7 @@ impl Breakers {
         }
     }
 
+    /// Forgets the breakers that have seen no failure for long.
     pub fn drop_stale(&self, now: Instant) {
         let mut failing = self.0.lock();
         failing.tools.retain(|_, breaker| !breaker.is_stale(now));

@@ -20,7 +20,7 @@ use crate::oauth::Token;
 
 /// An answer that takes more effort than this many bytes of plain JSON, about a third of a millisecond, is heavy work.
 const LIGHT_EFFORT: usize = 256 << 10;
-const UNREAD: &str = "Too many large answers came at once for this one to be read before its deadline. Have the \
+const UNREAD_HINT: &str = "Too many large answers came at once for this one to be read before its deadline. Have the \
     endpoint answer with less, or raise `execution.timeout_ms`.";
 
 impl Exchange<'_> {
@@ -69,8 +69,9 @@ impl Exchange<'_> {
 
     async fn read_heavy(&self, job: ReadingJob, response: Response, deadline: Instant) -> Ending {
         let bodiless = Response { status: response.status, ..Response::default() };
-        let waiting = AbandonsOnDrop(Arc::default());
-        let (own_job, abandoned) = (job.clone(), waiting.0.clone());
+        let abandoned = Arc::new(AtomicBool::new(false));
+        let _abandons = AbandonsOnDrop(abandoned.clone());
+        let own_job = job.clone();
         tokio::select! {
             biased;
             ending = self.outbound.heavy(move || own_job.run(&response, Some(&abandoned))) => ending,
@@ -96,7 +97,7 @@ impl Exchange<'_> {
             let outcome = Outcome::error(Failure::new(Code::RateLimited, message));
             self.without_values(Outcome { http_status: Some(status), ..outcome })
         };
-        Ending { hint: Some(UNREAD.to_owned()), ..ending }
+        Ending { hint: Some(UNREAD_HINT.to_owned()), ..ending }
     }
 
     /// A 2xx shows that an action was done, unless this tool's failures come with a 2xx too.

@@ -81,7 +81,7 @@ impl Exchange<'_> {
             }
             reply => (reply, None),
         };
-        self.tell_breakers(endpoint, attempts.progress.health);
+        self.record_health(endpoint, attempts.progress.health);
         (self.ending(reply, attempts.progress, self.deadline).await, overdue)
     }
 
@@ -96,12 +96,12 @@ impl Exchange<'_> {
         };
         // Its timeout has been counted as a failure already.
         if attempts.progress.health == Health::Alive {
-            self.tell_breakers(endpoint, Health::Alive);
+            self.record_health(endpoint, Health::Alive);
         }
         self.ending(reply, attempts.progress, until).await
     }
 
-    fn tell_breakers(&self, endpoint: &Endpoint, health: Health) {
+    fn record_health(&self, endpoint: &Endpoint, health: Health) {
         let now = Instant::now().into_std();
         self.outbound.breakers.record(&self.tool.name, &destination(endpoint), self.call.key, health, now);
     }

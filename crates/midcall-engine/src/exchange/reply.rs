@@ -47,7 +47,7 @@ impl AttemptError {
         Self::new(Code::Timeout, FailureKind::Stopped, "the deadline came before the request could be sent")
     }
 
-    /// Whatever went wrong in fetching the answer of an action that has been done says nothing about the action.
+    /// For a failure after a redirect that followed the action. The action may be done, whatever this failure was.
     pub fn after_acting(self) -> Self {
         match self {
             Self { reply: EndpointReply::Overdue(_), .. } => Self::timed_out(),

@@ -19,17 +19,22 @@ use tokio::task::JoinHandle;
 use tokio::time::{Instant, timeout_at};
 use tokio_util::sync::CancellationToken;
 
-use super::session::{Session, Terms};
+use super::session::{CallSession, SendOptions};
 use crate::Call;
 use crate::live::Haste;
 
-const PREFETCH_LASTS: Duration = Duration::from_secs(30);
+const PREFETCH_LIFETIME: Duration = Duration::from_secs(30);
 const MOST_PREFETCHED: usize = 64;
 
 /// Sends a look-up's request. `hint` says what else the log should know of how it ended.
-async fn send(session: &Session, mut dispatch: Box<Dispatch>, hint: impl FnOnce(&Ending) -> Option<String>) -> Ending {
-    let (started, stop) = (Instant::now(), CancellationToken::new());
-    let terms = Terms {
+async fn send(
+    session: &CallSession,
+    mut dispatch: Box<Dispatch>,
+    hint: impl FnOnce(&Ending) -> Option<String>,
+) -> Ending {
+    let started = Instant::now();
+    let stop = CancellationToken::new();
+    let options = SendOptions {
         started,
         deadline: started + dispatch.tool.timeout,
         stop: &stop,
@@ -38,11 +43,12 @@ async fn send(session: &Session, mut dispatch: Box<Dispatch>, hint: impl FnOnce(
         tracestate: None,
         may_send: &|| true,
     };
-    let (ending, _) = session.exchange(&dispatch, terms).run().await;
+    let (ending, _) = session.exchange(&dispatch, options).run().await;
     let hint = hint(&ending);
     if let Some(mut record) = dispatch.unrecorded.take() {
         record.end(&ending, started.elapsed(), session.catalog().settings.log_content());
-        (record.detail.unseen, record.detail.hint) = (true, hint.or(record.detail.hint.take()));
+        record.detail.unseen = true;
+        record.detail.hint = hint.or(record.detail.hint.take());
         session.scope().log(dispatch.call.key, record, Vec::new());
     }
     ending
@@ -52,37 +58,42 @@ async fn send(session: &Session, mut dispatch: Box<Dispatch>, hint: impl FnOnce(
 pub async fn reconcile(call: Call, action: InvocationId) {
     let node = call.tenant().node().clone();
     // In a task, so that what it finds is recorded even if the invocation that wanted it has stopped waiting.
-    let _ = node.work.spawn_on(ask_about(call, action), &node.runtime).await;
+    let _ = node.work.spawn_on(look_up_action(call, action), &node.runtime).await;
 }
 
-async fn ask_about(call: Call, action: InvocationId) -> Option<()> {
-    let session = Session::open(call.clone(), call.hold()).await.ok()?;
+async fn look_up_action(call: Call, action: InvocationId) -> Option<()> {
+    let session = CallSession::open(call.clone(), call.hold()).await.ok()?;
     let _admission = session.admit()?;
+    // Brings this node's copy of the ledger up to date, for `peek`.
     call.read(|_| ()).await.ok()?;
-    let (id, key) = (session.scope().store().new_id(), crate::random_uuid().to_string());
+    let id = session.store().new_id();
+    let key = crate::random_uuid().to_string();
     let (dispatch, inquiry) = session.peek(|ledger, context| ledger.inquire(action, id, key, context))??;
     let mut candidates = Vec::new();
-    send(&session, dispatch, |ending| {
-        let found = inquiry.candidates(ending, session.catalog());
-        found.map(|found| candidates = found).err()
-    })
-    .await;
+    let keep_candidates = |ending: &Ending| match inquiry.candidates(ending, session.catalog()) {
+        Ok(found) => {
+            candidates = found;
+            None
+        }
+        Err(hint) => Some(hint),
+    };
+    send(&session, dispatch, keep_candidates).await;
     if !candidates.is_empty() {
         let event = Event::Reconciled { id: action, candidates: &candidates };
-        session.insist(event, None, Haste::Now(Urgency::Awaited)).await.ok()?;
+        session.apply_until_stored(event, None, Haste::Now(Urgency::Awaited)).await.ok()?;
     }
     Some(())
 }
 
 /// A read that was begun before the model asked for it.
 pub struct Prefetched {
-    wanted: Wanted,
+    read: ReadKey,
     began: Instant,
     ending: JoinHandle<Ending>,
 }
 
 /// What makes two reads the same.
-struct Wanted {
+struct ReadKey {
     tool: Arc<Tool>,
     arguments: Arguments,
     /// All of them, since most profiles send them, but for those that the read itself sets.
@@ -90,11 +101,12 @@ struct Wanted {
     epoch: u64,
 }
 
-impl Wanted {
+impl ReadKey {
     /// None while an action is running in the call, which could change the answer.
     fn of(ask: &Ask, dispatch: &Dispatch) -> Option<Self> {
         let Dispatch { tool, call, epoch, .. } = dispatch;
-        let (arguments, epoch) = (tool.comparable(ask.arguments.as_ref().ok()?), (*epoch)?);
+        let arguments = tool.comparable(ask.arguments.as_ref().ok()?);
+        let epoch = (*epoch)?;
         let mut variables = call.record.vars.clone();
         variables.retain(|name, _| tool.reading.variables.iter().all(|(own, _)| own != name));
         variables.extend(tool.needs.iter().filter_map(|name| Some((name.clone(), call.own_variable(name)?))));
@@ -111,8 +123,9 @@ impl Wanted {
 }
 
 impl Prefetched {
+    /// Whether it is recent enough to answer the model.
     pub fn is_fresh(&self) -> bool {
-        self.began.elapsed() < PREFETCH_LASTS
+        self.began.elapsed() < PREFETCH_LIFETIME
     }
 
     /// None unless it succeeds in time. The read is then sent as any other.
@@ -124,16 +137,23 @@ impl Prefetched {
 }
 
 /// The same read, if it has been begun already and no action has come between. It serves once.
-pub fn take_prefetched(session: &Session, ask: &Ask, dispatch: &Dispatch) -> Option<Prefetched> {
+pub fn take_prefetched(session: &CallSession, ask: &Ask, dispatch: &Dispatch) -> Option<Prefetched> {
     session.live().activity.with_prefetched(|prefetched| {
-        let wanted = prefetched.first().and_then(|_| Wanted::of(ask, dispatch))?;
-        Some(prefetched.remove(prefetched.iter().position(|ahead| ahead.wanted.is_same(&wanted))?))
+        if prefetched.is_empty() {
+            return None;
+        }
+        let read = ReadKey::of(ask, dispatch)?;
+        let index = prefetched.iter().position(|ahead| ahead.read.is_same(&read))?;
+        Some(prefetched.remove(index))
     })
 }
 
 /// Begins the reads that this answer of the tool's makes likely.
-pub fn prefetch(session: &Session, tool: &Tool, ending: &Ending) {
-    let Some(body) = ending.body.as_deref().filter(|_| !tool.prefetch.is_empty()).and_then(json::parse) else { return };
+pub fn prefetch(session: &CallSession, tool: &Tool, ending: &Ending) {
+    if tool.prefetch.is_empty() {
+        return;
+    }
+    let Some(body) = ending.body.as_deref().and_then(json::parse) else { return };
     for rule in &tool.prefetch {
         for value in rule.each.all(&body).into_iter().take(rule.max) {
             let arguments = Arguments::from_iter([(rule.argument.clone(), value.clone())]);
@@ -142,22 +162,27 @@ pub fn prefetch(session: &Session, tool: &Tool, ending: &Ending) {
     }
 }
 
-fn begin_prefetch(session: &Session, tool: &str, arguments: Value) -> Option<()> {
-    let (node, key) = (session.call().tenant().node(), crate::random_uuid().to_string());
+fn begin_prefetch(session: &CallSession, tool: &str, arguments: Value) -> Option<()> {
+    let node = session.node();
+    let key = crate::random_uuid().to_string();
     let ask = Ask { origin: Origin::Model, ..Ask::new(session.catalog(), node.store.new_id(), tool, arguments, key) };
     let dispatch = session.peek(|ledger, context| ledger.look_up(&ask, Lookup::Prefetch, context))?.ok()?;
-    let wanted = Wanted::of(&ask, &dispatch).filter(|wanted| !wanted.tool.effect().is_action())?;
+    let read = ReadKey::of(&ask, &dispatch).filter(|read| !read.tool.effect().is_action())?;
     session.live().activity.with_prefetched(|prefetched| {
-        prefetched.retain(|ahead| ahead.wanted.epoch == wanted.epoch);
-        let is_wanted =
-            prefetched.len() < MOST_PREFETCHED && !prefetched.iter().any(|ahead| ahead.wanted.is_same(&wanted));
-        let (admission, session) = (is_wanted.then(|| session.admit_spare())??, session.clone());
+        prefetched.retain(|ahead| ahead.read.epoch == read.epoch);
+        let is_full = prefetched.len() >= MOST_PREFETCHED;
+        let is_begun = prefetched.iter().any(|ahead| ahead.read.is_same(&read));
+        if is_full || is_begun {
+            return None;
+        }
+        let admission = session.admit_spare()?;
+        let session = session.clone();
         let sending = async move {
             let _admission = admission;
             send(&session, dispatch, |_| None).await
         };
         let ending = node.work.spawn_on(sending, &node.runtime);
-        prefetched.push(Prefetched { wanted, began: Instant::now(), ending });
+        prefetched.push(Prefetched { read, began: Instant::now(), ending });
         Some(())
     })
 }

@@ -26,15 +26,16 @@ pub(crate) use self::lookups::{Prefetched, reconcile};
 use self::reply::Replier;
 pub(crate) use self::reply::{Pending, Reply};
 use self::run::Run;
-pub(crate) use self::session::{STORE_TIMEOUT, Session, within};
+pub(crate) use self::session::CallSession;
 use crate::live::{Held, Running};
+use crate::store_timeout::{STORE_TIMEOUT, with_store_timeout};
 use crate::tenant::{Admission, delay_refusal};
 use crate::{Call, Error, Result};
 
 /// Arguments or a schema past this size are checked off the runtime's threads.
 const HEAVY_BYTES: usize = 256 << 10;
 /// How long a result may take to be recorded after its deadline.
-const TIME_TO_SAY_SO: Duration = Duration::from_millis(300);
+const RECORDING_GRACE: Duration = Duration::from_millis(300);
 
 /// What a model asked for.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
@@ -68,7 +69,7 @@ pub struct Invocation {
 }
 
 impl Invocation {
-    /// With no id and no turn.
+    /// An invocation with no id and no turn.
     pub fn new(name: &str, arguments: Value) -> Self {
         Self { name: name.to_owned(), arguments, ..Self::default() }
     }
@@ -90,13 +91,10 @@ pub(crate) enum Cause {
     Runtime,
     /// The call has begun. The sender is told once they have their places in its order.
     CallStart(oneshot::Sender<()>),
+    /// The call has ended.
     CallEnd,
     /// A tool with `steps` has come to this one, which may take until the deadline.
-    Step {
-        parent: InvocationId,
-        deadline: Instant,
-        stop: CancellationToken,
-    },
+    Step { parent: InvocationId, deadline: Instant, stop: CancellationToken },
 }
 
 /// What an invocation has from the moment that it arrives.
@@ -118,7 +116,9 @@ impl Drop for Arrival {
 
 /// Begins the invocations of one message. They run while the result is awaited, and in a task once it is dropped.
 pub(crate) fn begin(call: &Call, mut invocations: Vec<Invocation>, cause: Cause) -> Pending {
-    let (started, node, live) = (Instant::now(), call.tenant().node(), call.hold());
+    let started = Instant::now();
+    let node = call.tenant().node();
+    let live = call.hold();
     let arrive = |invocation: &mut Invocation| {
         let id = node.store.new_id();
         let stop = if let Cause::Step { stop, .. } = &cause { stop.child_token() } else { CancellationToken::new() };
@@ -126,11 +126,13 @@ pub(crate) fn begin(call: &Call, mut invocations: Vec<Invocation>, cause: Cause)
             live.activity.begin(Running { id, label: invocation.label(), stop: stop.clone() }, started);
         }
         let (replier, awaited) = reply::channel(stop.clone());
-        let (traceparent, tracestate) = (invocation.traceparent.take(), invocation.tracestate.take());
+        let traceparent = invocation.traceparent.take();
+        let tracestate = invocation.tracestate.take();
         (Arrival { id, stop, replier, live: live.clone(), traceparent, tracestate, admission: None }, awaited)
     };
     let (arrivals, awaited) = invocations.iter_mut().map(arrive).unzip();
-    let (call, in_flight) = (call.clone(), node.work.token());
+    let call = call.clone();
+    let in_flight = node.work.token();
     let work = async move {
         let _in_flight = in_flight;
         admit_and_run(call, live, arrivals, invocations, cause, started).await;
@@ -152,7 +154,7 @@ async fn admit_and_run(
     };
     let mut asks = Vec::with_capacity(arrivals.len());
     for (arrival, invocation) in arrivals.iter_mut().zip(invocations) {
-        asks.push(ask(&session, arrival, invocation, &cause).await);
+        asks.push(make_ask(&session, arrival, invocation, &cause).await);
     }
     if asks.iter().any(Ask::is_rate_limited) {
         match cause {
@@ -177,7 +179,7 @@ async fn admit_and_run(
     if let Cause::CallStart(admitted) = cause {
         let _ = admitted.send(());
     }
-    session.warm_up(&applied.call);
+    session.warm_if_cold(&applied.call);
     let mut runs = arrivals.into_iter().zip(asks).zip(applied.effects).map(|((arrival, ask), effect)| {
         let deadline = deadline(&ask);
         Run::new(&session, arrival, ask, applied.call.clone(), started, deadline).drive(effect, applied.mark)
@@ -188,7 +190,7 @@ async fn admit_and_run(
     }
 }
 
-async fn open_session(call: Call, live: Held, invocations: &[Invocation], cause: &Cause) -> Result<Session> {
+async fn open_session(call: Call, live: Held, invocations: &[Invocation], cause: &Cause) -> Result<CallSession> {
     let node = call.tenant().node();
     invocations.iter().try_for_each(Invocation::check)?;
     // A stop lets the steps of a sequence that has begun run to their end.
@@ -196,9 +198,9 @@ async fn open_session(call: Call, live: Held, invocations: &[Invocation], cause:
         return Err(Error::Stopping);
     }
     if !node.store.has_room_in_log() {
-        session::within(Instant::now() + STORE_TIMEOUT, async { Ok(node.store.room_in_log().await?) }).await?;
+        with_store_timeout(node.store.room_in_log()).await?;
     }
-    Session::open(call, live).await
+    CallSession::open(call, live).await
 }
 
 fn refuse(arrivals: &mut [Arrival], error: &Error) {
@@ -206,7 +208,7 @@ fn refuse(arrivals: &mut [Arrival], error: &Error) {
 }
 
 /// Checks an invocation against the tenant's limits and its tool's schema.
-async fn ask(session: &Session, arrival: &mut Arrival, invocation: Invocation, cause: &Cause) -> Ask {
+async fn make_ask(session: &CallSession, arrival: &mut Arrival, invocation: Invocation, cause: &Cause) -> Ask {
     let origin = match cause {
         Cause::Runtime if invocation.internal => Origin::Runtime,
         Cause::Runtime => Origin::Model,
@@ -216,12 +218,17 @@ async fn ask(session: &Session, arrival: &mut Arrival, invocation: Invocation, c
     };
     let is_step = matches!(origin, Origin::Step(_));
     arrival.admission = if is_step { None } else { session.admit() };
-    let refusal = match (&arrival.admission, invocation.cut_off) {
-        (None, _) if !is_step => Some(Code::RateLimited.into()),
-        (_, true) => Some(Failure::cut_off()),
-        _ => None,
+    let is_rate_limited = !is_step && arrival.admission.is_none();
+    let refusal = if is_rate_limited {
+        Some(Code::RateLimited.into())
+    } else if invocation.cut_off {
+        Some(Failure::cut_off())
+    } else {
+        None
     };
-    let (id, label, catalog) = (arrival.id, invocation.label(), session.catalog());
+    let id = arrival.id;
+    let label = invocation.label();
+    let catalog = session.catalog();
     let Invocation { name, arguments, tool_call_id, turn, .. } = invocation;
     let is_heavy = call::weight_of(&arguments) + catalog.named(&name).map_or(0, |tool| tool.cost) > HEAVY_BYTES;
     let key = crate::random_uuid().to_string();

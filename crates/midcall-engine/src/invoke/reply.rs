@@ -22,6 +22,7 @@ pub struct Reply {
 }
 
 impl Reply {
+    /// Takes the result, which then counts as seen by the model.
     pub fn deliver(self) -> ToolResult {
         if let Some(receipt) = self.receipt {
             let _ = receipt.send(());
@@ -35,21 +36,23 @@ pub struct Replier(Option<oneshot::Sender<Result<Reply>>>);
 
 impl Replier {
     /// Whether the runtime is still waiting for one.
-    pub fn is_owed(&self) -> bool {
+    pub fn is_awaited(&self) -> bool {
         self.0.is_some()
     }
 
+    /// Replies without asking whether the result was taken.
     pub fn reply(&mut self, result: ToolResult) {
         self.send(Ok(Reply { result, receipt: None }));
     }
 
-    /// Gives what is told when the runtime takes the result, and is dropped if it does not.
+    /// Replies, and gives a receiver that succeeds if the runtime takes the result, and fails if it does not.
     pub fn reply_for_receipt(&mut self, result: ToolResult) -> oneshot::Receiver<()> {
         let (receipt, taken) = oneshot::channel();
         self.send(Ok(Reply { result, receipt: Some(receipt) }));
         taken
     }
 
+    /// Replies with an error, which means that nothing was sent.
     pub fn fail(&mut self, error: Error) {
         self.send(Err(error));
     }
@@ -76,6 +79,7 @@ impl Drop for Awaited {
     }
 }
 
+/// The two ends of one reply. `stop` is cancelled if the runtime hangs up before it.
 pub fn channel(stop: CancellationToken) -> (Replier, Awaited) {
     let (sender, receiver) = oneshot::channel();
     (Replier(Some(sender)), Awaited { receiver, reply: None, stop })
@@ -109,9 +113,10 @@ impl Pending {
         // Work that runs here can only reply here, so there is nothing to be woken for.
         let runs_here = self.work.is_some();
         for awaited in self.awaited.iter_mut().filter(|awaited| !awaited.receiver.is_terminated()) {
-            if !(runs_here && awaited.receiver.is_empty())
-                && let Poll::Ready(reply) = awaited.receiver.poll_unpin(context)
-            {
+            if runs_here && awaited.receiver.is_empty() {
+                continue;
+            }
+            if let Poll::Ready(reply) = awaited.receiver.poll_unpin(context) {
                 awaited.reply = Some(reply.unwrap_or(Err(Error::Stopping)));
             }
         }
@@ -123,7 +128,10 @@ impl Pending {
     }
 
     fn poll_work(&mut self, context: &mut Context) {
-        self.work.take_if(|work| work.poll_unpin(context).is_ready());
+        let Some(work) = &mut self.work else { return };
+        if work.poll_unpin(context).is_ready() {
+            self.work = None;
+        }
     }
 
     /// Lets the work note what has been delivered, so that the runtime's very next invocation finds that known.

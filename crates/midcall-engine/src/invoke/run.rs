@@ -15,19 +15,20 @@ use serde_json::Value;
 use tokio::time::{Instant, sleep_until, timeout_at};
 use tokio_util::sync::CancellationToken;
 
-use super::session::{Session, Terms};
-use super::{Arrival, Cause, Invocation, TIME_TO_SAY_SO, begin, lookups};
+use super::session::{CallSession, SendOptions};
+use super::{Arrival, Cause, Invocation, RECORDING_GRACE, begin, lookups};
 use crate::exchange::Overdue;
 use crate::live::{Applied, Haste};
 use crate::{Error, Report, Trace};
 
 /// How often a waiting invocation looks for what another node or another call may have done.
-const LOOK_AGAIN: Duration = Duration::from_millis(50);
+const POLL_INTERVAL: Duration = Duration::from_millis(50);
 /// How long a runtime waits for a result that cannot be recorded, before it is told `unknown`.
 const RECORDING_TIMEOUT: Duration = Duration::from_secs(3);
 
+/// One admitted invocation, on its way to a result.
 pub struct Run<'s> {
-    session: &'s Session,
+    session: &'s CallSession,
     arrival: Arrival,
     ask: Ask,
     call: Arc<CallState>,
@@ -41,26 +42,33 @@ pub struct Run<'s> {
     gives_up: Option<Code>,
 }
 
-/// An action that is answered `unknown` while its node goes on listening.
-struct Listening {
+/// An action that is answered `unknown` while its node still waits for the endpoint's answer.
+struct LateAction {
     dispatch: Box<Dispatch>,
     overdue: Overdue,
 }
 
+/// What the ledger says to do next.
+struct Next {
+    effect: Effect,
+    /// The ledger's mark at that time. A wait ends once the ledger has changed since.
+    mark: u64,
+}
+
 impl<'s> Run<'s> {
     pub fn new(
-        session: &'s Session,
+        session: &'s CallSession,
         mut arrival: Arrival,
         ask: Ask,
         call: Arc<CallState>,
         started: Instant,
         deadline: Instant,
     ) -> Self {
-        let observer = session.call().tenant().node().observer.as_ref();
-        let (parent, state) = (arrival.traceparent.as_deref(), arrival.tracestate.as_deref());
+        let observer = session.node().observer.as_ref();
+        let parent = arrival.traceparent.as_deref();
+        let state = arrival.tracestate.as_deref();
         let trace = observer.and_then(|observer| observer.trace(parent, state));
         arrival.traceparent = trace.as_ref().map(|trace| trace.traceparent()).or(arrival.traceparent.take());
-        let reconciled = Reconciled::No;
         Self {
             session,
             arrival,
@@ -69,36 +77,37 @@ impl<'s> Run<'s> {
             started,
             deadline,
             trace,
-            reconciled,
+            reconciled: Reconciled::No,
             may_have_acted: false,
             gives_up: None,
         }
     }
 
-    /// `mark` came with the `effect`.
+    /// Carries out effects until the runtime has its reply. `mark` is the ledger's, as of the first `effect`.
     pub async fn drive(mut self, mut effect: Effect, mut mark: u64) {
-        let mut listening = None;
+        let mut late_action = None;
         if !matches!(effect, Effect::Answer(_)) {
-            self.tell_pending_if_in_background();
+            self.reply_pending_if_in_background();
         }
         loop {
             let next = match effect {
-                Effect::Answer(answer) => break self.give(*answer).await,
-                Effect::Send(dispatch) => self.send(dispatch, &mut listening).await,
+                Effect::Answer(answer) => break self.give_answer(*answer).await,
+                Effect::Send(dispatch) => self.send(dispatch, &mut late_action).await,
                 other => Box::pin(self.carry_out_and_resume(other, mark)).await,
             };
             match next {
-                Some(next) => (effect, mark) = next,
+                Some(next) => Next { effect, mark } = next,
                 None => break,
             }
         }
-        if let Some(listening) = listening {
-            Box::pin(self.listen(*listening)).await;
+        if let Some(late_action) = late_action {
+            Box::pin(self.await_late_answer(*late_action)).await;
         }
     }
 
-    /// The effects after which the ledger decides anew. None if the runtime has had to be told without it.
-    async fn carry_out_and_resume(&mut self, effect: Effect, mark: u64) -> Option<(Effect, u64)> {
+    /// Carries out a wait, a step or a look-up, and has the ledger decide again. None if the store failed, in which
+    /// case the runtime has had its reply.
+    async fn carry_out_and_resume(&mut self, effect: Effect, mark: u64) -> Option<Next> {
         match effect {
             Effect::Wait { until } => self.wait(until, mark).await,
             Effect::RunStep { tool, arguments, cancellable } => {
@@ -116,13 +125,14 @@ impl<'s> Run<'s> {
             }
             Effect::Send(_) | Effect::Answer(_) | Effect::RunAtCallEnd(_) | Effect::Drop => {}
         }
-        let is_late = (Instant::now() >= self.deadline).then_some(Code::Timeout);
-        let gives_up = self.gives_up.or(is_late).or(self.arrival.stop.is_cancelled().then_some(Code::Cancelled));
+        let timed_out = (Instant::now() >= self.deadline).then_some(Code::Timeout);
+        let cancelled = self.arrival.stop.is_cancelled().then_some(Code::Cancelled);
+        let gives_up = self.gives_up.or(timed_out).or(cancelled);
         let event = Event::Resumed { ask: &self.ask, gives_up, reconciled: self.reconciled };
         match self.session.apply_by(event, self.started, self.deadline).await {
             Ok(applied) => first_effect(applied),
             Err(error) => {
-                self.tell_unrecorded(error.clone());
+                self.reply_unrecorded(error.clone());
                 self.session.withdraw(std::slice::from_ref(&self.ask), &error).await;
                 None
             }
@@ -131,7 +141,7 @@ impl<'s> Run<'s> {
 
     async fn wait(&self, until: Option<Time>, mark: u64) {
         let asked = until.map(|until| Duration::from_millis((until.0 - now().0).max(0) as u64));
-        let wake_at = self.deadline.min(Instant::now() + asked.map_or(LOOK_AGAIN, |asked| asked.min(LOOK_AGAIN)));
+        let wake_at = self.deadline.min(Instant::now() + asked.map_or(POLL_INTERVAL, |asked| asked.min(POLL_INTERVAL)));
         let stop = &self.arrival.stop;
         tokio::select! {
             biased;
@@ -143,7 +153,8 @@ impl<'s> Run<'s> {
     }
 
     async fn run_step(&mut self, tool: &str, arguments: Value, stop: CancellationToken) {
-        let (traceparent, tracestate) = (self.arrival.traceparent.clone(), self.arrival.tracestate.clone());
+        let traceparent = self.arrival.traceparent.clone();
+        let tracestate = self.arrival.tracestate.clone();
         let step = Invocation { traceparent, tracestate, ..Invocation::new(tool, arguments) };
         let cause = Cause::Step { parent: self.ask.id, deadline: self.deadline, stop };
         self.may_have_acted = true;
@@ -152,9 +163,9 @@ impl<'s> Run<'s> {
         }
     }
 
-    fn terms<'t>(&'t self, may_send: &'t (dyn Fn() -> bool + Sync)) -> Terms<'t> {
+    fn send_options<'t>(&'t self, may_send: &'t (dyn Fn() -> bool + Sync)) -> SendOptions<'t> {
         let Arrival { stop, traceparent, tracestate, .. } = &self.arrival;
-        Terms {
+        SendOptions {
             started: self.started,
             deadline: self.deadline,
             stop,
@@ -166,11 +177,7 @@ impl<'s> Run<'s> {
     }
 
     /// Sends the request, and records how that ended.
-    async fn send(
-        &mut self,
-        mut dispatch: Box<Dispatch>,
-        listening: &mut Option<Box<Listening>>,
-    ) -> Option<(Effect, u64)> {
+    async fn send(&mut self, mut dispatch: Box<Dispatch>, late_action: &mut Option<Box<LateAction>>) -> Option<Next> {
         let mut prefetched = None;
         if let Some(ahead) = lookups::take_prefetched(self.session, &self.ask, &dispatch) {
             prefetched = Box::pin(ahead.ending(&self.arrival.stop, self.deadline)).await;
@@ -180,23 +187,23 @@ impl<'s> Run<'s> {
             Some(ending) => (ending, None),
             None => {
                 let may_send = || self.session.may_send(&dispatch);
-                self.session.exchange(&dispatch, self.terms(&may_send)).run().await
+                self.session.exchange(&dispatch, self.send_options(&may_send)).run().await
             }
         };
-        self.may_have_acted = dispatch.tool.effect().is_action() && (ending.sent || dispatch.in_doubt);
-        let (id, tool) = (self.ask.id, dispatch.tool.clone());
+        let may_have_arrived = ending.sent || dispatch.in_doubt;
+        self.may_have_acted = dispatch.tool.effect().is_action() && may_have_arrived;
+        let id = self.ask.id;
+        let tool = dispatch.tool.clone();
         let next = match (dispatch.unrecorded.take(), overdue) {
             (Some(mut record), _) => {
                 record.end(&ending, self.started.elapsed(), self.session.catalog().settings.log_content());
                 record.detail.prefetched = is_prefetched;
                 lookups::prefetch(self.session, &tool, &ending);
-                return Some((
-                    Effect::Answer(Box::new(Answer::unrecorded(&self.call.record.id, record, ending.outcome))),
-                    0,
-                ));
+                let answer = Answer::unrecorded(&self.call.record.id, record, ending.outcome);
+                return Some(Next { effect: Effect::Answer(Box::new(answer)), mark: 0 });
             }
             (None, Some(overdue)) => {
-                *listening = Some(Box::new(Listening { dispatch, overdue }));
+                *late_action = Some(Box::new(LateAction { dispatch, overdue }));
                 Box::pin(self.record(Event::TimedOut { id, ending: &ending }, &ending)).await
             }
             (None, None) if is_prefetched => {
@@ -208,15 +215,17 @@ impl<'s> Run<'s> {
         next
     }
 
-    /// The result exists nowhere else, so this goes on after the runtime has been told that it could not be recorded.
-    async fn record(&mut self, event: Event<'_>, ending: &Ending) -> Option<(Effect, u64)> {
+    /// Records how a request ended. If the store is slow, the runtime is answered first and this keeps trying, since
+    /// the result exists nowhere else.
+    async fn record(&mut self, event: Event<'_>, ending: &Ending) -> Option<Next> {
         let session = self.session;
-        let mut recording = pin!(session.insist(event, Some(self.started), Haste::Now(Urgency::Awaited)));
-        let until = (Instant::now() + RECORDING_TIMEOUT).min(self.deadline.max(Instant::now()) + TIME_TO_SAY_SO);
+        let mut recording = pin!(session.apply_until_stored(event, Some(self.started), Haste::Now(Urgency::Awaited)));
+        let end_of_grace = self.deadline.max(Instant::now()) + RECORDING_GRACE;
+        let until = end_of_grace.min(Instant::now() + RECORDING_TIMEOUT);
         let recorded = match timeout_at(until, &mut recording).await {
             Ok(recorded) => recorded,
             Err(_) => {
-                self.tell_unrecorded(StoreError::Unavailable("a result could not be recorded in time".into()).into());
+                self.reply_unrecorded(StoreError::Unavailable("a result could not be recorded in time".into()).into());
                 recording.await
             }
         };
@@ -228,14 +237,14 @@ impl<'s> Run<'s> {
                 None
             }
             Err(error) => {
-                self.tell_unrecorded(error);
+                self.reply_unrecorded(error);
                 None
             }
         }
     }
 
     /// Answers without the ledger. An error says that nothing was sent.
-    fn tell_unrecorded(&mut self, error: Error) {
+    fn reply_unrecorded(&mut self, error: Error) {
         self.arrival.admission = None;
         if self.may_have_acted {
             self.arrival.replier.reply(self.result(Outcome::failed(Code::Interrupted.into(), true)));
@@ -244,8 +253,8 @@ impl<'s> Run<'s> {
         }
     }
 
-    fn tell_pending_if_in_background(&mut self) {
-        if self.ask.origin.is_outside() && self.ask.tool.as_ref().is_some_and(|tool| tool.background) {
+    fn reply_pending_if_in_background(&mut self) {
+        if self.ask.origin.is_outside() && self.is_background_tool() {
             self.arrival.replier.reply(self.result(Outcome::pending()));
         }
     }
@@ -261,42 +270,55 @@ impl<'s> Run<'s> {
     }
 
     /// Gives the runtime its result, and tells the ledger whether it took it.
-    async fn give(&mut self, Answer { result, mut record, is_recorded, wants_receipt }: Answer) {
+    async fn give_answer(&mut self, Answer { result, mut record, is_recorded, wants_receipt }: Answer) {
         self.arrival.admission = None;
         self.report(&record);
-        let (id, status, stop) = (self.ask.id, result.status, &self.arrival.stop);
+        let id = self.ask.id;
+        let status = result.status;
+        let stop = &self.arrival.stop;
         let is_in_background = self.is_answered_on_the_stream();
         if !is_recorded {
             record.detail.unseen = stop.is_cancelled();
             self.session.log(&self.call, record);
         }
-        if !is_recorded || !self.ask.origin.is_outside() || is_in_background {
+        let tracks_delivery = is_recorded && self.ask.origin.is_outside() && !is_in_background;
+        if !tracks_delivery {
             return self.arrival.replier.reply(result);
         }
-        let was_taken = self.arrival.replier.reply_for_receipt(result).await.is_ok() && !stop.is_cancelled();
-        let event = match (was_taken, wants_receipt) {
-            (true, true) => Event::Delivered { id, status },
-            (true, false) => return,
-            (false, _) => Event::Missed(id),
-        };
-        let _ = Box::pin(self.session.insist(event, None, Haste::Lazy)).await;
+        let receipt = self.arrival.replier.reply_for_receipt(result).await;
+        let was_taken = receipt.is_ok() && !stop.is_cancelled();
+        if was_taken && !wants_receipt {
+            return;
+        }
+        let event = if was_taken { Event::Delivered { id, status } } else { Event::Missed(id) };
+        let _ = Box::pin(self.session.apply_until_stored(event, None, Haste::Lazy)).await;
+    }
+
+    fn is_background_tool(&self) -> bool {
+        self.ask.tool.as_ref().is_some_and(|tool| tool.background)
     }
 
     fn is_answered_on_the_stream(&self) -> bool {
-        !self.arrival.replier.is_owed() && self.ask.tool.as_ref().is_some_and(|tool| tool.background)
+        !self.arrival.replier.is_awaited() && self.is_background_tool()
     }
 
     fn report(&mut self, record: &Record) {
         let report = Report { tenant_id: self.session.tenant_id(), call_id: &self.call.record.id, record };
-        self.session.call().tenant().node().observer.iter().for_each(|observer| observer.observe(&report));
-        self.trace.take().into_iter().for_each(|trace| trace.end(&report));
+        if let Some(observer) = &self.session.node().observer {
+            observer.observe(&report);
+        }
+        if let Some(trace) = self.trace.take() {
+            trace.end(&report);
+        }
     }
 
-    async fn listen(&mut self, Listening { dispatch, overdue }: Listening) {
+    async fn await_late_answer(&mut self, LateAction { dispatch, overdue }: LateAction) {
         let id = self.ask.id;
         let late_answer = async {
-            let ending = self.session.exchange(&dispatch, self.terms(&|| false)).late_answer(overdue).await;
-            self.session.insist(Event::Answered { id, ending: &ending }, None, Haste::Now(Urgency::Awaited)).await
+            let ending = self.session.exchange(&dispatch, self.send_options(&|| false)).late_answer(overdue).await;
+            self.session
+                .apply_until_stored(Event::Answered { id, ending: &ending }, None, Haste::Now(Urgency::Awaited))
+                .await
         };
         let asking = async {
             if dispatch.tool.reconcile.is_some() {
@@ -307,6 +329,6 @@ impl<'s> Run<'s> {
     }
 }
 
-fn first_effect(Applied { effects, mark, .. }: Applied) -> Option<(Effect, u64)> {
-    effects.into_iter().next().map(|effect| (effect, mark))
+fn first_effect(Applied { effects, mark, .. }: Applied) -> Option<Next> {
+    effects.into_iter().next().map(|effect| Next { effect, mark })
 }

@@ -9,24 +9,25 @@ use midcall_core::ledger::{Ask, Context, Dispatch, Event, Ledger};
 use midcall_core::log::Record;
 use midcall_core::notice;
 use midcall_egress::Destination;
-use midcall_store::{LeaseTerm, Scope, StoreError, Urgency};
-use tokio::time::{Instant, sleep, timeout_at};
+use midcall_store::{LeaseTerm, Scope, Store, StoreError, Urgency};
+use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
-use super::TIME_TO_SAY_SO;
+use super::RECORDING_GRACE;
+use crate::engine::Node;
 use crate::exchange::{self, Exchange, Outbound};
 use crate::live::{Applied, Haste, Held, Setting};
 use crate::snapshot::Snapshot;
+use crate::store_timeout::{STORE_TIMEOUT, with_store_deadline};
 use crate::tenant::Admission;
 use crate::{Call, Error, Result};
 
-/// How long anyone waits for a store that says nothing, before being told that nothing was sent.
-pub const STORE_TIMEOUT: Duration = Duration::from_millis(1700);
-const RETRY: Duration = Duration::from_millis(200);
+const STORE_RETRY_INTERVAL: Duration = Duration::from_millis(200);
 const MOST_WARM_DESTINATIONS: usize = 8;
 
+/// A call, held on this node, with the definitions and the lease term that one piece of work began with.
 #[derive(Clone)]
-pub struct Session {
+pub struct CallSession {
     call: Call,
     live: Held,
     snapshot: Arc<Snapshot>,
@@ -34,27 +35,22 @@ pub struct Session {
 }
 
 /// When, and with what, one request is sent.
-pub struct Terms<'a> {
+pub struct SendOptions<'a> {
     pub started: Instant,
     pub deadline: Instant,
     pub stop: &'a CancellationToken,
     pub tool_call_id: Option<&'a str>,
     pub traceparent: Option<&'a str>,
     pub tracestate: Option<&'a str>,
-    /// From [`Session::may_send`].
+    /// From [`CallSession::may_send`].
     pub may_send: &'a (dyn Fn() -> bool + Sync),
 }
 
-/// Fails as a silent store does if the work is not done by then.
-pub async fn within<T>(until: Instant, work: impl Future<Output = Result<T>>) -> Result<T> {
-    let silent = |_| Err(StoreError::Unavailable("it did not answer in time".into()).into());
-    timeout_at(until, work).await.unwrap_or_else(silent)
-}
-
-impl Session {
+impl CallSession {
+    /// Fails if this node's lease has lapsed.
     pub async fn open(call: Call, live: Held) -> Result<Self> {
         let lapsed = || StoreError::Unavailable("this node's lease has lapsed".into());
-        let term = call.tenant().node().store.lease_term().ok_or_else(lapsed)?;
+        let term = call.tenant().store().lease_term().ok_or_else(lapsed)?;
         let snapshot = call.snapshot().await?;
         Ok(Self { call, live, snapshot, term })
     }
@@ -75,6 +71,14 @@ impl Session {
         &self.snapshot.record.id
     }
 
+    pub fn node(&self) -> &Node {
+        self.call.tenant().node()
+    }
+
+    pub fn store(&self) -> &Store {
+        self.call.tenant().store()
+    }
+
     pub fn outbound(&self) -> &Arc<Outbound> {
         self.call.tenant().outbound()
     }
@@ -88,7 +92,7 @@ impl Session {
         self.call.tenant().limiter().admit(self.snapshot.record.profile.limits)
     }
 
-    /// The same, for work that nobody has asked for yet. It leaves half of each limit to what somebody has.
+    /// The same, for a prefetch. It leaves half of each limit to what the model asks for.
     pub fn admit_spare(&self) -> Option<Admission> {
         self.call.tenant().limiter().admit_spare(self.snapshot.record.profile.limits)
     }
@@ -99,27 +103,32 @@ impl Session {
 
     /// Applies an event for an invocation that is waiting, which a silent store must not hold past its deadline.
     pub async fn apply_by(&self, event: Event<'_>, started: Instant, deadline: Instant) -> Result<Applied> {
-        let until =
-            (deadline + TIME_TO_SAY_SO).min(Instant::now() + STORE_TIMEOUT).max(Instant::now() + TIME_TO_SAY_SO);
-        within(until, self.live.ledger.apply(event, self.setting(Some(started)), Haste::Now(Urgency::Awaited), None))
-            .await
+        let now = Instant::now();
+        let until = (deadline + RECORDING_GRACE).min(now + STORE_TIMEOUT).max(now + RECORDING_GRACE);
+        let applying = self.live.ledger.apply(event, self.setting(Some(started)), Haste::Now(Urgency::Awaited), None);
+        with_store_deadline(until, applying).await
     }
 
     /// Applies an event that is known nowhere else, and so keeps trying for as long as the store is away.
-    pub async fn insist(&self, event: Event<'_>, started: Option<Instant>, haste: Haste) -> Result<Applied> {
+    pub async fn apply_until_stored(
+        &self,
+        event: Event<'_>,
+        started: Option<Instant>,
+        haste: Haste,
+    ) -> Result<Applied> {
         loop {
             match self.live.ledger.apply(event, self.setting(started), haste, None).await {
-                Err(Error::Store(StoreError::Unavailable(_))) => sleep(RETRY).await,
+                Err(Error::Store(StoreError::Unavailable(_))) => sleep(STORE_RETRY_INTERVAL).await,
                 applied => return applied,
             }
         }
     }
 
-    /// Takes back invocations that were refused for this error, since their commit may have gone through unheard.
+    /// Takes back invocations that were refused for this error, since the store may have committed them all the same.
     pub async fn withdraw(&self, asks: &[Ask], error: &Error) {
         if matches!(error, Error::Store(StoreError::Unavailable(_))) {
             let ids: Vec<_> = asks.iter().map(|ask| ask.id).collect();
-            let _ = self.insist(Event::Withdrawn(&ids), None, Haste::Now(Urgency::Awaited)).await;
+            let _ = self.apply_until_stored(Event::Withdrawn(&ids), None, Haste::Now(Urgency::Awaited)).await;
         }
     }
 
@@ -130,10 +139,11 @@ impl Session {
 
     /// Whether this request may still leave. Once the lease has lapsed, another node may have sent an action again.
     pub fn may_send(&self, dispatch: &Dispatch) -> bool {
-        !dispatch.tool.effect().is_action() || self.call.tenant().node().store.lease_term() == Some(self.term)
+        !dispatch.tool.effect().is_action() || self.store().lease_term() == Some(self.term)
     }
 
-    pub fn exchange<'a>(&'a self, dispatch: &'a Dispatch, terms: Terms<'a>) -> Exchange<'a> {
+    /// The exchange that sends this request.
+    pub fn exchange<'a>(&'a self, dispatch: &'a Dispatch, options: SendOptions<'a>) -> Exchange<'a> {
         Exchange {
             outbound: self.outbound(),
             client: &self.snapshot.client,
@@ -142,13 +152,13 @@ impl Session {
             request: &dispatch.request,
             call: &dispatch.call,
             sensitive: dispatch.call.masker(),
-            tool_call_id: terms.tool_call_id,
-            traceparent: terms.traceparent,
-            tracestate: terms.tracestate,
-            started: terms.started,
-            deadline: terms.deadline,
-            stop: terms.stop,
-            may_send: terms.may_send,
+            tool_call_id: options.tool_call_id,
+            traceparent: options.traceparent,
+            tracestate: options.tracestate,
+            started: options.started,
+            deadline: options.deadline,
+            stop: options.stop,
+            may_send: options.may_send,
             in_doubt: dispatch.in_doubt,
             keep_body: dispatch.keep_body,
         }
@@ -160,14 +170,15 @@ impl Session {
         if let Some(masker) = self.live.ledger.masker() {
             record.mask(&masker);
         }
-        let new_id = || self.scope().store().new_id();
+        let new_id = || self.store().new_id();
         let notices = notice::about(self.catalog(), notice::Event::Completed, &call.record, &record, &new_id);
         self.scope().log(call.key, record, notices);
     }
 
     /// Keeps the call's endpoints connected, if it began on another node or before a restart.
-    pub fn warm_up(&self, call: &CallState) {
-        if call.record.ended_at.is_none() && self.scope().store().is_clustered() && !self.live.activity.is_warm() {
+    pub fn warm_if_cold(&self, call: &CallState) {
+        let is_open = call.record.ended_at.is_none();
+        if is_open && self.store().is_clustered() && !self.live.activity.is_warm() {
             self.warm(call);
         }
     }

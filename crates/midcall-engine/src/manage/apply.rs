@@ -13,7 +13,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Collection, Fields, draft_of, invalid};
+use super::edit::compile_edit;
+use super::{Collection, Fields, invalid};
 use crate::snapshot::Snapshot;
 use crate::{Error, Result, Tenant};
 
@@ -46,7 +47,7 @@ pub enum ChangeKind {
 }
 
 /// A tools file, split into the definitions that it is stored as.
-struct Wanted {
+struct FileDefinitions {
     settings: Fields,
     tools: Vec<(String, Fields)>,
     agents: Vec<(String, Fields)>,
@@ -60,7 +61,7 @@ struct Plan {
     changes: Vec<Change>,
 }
 
-impl Wanted {
+impl FileDefinitions {
     fn read(mut file: Fields) -> Result<Self> {
         fn take<T: serde::de::DeserializeOwned>(file: &mut Fields, key: &str) -> Result<Option<T>> {
             let written = file.shift_remove(key).unwrap_or_default();
@@ -79,7 +80,9 @@ impl Wanted {
             return Err(invalid("a secret reads `***`: give each one in full"));
         }
         file.shift_remove("$schema");
-        let named = |mut fields| (Collection::Tools.strip(&mut fields).unwrap_or_default().trim().to_owned(), fields);
+        let named = |mut fields| {
+            (Collection::Tools.strip_shown_fields(&mut fields).unwrap_or_default().trim().to_owned(), fields)
+        };
         Ok(Self {
             settings: file,
             tools: tools.into_iter().map(named).collect(),
@@ -92,7 +95,7 @@ impl Wanted {
 impl Tenant {
     /// Makes the tools, agents and settings match `file`, and the event endpoints too if it has `webhooks`.
     pub async fn apply(&self, file: Fields) -> Result<Vec<Change>> {
-        let wanted = self.heavy(|| Wanted::read(file)).await?;
+        let wanted = self.heavy(|| FileDefinitions::read(file)).await?;
         let changes = Arc::new(Mutex::new(Vec::new()));
         let latest = changes.clone();
         self.edit(move |tenant, snapshot| {
@@ -106,15 +109,16 @@ impl Tenant {
 
     /// What [`apply`](Self::apply) would change or refuse.
     pub async fn preview(&self, file: Fields) -> Result<Vec<Change>> {
-        let (tenant, snapshot) = (self.clone(), self.snapshot().await?);
+        let tenant = self.clone();
+        let snapshot = self.snapshot().await?;
         self.heavy(move || {
-            let plan = tenant.plan(&Wanted::read(file)?, &snapshot)?;
-            draft_of(&snapshot.compiled, &plan.edit).map(|_| plan.changes)
+            let plan = tenant.plan(&FileDefinitions::read(file)?, &snapshot)?;
+            compile_edit(&snapshot.compiled, &plan.edit).map(|_| plan.changes)
         })
         .await
     }
 
-    fn plan(&self, wanted: &Wanted, snapshot: &Snapshot) -> Result<Plan> {
+    fn plan(&self, wanted: &FileDefinitions, snapshot: &Snapshot) -> Result<Plan> {
         let mut plan = Plan::default();
         self.plan_settings(wanted.settings.clone(), snapshot, &mut plan)?;
         self.plan_collection(Collection::Tools, &wanted.tools, snapshot, &mut plan)?;
@@ -133,8 +137,8 @@ impl Tenant {
         if let Some(fixed) = wanted.keys().find(|key| in_own_file.contains_key(*key)) {
             return Err(Error::ReadOnly(format!("`{fixed}` comes from the server's tools file; change it there")));
         }
-        let old = snapshot.compiled.definitions.get(&(Kind::Settings, String::new())).map(|old| &**old);
-        let fields = differing(old.map_or(&Fields::new(), |old| &old.fields), &wanted);
+        let old = snapshot.compiled.stored_settings();
+        let fields = differing_keys(old.map_or(&Fields::new(), |old| &old.fields), &wanted);
         if !fields.is_empty() {
             plan.changes.push(Change {
                 kind: Kind::Settings,
@@ -142,7 +146,7 @@ impl Tenant {
                 change: ChangeKind::Changed,
                 fields,
             });
-            plan.edit.put.push(self.exactly(Kind::Settings, "", &wanted, old, snapshot));
+            plan.edit.put.push(self.replacement(Kind::Settings, "", &wanted, old, snapshot));
         }
         Ok(())
     }
@@ -157,7 +161,7 @@ impl Tenant {
         let kind = collection.kind();
         let mut names = BTreeSet::new();
         for (name, _) in wanted {
-            collection.writable(snapshot, name)?;
+            collection.check_writable(snapshot, name)?;
             if !names.insert(name) {
                 return Err(invalid(format!(
                     "each {} needs a name of its own, and `{name}` has two",
@@ -172,8 +176,9 @@ impl Tenant {
 
         for (name, fields) in wanted {
             let old = collection.stored(snapshot, name);
-            let has_moved = old.is_some() && in_old_order.next() != Some(name) && kind == Kind::Tool;
-            let fields_changed = old.map(|old| differing(&old.fields, fields)).unwrap_or_default();
+            let name_at_old_place = old.and_then(|_| in_old_order.next());
+            let has_moved = kind == Kind::Tool && old.is_some() && name_at_old_place != Some(name);
+            let fields_changed = old.map(|old| differing_keys(&old.fields, fields)).unwrap_or_default();
             let change = match old {
                 None => Some(ChangeKind::Added),
                 Some(_) if !fields_changed.is_empty() => Some(ChangeKind::Changed),
@@ -186,8 +191,8 @@ impl Tenant {
                 fields: fields_changed,
             }));
             // Each gets a new position, since the model is shown its tools in the file's order.
-            let position = self.0.node.store.new_id();
-            plan.edit.put.push(Definition { position, ..self.exactly(kind, name, fields, old, snapshot) });
+            let position = self.store().new_id();
+            plan.edit.put.push(Definition { position, ..self.replacement(kind, name, fields, old, snapshot) });
         }
         for Definition { name, .. } in gone.into_iter().map(|old| &**old) {
             plan.changes.push(Change { kind, name: name.clone(), change: ChangeKind::Removed, fields: Vec::new() });
@@ -196,8 +201,8 @@ impl Tenant {
         Ok(())
     }
 
-    /// The definition that follows `old`, in which a replaced signing secret still overlaps.
-    fn exactly(
+    /// The definition that replaces `old`, with exactly these fields. A replaced signing secret still overlaps.
+    fn replacement(
         &self,
         kind: Kind,
         name: &str,
@@ -205,11 +210,11 @@ impl Tenant {
         old: Option<&Definition>,
         snapshot: &Snapshot,
     ) -> Definition {
-        Definition { fields: fields.clone(), ..self.succeed(kind, name, fields.clone(), old, snapshot) }
+        Definition { fields: fields.clone(), ..self.next_version(kind, name, fields.clone(), old, snapshot) }
     }
 
-    /// Waiting notices name their endpoint's id. So one keeps the id of a stored one with its URL, and where as many
-    /// URLs came as went, each is taken as a correction.
+    /// Gives each event endpoint an id. Waiting notices name that id, so an endpoint keeps the id of a stored one with
+    /// the same URL. If as many URLs are new as are gone, each new one is taken as a correction, and keeps an id too.
     fn with_ids(&self, webhooks: &[Fields], snapshot: &Snapshot) -> Vec<(String, Fields)> {
         let stored = snapshot.compiled.definitions.values();
         let mut gone: Vec<_> = stored.filter(|old| old.kind == Kind::Webhook).collect();
@@ -225,13 +230,13 @@ impl Tenant {
                 *earlier = Some(old).filter(|old| old.fields.get("profile") == fields.get("profile"));
             }
         }
-        let new_id = || format!("wh_{}", self.0.node.store.new_id::<0>());
+        let new_id = || self.new_webhook_id();
         let ids = earlier.into_iter().map(|old| old.map_or_else(new_id, |old| old.name.clone()));
         ids.zip(webhooks.iter().cloned()).collect()
     }
 }
 
-fn differing(old: &Fields, new: &Fields) -> Vec<String> {
+fn differing_keys(old: &Fields, new: &Fields) -> Vec<String> {
     let keys: BTreeSet<&String> = old.keys().chain(new.keys()).collect();
     let differs = |key: &&String| old.get(*key).unwrap_or(&Value::Null) != new.get(*key).unwrap_or(&Value::Null);
     keys.into_iter().filter(differs).cloned().collect()

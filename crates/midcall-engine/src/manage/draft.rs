@@ -76,7 +76,8 @@ impl From<Faults> for CheckedDraft {
 impl Tenant {
     /// What to fill in to try one of its tools.
     pub async fn tool_form(&self, name: &str) -> Result<ToolForm> {
-        let (catalog, name) = (self.catalog().await?, name.to_owned());
+        let catalog = self.catalog().await?;
+        let name = name.to_owned();
         self.heavy(move || ToolForm::of(&catalog, &name)).await
     }
 
@@ -86,7 +87,7 @@ impl Tenant {
             Ok(read) => read,
             Err(faults) => return Ok(faults.into()),
         };
-        let name = Collection::Tools.strip(&mut definition.clone()).unwrap_or_default();
+        let name = Collection::Tools.strip_shown_fields(&mut definition.clone()).unwrap_or_default();
         let is_taken = self.definition(Collection::Tools, &name).await.is_ok();
         let misnamed = match replaces {
             Some(old) if old != name => Some(format!("this must stay `{old}`; for another name, add a new tool")),
@@ -116,14 +117,14 @@ impl Tenant {
 
     /// The tenant as saving this tool would leave it, with the secrets that it would keep.
     async fn snapshot_with(&self, mut fields: Fields) -> Result<(Snapshot, String)> {
-        let name = Collection::Tools.strip(&mut fields).filter(|name| tool::is_name(name));
+        let name = Collection::Tools.strip_shown_fields(&mut fields).filter(|name| tool::is_name(name));
         let name = name.ok_or_else(|| invalid(tool::NAME_RULE))?;
         // Drafts take turns with edits, so that a tenant compiles one thing at a time.
-        let _editing = self.0.editing.lock().await;
+        let _editing = self.lock_for_editing().await;
         let current = self.snapshot().await?;
-        Collection::Tools.writable(&current, &name)?;
-        let draft = self.succeed(Kind::Tool, &name, fields, Collection::Tools.stored(&current, &name), &current);
-        let compiled = self.rehearse(&current, &Edit { put: vec![draft], ..Edit::default() }).await?;
+        Collection::Tools.check_writable(&current, &name)?;
+        let draft = self.next_version(Kind::Tool, &name, fields, Collection::Tools.stored(&current, &name), &current);
+        let compiled = self.try_edit(&current, &Edit { put: vec![draft], ..Edit::default() }).await?;
         let snapshot = Snapshot {
             record: current.record.clone(),
             revision: current.revision,

@@ -59,18 +59,22 @@ pub struct Server {
     pub authorization: Option<HeaderValue>,
 }
 
-struct Answered {
+struct RpcResult {
     result: Value,
     session_id: Option<String>,
 }
 
 impl Server {
-    /// Most servers take `initialize`. One that has only the newest revision refuses it, and is asked again in that.
+    /// Opens a session. A server that has only the newest revision refuses `initialize`, and gets `server/discover`.
     pub async fn open(&self) -> Result<Session, McpError> {
-        let greeted = match self.ask(&Session::default(), "initialize", Session::greeting()).await {
+        let greeted = match self.request_result(&Session::default(), "initialize", Session::greeting()).await {
             Err(error @ (McpError::Refused { status: 400 | 404, .. } | McpError::NoResult { .. })) => {
                 let session = Session::without_handshake();
-                return self.ask(&session, "server/discover", json!({})).await.map(|_| session).map_err(|_| error);
+                return self
+                    .request_result(&session, "server/discover", json!({}))
+                    .await
+                    .map(|_| session)
+                    .map_err(|_| error);
             }
             greeted => greeted?,
         };
@@ -81,21 +85,26 @@ impl Server {
         Ok(session)
     }
 
-    /// A server may refuse this, and then ends the session in its own time.
+    /// Ends a session. A server may refuse, and then ends it in its own time.
     pub async fn close(&self, session: &Session) {
         if session.id.is_some() {
             let _ = self.send(Method::DELETE, "close", session.with_message(&self.request, Value::Null)).await;
         }
     }
 
-    async fn ask(&self, session: &Session, method: &'static str, params: Value) -> Result<Answered, McpError> {
+    async fn request_result(
+        &self,
+        session: &Session,
+        method: &'static str,
+        params: Value,
+    ) -> Result<RpcResult, McpError> {
         let answer = self.post(session, method, params).await?;
         let session_id = answer.header(SESSION_ID).map(str::to_owned);
         let content_type = answer.header(CONTENT_TYPE).map(str::to_owned);
         let body = answer.read().await.map_err(|error| McpError::Lost { method, cause: error.to_string() })?.body;
         let body = response_in(content_type.as_deref(), &body).unwrap_or(body);
         let result = json::parse(&json::utf8(&body)).and_then(|mut message| message.get_mut("result").map(Value::take));
-        Ok(Answered { result: result.filter(Value::is_object).ok_or(McpError::NoResult { method })?, session_id })
+        Ok(RpcResult { result: result.filter(Value::is_object).ok_or(McpError::NoResult { method })?, session_id })
     }
 
     async fn post(&self, session: &Session, method: &'static str, params: Value) -> Result<Answer, McpError> {
@@ -121,9 +130,10 @@ impl Server {
     }
 
     async fn tools(&self, session: &Session) -> Result<Vec<Value>, McpError> {
-        let (mut tools, mut params) = (Vec::new(), json!({}));
+        let mut tools = Vec::new();
+        let mut params = json!({});
         for _ in 0..MOST_PAGES {
-            let mut page = self.ask(session, "tools/list", params).await?.result;
+            let mut page = self.request_result(session, "tools/list", params).await?.result;
             tools.append(page["tools"].as_array_mut().ok_or(McpError::NoResult { method: "tools/list" })?);
             match page["nextCursor"].as_str().filter(|cursor| !cursor.is_empty()) {
                 Some(cursor) => params = json!({"cursor": cursor}),
@@ -136,7 +146,8 @@ impl Server {
 
 /// The entries of `tools/list`, from the server that an `mcp` tool points at.
 pub async fn list_tools(client: Client, endpoint: Arc<Endpoint>) -> Result<Vec<Value>, McpError> {
-    let (call, arguments) = (CallState::default(), Map::new());
+    let call = CallState::default();
+    let arguments = Map::new();
     let input =
         Input { name: "", call: &call, arguments: &arguments, turn: 1, tool_call_id: None, idempotency_key: "" };
     let request = endpoint.build(input).map_err(|failure| McpError::Unusable(failure.message))?;

@@ -1,6 +1,6 @@
 //! A tenant's open sessions with MCP servers.
 //!
-//! A session can hold state, so none is shared between calls. What was settled with a server that keeps no sessions is.
+//! A session can hold state, so each call has its own. Calls share the handshake of a server that keeps no sessions.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -21,15 +21,16 @@ use crate::exchange::Exchange;
 use crate::oauth::Token;
 
 /// Longer than an invocation can last, with the wait for its late answer.
-const IDLE: Duration = Duration::from_secs(600);
-const CLOSING: Duration = Duration::from_secs(5);
+const IDLE_TIMEOUT: Duration = Duration::from_secs(600);
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(5);
 
+/// One tenant's sessions, each closed once it has been idle for long.
 #[derive(Clone, Default)]
-pub struct Sessions(Arc<Mutex<HashMap<Key, Arc<Slot>>>>);
+pub struct Sessions(Arc<Mutex<HashMap<SessionKey, Arc<SessionSlot>>>>);
 
 /// A server, as one set of credentials sees it.
 #[derive(Clone, PartialEq, Eq, Hash)]
-struct Key {
+struct SessionKey {
     origin: Arc<Origin>,
     target: String,
     headers: Vec<(HeaderName, HeaderValue)>,
@@ -38,7 +39,7 @@ struct Key {
     call: Option<Id>,
 }
 
-struct Slot {
+struct SessionSlot {
     /// The session, and the means to close it.
     opened: OnceCell<(Session, Server)>,
     last_used: Mutex<Instant>,
@@ -48,8 +49,8 @@ struct Slot {
 pub struct InSession {
     pub request: Request,
     sessions: Sessions,
-    key: Key,
-    slot: Arc<Slot>,
+    key: SessionKey,
+    slot: Arc<SessionSlot>,
 }
 
 impl Sessions {
@@ -60,7 +61,7 @@ impl Sessions {
         endpoint: &Arc<Endpoint>,
         token: Option<&Token>,
     ) -> Result<InSession, McpError> {
-        let shared = Key {
+        let shared = SessionKey {
             origin: endpoint.url.origin.clone(),
             target: exchange.request.target.clone(),
             headers: exchange.request.headers.clone(),
@@ -88,11 +89,11 @@ impl Sessions {
     }
 
     /// The shared one if there is one, else the call's own.
-    fn slot(&self, shared: &Key, call: Id) -> (Key, Arc<Slot>) {
+    fn slot(&self, shared: &SessionKey, call: Id) -> (SessionKey, Arc<SessionSlot>) {
         let mut all = self.0.lock();
-        let key = Key { call: (!all.contains_key(shared)).then_some(call), ..shared.clone() };
+        let key = SessionKey { call: (!all.contains_key(shared)).then_some(call), ..shared.clone() };
         let slot = all.entry(key.clone()).or_insert_with(|| {
-            let slot = Arc::new(Slot { opened: OnceCell::new(), last_used: Mutex::new(Instant::now()) });
+            let slot = Arc::new(SessionSlot { opened: OnceCell::new(), last_used: Mutex::new(Instant::now()) });
             tokio::spawn(self.clone().close_when_idle(key.clone(), slot.clone()));
             slot
         });
@@ -100,22 +101,22 @@ impl Sessions {
         (key, slot.clone())
     }
 
-    fn forget(&self, key: &Key, slot: &Arc<Slot>) {
+    fn forget(&self, key: &SessionKey, slot: &Arc<SessionSlot>) {
         let mut all = self.0.lock();
         if all.get(key).is_some_and(|current| Arc::ptr_eq(current, slot)) {
             all.remove(key);
         }
     }
 
-    async fn close_when_idle(self, key: Key, slot: Arc<Slot>) {
-        let idle_at = || *slot.last_used.lock() + IDLE;
+    async fn close_when_idle(self, key: SessionKey, slot: Arc<SessionSlot>) {
+        let idle_at = || *slot.last_used.lock() + IDLE_TIMEOUT;
         while Instant::now() < idle_at() {
             sleep_until(idle_at()).await;
         }
         self.forget(&key, &slot);
-        self.forget(&Key { call: None, ..key }, &slot);
+        self.forget(&SessionKey { call: None, ..key }, &slot);
         if let Some((session, server)) = slot.opened.get() {
-            let _ = timeout(CLOSING, server.close(session)).await;
+            let _ = timeout(CLOSE_TIMEOUT, server.close(session)).await;
         }
     }
 }

@@ -1,4 +1,4 @@
-//! OAuth2 access tokens: cached, renewed early, and once for all who wait.
+//! OAuth2 access tokens. They are cached and renewed early, with one request for all who are waiting.
 //!
 //! Servers lock out a client that asks too often, so neither a lasting 401 nor a lasting refusal asks every time.
 
@@ -34,10 +34,10 @@ type Renewal = Shared<BoxFuture<'static, Result<Arc<Token>, String>>>;
 
 /// A tenant's tokens, by [`OAuth::identity`].
 #[derive(Default)]
-pub struct Tokens(Mutex<HashMap<String, Cached>>);
+pub struct Tokens(Mutex<HashMap<String, CachedToken>>);
 
 #[derive(Default)]
-struct Cached {
+struct CachedToken {
     token: Option<Arc<Token>>,
     renewal: Option<Renewal>,
     /// Of tokens given up after a 401.
@@ -48,14 +48,14 @@ struct Cached {
 }
 
 /// Where one tool's tokens come from.
-pub struct Source<'a> {
+pub struct TokenSource<'a> {
     pub outbound: &'a Arc<Outbound>,
     pub client: &'a Client,
     pub oauth: &'a Arc<OAuth>,
     pub tls: &'a Option<Arc<Tls>>,
 }
 
-impl Cached {
+impl CachedToken {
     fn valid_token(&self, now: Instant) -> Option<Arc<Token>> {
         self.token.clone().filter(|token| now < token.expires_at)
     }
@@ -65,11 +65,12 @@ impl Cached {
     }
 }
 
-impl Source<'_> {
+impl TokenSource<'_> {
     /// A token that has not expired, or the cause for the log.
     pub async fn token(&self) -> Result<Arc<Token>, String> {
         let renewal = {
-            let (mut all, now) = (self.outbound.tokens.0.lock(), Instant::now());
+            let mut all = self.outbound.tokens.0.lock();
+            let now = Instant::now();
             let cached = all.entry(self.oauth.identity.clone()).or_default();
             let valid = cached.valid_token(now);
             let is_due = valid.as_ref().is_none_or(|token| now >= token.renew_at);
@@ -87,8 +88,9 @@ impl Source<'_> {
 
     /// Gives up a token that the endpoint refused. False if the next attempt would have the same one.
     pub fn refused(&self, token: &Arc<Token>) -> bool {
-        let (mut all, now) = (self.outbound.tokens.0.lock(), Instant::now());
-        let is_current = |cached: &&mut Cached| cached.token.as_ref().is_some_and(|own| Arc::ptr_eq(own, token));
+        let mut all = self.outbound.tokens.0.lock();
+        let now = Instant::now();
+        let is_current = |cached: &&mut CachedToken| cached.token.as_ref().is_some_and(|own| Arc::ptr_eq(own, token));
         let Some(cached) = all.get_mut(&self.oauth.identity).filter(is_current) else { return true };
         if !cached.replacements.allows(now) {
             return false;
@@ -108,7 +110,8 @@ impl Source<'_> {
         };
         let renewing = self.outbound.work.spawn(async move {
             let renewed = endpoint.obtain(&outbound.scope).await.map(Arc::new);
-            let (mut all, now) = (outbound.tokens.0.lock(), Instant::now());
+            let mut all = outbound.tokens.0.lock();
+            let now = Instant::now();
             let cached = all.entry(endpoint.oauth.identity.clone()).or_default();
             cached.renewal = None;
             match &renewed {

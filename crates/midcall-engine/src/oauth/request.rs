@@ -34,6 +34,7 @@ const ERROR_CODES: [&str; 6] = [
     "invalid_scope",
 ];
 
+/// Why no token could be had.
 #[derive(Debug, thiserror::Error)]
 pub enum TokenError {
     /// Asking again would give the same.
@@ -47,6 +48,7 @@ fn unavailable(cause: impl std::fmt::Display) -> TokenError {
     TokenError::Unavailable { cause: format!("the token request failed: {cause}"), retry_after: Duration::ZERO }
 }
 
+/// A token endpoint, with the credentials to ask it.
 pub struct TokenEndpoint {
     pub client: Client,
     pub destination: Destination,
@@ -120,7 +122,8 @@ fn token_in(answer: &Value) -> Result<Token, TokenError> {
     };
     let stated_life = json::as_text(&answer["expires_in"]).parse::<f64>();
     let seconds = stated_life.map_or(USUAL_LIFE_SECONDS, |seconds| seconds as u64);
-    let (life, now) = (Duration::from_secs(seconds.min(LONGEST_LIFE_SECONDS)), Instant::now());
+    let life = Duration::from_secs(seconds.min(LONGEST_LIFE_SECONDS));
+    let now = Instant::now();
     Ok(Token {
         header: header_value(&format!("Bearer {token}")),
         masker: Masker::for_secrets([token].into_iter().chain(answer["refresh_token"].as_str())),

@@ -68,6 +68,11 @@ impl Compiled {
         outbound.heavy(move || Arc::new(Self::compile(file, stored.into_iter().map(keyed).collect(), &previous))).await
     }
 
+    /// The settings that the API has stored.
+    pub fn stored_settings(&self) -> Option<&Definition> {
+        self.definitions.get(&(Kind::Settings, String::new())).map(|settings| &**settings)
+    }
+
     /// Compiles only what differs from `previous`. It may take seconds.
     pub fn compile(file: Arc<Catalog>, definitions: Definitions, previous: &Self) -> Self {
         let mut faults = Vec::new();

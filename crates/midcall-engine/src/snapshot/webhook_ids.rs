@@ -22,13 +22,13 @@ const MOST_ADDRESSES: usize = 200;
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 struct History {
     /// The file's endpoints when it was last loaded, in order.
-    last: Vec<Endpoint>,
+    last: Vec<FileWebhook>,
     /// Every address that a file has had, newest first.
-    seen: Vec<Endpoint>,
+    seen: Vec<FileWebhook>,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-struct Endpoint {
+struct FileWebhook {
     /// The id that loading gives it.
     address: String,
     id: String,
@@ -37,9 +37,9 @@ struct Endpoint {
 }
 
 /// Gives the file's event endpoints the ids that they had before.
-pub(crate) async fn keep(scope: &Scope, file: &mut Catalog) -> Result<()> {
+pub(crate) async fn restore(scope: &Scope, file: &mut Catalog) -> Result<()> {
     let loaded: Vec<_> = (file.webhooks.iter())
-        .map(|webhook| Endpoint { address: webhook.id.clone(), id: webhook.id.clone(), profile: webhook.profile })
+        .map(|webhook| FileWebhook { address: webhook.id.clone(), id: webhook.id.clone(), profile: webhook.profile })
         .collect();
     let kept = loop {
         let stored = scope.load().await?.ok_or(Error::NotFound("tenant"))?;
@@ -59,7 +59,11 @@ pub(crate) async fn keep(scope: &Scope, file: &mut Catalog) -> Result<()> {
             retired: vec![],
         };
         let edit = Edit { put: vec![put], ..Edit::default() };
-        if history.as_ref() == Some(&next) || scope.edit(stored.revision, edit, retention_days(file, &stored)).await? {
+        if history.as_ref() == Some(&next) {
+            break next.last;
+        }
+        let was_stored = scope.edit(stored.revision, edit, retention_days(file, &stored)).await?;
+        if was_stored {
             break next.last;
         }
     };
@@ -77,7 +81,7 @@ fn retention_days(file: &Catalog, stored: &StoredTenant) -> u32 {
 }
 
 /// For a store that has no history. One id with waiting notices and one endpoint that never had any are taken as a pair.
-async fn guess_history(scope: &Scope, stored: &StoredTenant, loaded: &[Endpoint]) -> Result<History> {
+async fn guess_history(scope: &Scope, stored: &StoredTenant, loaded: &[FileWebhook]) -> Result<History> {
     let waiting = DeliveryFilter { status: Some(DeliveryStatus::Pending), ..DeliveryFilter::default() };
     let waiting = scope.deliveries(waiting, Paging::default()).await?.data;
     let is_known = |id: &String| {
@@ -85,7 +89,8 @@ async fn guess_history(scope: &Scope, stored: &StoredTenant, loaded: &[Endpoint]
     };
     let mut stranded: BTreeSet<_> =
         waiting.into_iter().map(|notice| notice.webhook_id).filter(|id| !is_known(id)).collect();
-    let (mut last, mut unused) = (loaded.to_vec(), Vec::new());
+    let mut last = loaded.to_vec();
+    let mut unused = Vec::new();
     for endpoint in last.iter_mut().filter(|_| stranded.len() == 1) {
         let its_own = DeliveryFilter { webhook_id: Some(endpoint.id.clone()), ..DeliveryFilter::default() };
         if scope.deliveries(its_own, Paging::default()).await?.data.is_empty() {
@@ -99,7 +104,8 @@ async fn guess_history(scope: &Scope, stored: &StoredTenant, loaded: &[Endpoint]
 }
 
 impl History {
-    fn followed_by(&self, loaded: &[Endpoint]) -> Self {
+    /// The history after a file with these endpoints has been loaded.
+    fn followed_by(&self, loaded: &[FileWebhook]) -> Self {
         let (mut last, mut new, mut taken) = (loaded.to_vec(), Vec::new(), BTreeSet::new());
         for (position, endpoint) in last.iter_mut().enumerate() {
             match self.seen.iter().find(|seen| seen.address == endpoint.address) {
@@ -122,7 +128,7 @@ impl History {
     }
 }
 
-/// An address that comes back beside the one that corrected it finds its own hash in use.
+/// The address's own hash, with a number added if the endpoint that once replaced it still uses that id.
 fn unused_id(address: &str, history: &History) -> String {
     let is_unused = |id: &String| history.seen.iter().all(|seen| seen.id != *id);
     let mut ids = std::iter::once(address.to_owned()).chain((2..).map(|count| format!("{address}_{count}")));

@@ -8,6 +8,7 @@ use midcall_core::rate::{Limits, RateLimiter};
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
+/// Counts a tenant's invocations and other requests against its limits.
 #[derive(Default)]
 pub struct Limiter {
     in_flight: Arc<AtomicU32>,
@@ -41,18 +42,22 @@ impl Limiter {
         let before = self.in_flight.fetch_add(1, Ordering::Relaxed);
         let admission = Admission(self.in_flight.clone());
         let has_room = limits.in_flight.is_none_or(|most| before < most);
-        let is_within_rate = |rate| self.invocations.lock().take(rate, Instant::now().into_std());
-        (has_room && limits.per_second.is_none_or(is_within_rate)).then_some(admission)
+        if !has_room {
+            return None;
+        }
+        let take = |rate| self.invocations.lock().take(rate, Instant::now().into_std());
+        let is_within_rate = limits.per_second.is_none_or(take);
+        is_within_rate.then_some(admission)
     }
 
     /// The same, while the tenant uses less than half of each limit.
     pub fn admit_spare(&self, limits: Limits) -> Option<Admission> {
         let is_rate_spare = self.invocations.lock().is_half_unused(Instant::now().into_std());
         let limits = Limits { in_flight: limits.in_flight.map(|most| most / 2), ..limits };
-        is_rate_spare.then(|| self.admit(limits))?
+        if is_rate_spare { self.admit(limits) } else { None }
     }
 
-    /// For a request that is not an invocation.
+    /// Counts a request that is not an invocation. False if it is over the rate.
     pub fn admit_request(&self, kind: RequestKind, limits: Limits) -> bool {
         let limiter = match kind {
             RequestKind::Runtime => &self.runtime_requests,

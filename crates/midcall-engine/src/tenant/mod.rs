@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use midcall_core::catalog::Catalog;
 use midcall_core::id::Id;
-use midcall_store::Scope;
+use midcall_store::{Scope, Store};
 use parking_lot::Mutex;
 
 pub use self::limits::RequestKind;
@@ -23,14 +23,14 @@ use crate::{Error, Result};
 
 /// A customer of the gateway, with tools, calls and a log of its own.
 #[derive(Clone)]
-pub struct Tenant(pub(crate) Arc<Parts>);
+pub struct Tenant(Arc<TenantState>);
 
-pub(crate) struct Parts {
-    pub node: Arc<Node>,
+struct TenantState {
+    node: Arc<Node>,
     /// The latest compilation, which may be of an edit that is not stored yet.
-    pub compiled: Mutex<Arc<Compiled>>,
+    compiled: Mutex<Arc<Compiled>>,
     /// Edits on one node take turns, so that they need not be made again for each other.
-    pub editing: tokio::sync::Mutex<()>,
+    editing: tokio::sync::Mutex<()>,
     scope: Scope,
     snapshots: Snapshots,
     limiter: Limiter,
@@ -42,7 +42,7 @@ pub(crate) struct Parts {
 impl Tenant {
     pub(crate) fn new(node: Arc<Node>, key: Id) -> Self {
         let scope = node.store.scope(key);
-        Self(Arc::new(Parts {
+        Self(Arc::new(TenantState {
             compiled: Mutex::default(),
             editing: Default::default(),
             snapshots: Snapshots::default(),
@@ -90,7 +90,21 @@ impl Tenant {
     pub(crate) fn tidy(&self) -> bool {
         self.0.live_calls.tidy();
         self.0.outbound.tidy();
-        self.0.snapshots.has_one() || Arc::strong_count(&self.0) > 1
+        self.0.snapshots.is_loaded() || Arc::strong_count(&self.0) > 1
+    }
+
+    /// Waits until no other edit of its definitions is under way on this node.
+    pub(crate) async fn lock_for_editing(&self) -> tokio::sync::MutexGuard<'_, ()> {
+        self.0.editing.lock().await
+    }
+
+    /// Keeps an edit's compilation, so that the next snapshot need not compile it again.
+    pub(crate) fn keep_compilation(&self, compiled: Arc<Compiled>) {
+        *self.0.compiled.lock() = compiled;
+    }
+
+    pub(crate) fn store(&self) -> &Store {
+        &self.0.node.store
     }
 
     pub(crate) fn key(&self) -> Id {

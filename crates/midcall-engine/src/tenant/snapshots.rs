@@ -9,34 +9,37 @@ use tokio::time::Instant;
 
 use crate::engine::Node;
 use crate::exchange::Outbound;
-use crate::invoke::{STORE_TIMEOUT, within};
 use crate::snapshot::{Compiled, Snapshot};
+use crate::store_timeout::{STORE_TIMEOUT, with_store_deadline};
 use crate::{Error, Result};
 
+/// A cache of one tenant's snapshot.
 #[derive(Default)]
 pub struct Snapshots {
-    /// Counts changes. A snapshot is current while it bears the latest count.
+    /// Counts changes. A snapshot is current if it was loaded at the latest count.
     changes: AtomicU64,
     latest: RwLock<Option<(u64, Arc<Snapshot>)>>,
     loading: tokio::sync::Mutex<()>,
 }
 
 impl Snapshots {
+    /// Marks the cached snapshot as out of date.
     pub fn invalidate(&self) {
         self.changes.fetch_add(1, Ordering::AcqRel);
     }
 
+    /// The cached snapshot, unless it is out of date.
     pub fn current(&self) -> Option<Arc<Snapshot>> {
         let changes = self.changes.load(Ordering::Acquire);
         self.latest.read().as_ref().filter(|(as_of, _)| *as_of == changes).map(|(_, snapshot)| snapshot.clone())
     }
 
     /// False once the tenant has been found deleted.
-    pub fn has_one(&self) -> bool {
+    pub fn is_loaded(&self) -> bool {
         self.latest.read().is_some()
     }
 
-    /// `compiled` is the tenant's latest compilation, of which whatever has not changed is used again.
+    /// Loads a snapshot from the store. What has not changed is taken from `compiled`, the latest compilation.
     pub async fn load(
         &self,
         node: &Node,
@@ -44,20 +47,21 @@ impl Snapshots {
         outbound: &Outbound,
         compiled: &Mutex<Arc<Compiled>>,
     ) -> Result<Arc<Snapshot>> {
-        // Counted from here, so that those who queue behind a silent store's victim do not each wait anew.
+        // The time spent waiting for the lock counts, or each request in the queue would wait a whole timeout more.
         let until = Instant::now() + STORE_TIMEOUT;
         let _loading = self.loading.lock().await;
         if let Some(snapshot) = self.current() {
             return Ok(snapshot);
         }
         let as_of = self.changes.load(Ordering::Acquire);
-        let reading = async { Ok(scope.load().await?) };
-        let stored = if node.store.is_clustered() { within(until, reading).await } else { reading.await };
+        let reading = async { scope.load().await.map_err(Error::from) };
+        let stored = if node.store.is_clustered() { with_store_deadline(until, reading).await } else { reading.await };
         let Some(stored) = stored? else {
             self.latest.write().take();
             return Err(Error::NotFound("tenant"));
         };
-        let (record, previous) = (stored.record, compiled.lock().clone());
+        let record = stored.record;
+        let previous = compiled.lock().clone();
         let file = if record.default { node.file.read().clone() } else { previous.file.clone() };
         let built = Compiled::build(file, stored.definitions, previous, outbound).await;
         for fault in &built.faults {
@@ -69,7 +73,9 @@ impl Snapshots {
             node.egress.client(record.profile.allow.iter().filter_map(|allow| allow.parse().ok()).collect())
         });
         let replaced = std::mem::replace(&mut *compiled.lock(), built.clone());
-        let (revision, keys, catalog) = (stored.revision, stored.keys, built.catalog.clone());
+        let revision = stored.revision;
+        let keys = stored.keys;
+        let catalog = built.catalog.clone();
         let snapshot = Arc::new(Snapshot { record, revision, keys, client, catalog, compiled: built });
         let outdated = latest.replace((as_of, snapshot.clone()));
         if !replaced.definitions.is_empty() {

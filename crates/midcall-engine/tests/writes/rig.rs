@@ -17,7 +17,7 @@ use crate::endpoint::{Endpoint, Request};
 
 pub const TIMEOUT: Duration = Duration::from_secs(300);
 pub const LATE_WINDOW: Duration = Duration::from_secs(60);
-const PATIENCE: Duration = Duration::from_secs(30);
+const LONGEST_WAIT: Duration = Duration::from_secs(30);
 
 const TOOLS: &str = r#"
 defaults:
@@ -243,7 +243,7 @@ pub async fn skip(time: Duration) {
 pub async fn until(condition: impl AsyncFn() -> bool) {
     let start = Instant::now();
     while !condition().await {
-        assert!(start.elapsed() < PATIENCE, "the condition never held");
+        assert!(start.elapsed() < LONGEST_WAIT, "the condition never held");
         tokio::time::sleep(Duration::from_millis(1)).await;
     }
 }

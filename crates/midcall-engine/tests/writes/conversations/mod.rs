@@ -108,7 +108,7 @@ async fn start_call(rig: &Rig) -> String {
 
 /// What happens while the diary has a message's first action in hand.
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Mishap {
+enum Disruption {
     HangUp,
     Crash,
 }
@@ -144,12 +144,12 @@ impl Conversation<'_> {
     }
 
     async fn exchange(&mut self, message: &[Wish]) -> Verdict {
-        let mishap = match self.random.random_range(0..40) {
-            0..=7 => Some(Mishap::HangUp),
-            8 => Some(Mishap::Crash),
+        let disruption = match self.random.random_range(0..40) {
+            0..=7 => Some(Disruption::HangUp),
+            8 => Some(Disruption::Crash),
             _ => None,
         };
-        let mut results = self.send(message, mishap).await?;
+        let mut results = self.send(message, disruption).await?;
         // The runtime heard nothing, and tries again.
         if results.is_none() && self.random.random_bool(0.5) {
             results = self.send(message, None).await?;
@@ -232,7 +232,11 @@ impl Conversation<'_> {
     }
 
     /// None if the runtime got no answer.
-    async fn send(&mut self, message: &[Wish], mishap: Option<Mishap>) -> Result<Option<Vec<ToolResult>>, String> {
+    async fn send(
+        &mut self,
+        message: &[Wish],
+        disruption: Option<Disruption>,
+    ) -> Result<Option<Vec<ToolResult>>, String> {
         let (first, call) = (self.sendings.len(), self.call());
         let invocations = message.iter().map(|wish| self.note_sending(wish)).collect();
         let mut running = tokio::spawn(async move { call.invoke_all(invocations).await.unwrap() });
@@ -240,13 +244,13 @@ impl Conversation<'_> {
             tokio::select! {
                 results = &mut running => break results.unwrap(),
                 request = self.rig.endpoint.next() => {
-                    let Some(mishap) = mishap.filter(|_| diary::is_action(&request)) else {
+                    let Some(disruption) = disruption.filter(|_| diary::is_action(&request)) else {
                         self.serve(request)?;
                         continue;
                     };
                     running.abort();
                     let _ = running.await;
-                    self.suffer(mishap, request).await;
+                    self.disrupt(disruption, request).await;
                     return Ok(None);
                 }
                 () = sleep(HOLD), if !self.held.is_empty() => self.release()?,
@@ -277,10 +281,10 @@ impl Conversation<'_> {
         Invocation { tool_call_id: Some(id), turn: Some(turn), traceparent, ..Invocation::new(tool, arguments) }
     }
 
-    async fn suffer(&mut self, mishap: Mishap, request: Request) {
-        self.transcript.push(format!("{mishap:?} while the diary has {} {}", request.path, request.body));
+    async fn disrupt(&mut self, disruption: Disruption, request: Request) {
+        self.transcript.push(format!("{disruption:?} while the diary has {} {}", request.path, request.body));
         self.held.push(request);
-        if mishap == Mishap::Crash {
+        if disruption == Disruption::Crash {
             self.has_crashed = true;
             self.rig.restart().await;
         }

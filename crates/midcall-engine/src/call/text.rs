@@ -18,7 +18,7 @@ use crate::{Call, Error, Result};
 
 /// How long a greeting waits for a `call_start` read.
 const START_READS_TIMEOUT: Duration = Duration::from_secs(2);
-const LOOK_AGAIN: Duration = Duration::from_millis(50);
+const POLL_INTERVAL: Duration = Duration::from_millis(50);
 const MOST_RENDERED: usize = 4 << 20;
 
 /// A tool as the model of one call sees it.
@@ -36,12 +36,12 @@ pub struct ModelTool {
 impl ModelTool {
     /// The catalog's tools as a model sees them at `now`, outside any call: with no variables but the clock's.
     pub fn all_of(catalog: &Catalog, now: Time, is_wanted: impl Fn(&Tool) -> bool) -> Vec<Self> {
-        let mut nobody = CallState::default();
-        nobody.record.timezone = catalog.settings.timezone.clone();
-        nobody.record.language = catalog.settings.language.clone();
-        nobody.moment = Some(Moment { now, idempotency_key: None });
-        let wanted = catalog.model_tools(&nobody).into_iter().filter(|tool| is_wanted(tool));
-        wanted.map(|tool| Self::of(catalog, tool, &nobody)).collect()
+        let mut empty_call = CallState::default();
+        empty_call.record.timezone = catalog.settings.timezone.clone();
+        empty_call.record.language = catalog.settings.language.clone();
+        empty_call.moment = Some(Moment { now, idempotency_key: None });
+        let wanted = catalog.model_tools(&empty_call).into_iter().filter(|tool| is_wanted(tool));
+        wanted.map(|tool| Self::of(catalog, tool, &empty_call)).collect()
     }
 
     /// The tool as this call's model sees it.
@@ -61,7 +61,7 @@ impl Call {
         let catalog = self.tenant().catalog().await?;
         let (template, _) = Template::scan(text, Scope::default());
         let variables: Vec<_> = template.variables().collect();
-        let call = self.for_words(|ledger| ledger.awaits_at_start(&variables, &catalog)).await?;
+        let call = self.state_for_text(|ledger| ledger.awaits_at_start(&variables, &catalog)).await?;
         let call = if call.record.ended_at.is_some() { call.concealed() } else { call.without_secrets() };
         let too_long = || Error::Invalid(format!("the filled text would be over {} MiB", MOST_RENDERED >> 20));
         template::render_within(text, &call, MOST_RENDERED).ok_or_else(too_long)
@@ -77,7 +77,7 @@ impl Call {
             };
             ledger.entries().any(Entry::is_in_flight) && catalog.model_tools(ledger.call()).iter().any(awaits)
         };
-        let call = self.for_words(is_awaited).await?;
+        let call = self.state_for_text(is_awaited).await?;
         let describe = move || {
             let call = call.without_secrets();
             catalog.model_tools(&call).into_iter().map(|tool| ModelTool::of(&catalog, tool, &call)).collect()
@@ -92,27 +92,30 @@ impl Call {
         self.after_start_reads(is_awaited, |ledger| ledger.opening_results(&catalog)).await
     }
 
-    /// The call with its clock set, once nothing `is_awaited`.
-    pub(super) async fn for_words(&self, is_awaited: impl Fn(&Ledger) -> bool) -> Result<CallState> {
+    /// The call's state with its clock set, ready to be filled into text. It waits as `after_start_reads` does.
+    pub(super) async fn state_for_text(&self, is_awaited: impl Fn(&Ledger) -> bool) -> Result<CallState> {
         let call = self.after_start_reads(is_awaited, |ledger| ledger.call().clone()).await?;
-        let now = self.tenant().node().calendar.unwrap_or_else(midcall_store::now);
+        let now = self.tenant().node().calendar_time();
         let mut call = Arc::unwrap_or_clone(call);
         call.moment = Some(Moment { now, idempotency_key: None });
         Ok(call)
     }
 
+    /// Reads the ledger once `is_awaited` is false, or after [`START_READS_TIMEOUT`].
     async fn after_start_reads<T>(
         &self,
         is_awaited: impl Fn(&Ledger) -> bool,
         read: impl Fn(&Ledger) -> T,
     ) -> Result<T> {
-        let (live, until) = (self.hold(), Instant::now() + START_READS_TIMEOUT);
+        let live = self.hold();
+        let until = Instant::now() + START_READS_TIMEOUT;
         loop {
-            let (mark, is_late) = (live.ledger.mark(), Instant::now() >= until);
+            let mark = live.ledger.mark();
+            let is_late = Instant::now() >= until;
             if let Some(value) = self.read(|ledger| (is_late || !is_awaited(ledger)).then(|| read(ledger))).await? {
                 return Ok(value);
             }
-            let _ = timeout(LOOK_AGAIN, live.ledger.changed_since(mark)).await;
+            let _ = timeout(POLL_INTERVAL, live.ledger.changed_since(mark)).await;
         }
     }
 }
