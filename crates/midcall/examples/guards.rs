@@ -72,7 +72,8 @@ impl<'a> Conversation<'a> {
 
     /// Books the last slot, in another spelling than its source's.
     fn book(&mut self, turn: u32, expected: fn(&Effect) -> bool) -> Result<Duration, Failed> {
-        let (arguments, started) = (json!({"start": "2030-01-31T13:00:00-06:00"}), Instant::now());
+        let arguments = json!({"start": "2030-01-31T13:00:00-06:00"});
+        let started = Instant::now();
         let effects = self.invoke("book", arguments, turn)?;
         let took = started.elapsed();
         if effects.first().is_some_and(expected) { Ok(took) } else { Err("the booking went another way".into()) }
@@ -105,7 +106,9 @@ fn main() -> Result<(), Failed> {
         "confirm": "Shall I book {start}?",
     }))?;
     let is_sent = |effect: &Effect| matches!(effect, Effect::Send(_));
-    let (mut plain, mut asking, mut sending) = (Vec::new(), Vec::new(), Vec::new());
+    let mut plain = Vec::new();
+    let mut asking = Vec::new();
+    let mut sending = Vec::new();
     for _ in 0..ROUNDS {
         plain.push(Conversation::prepared(&unguarded)?.book(2, is_sent)?);
         let mut conversation = Conversation::prepared(&guarded)?;

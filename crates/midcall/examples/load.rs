@@ -17,7 +17,8 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
     };
     let parameters = json!({"properties": {"date": {"type": "string"}, "service": {"type": "string"}}});
     let tool = json!({"name": "search", "url": url, "secret": "a-benchmark-secret", "effect": "read", "parameters": parameters});
-    let (tools, database) = (load_tools(&tool.to_string())?, database.parse()?);
+    let tools = load_tools(&tool.to_string())?;
+    let database = database.parse()?;
     let egress = EgressOptions { allow: vec!["127.0.0.1".parse()?], ..EgressOptions::default() };
     let engine = Engine::start(Options { tools, database, egress, ..Options::default() }).await?;
     let call = engine.default_tenant().start_call(NewCall::default()).await?.call;

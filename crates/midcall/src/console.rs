@@ -42,19 +42,21 @@ const FILES: &[(&str, &str, &str)] = files! {
         "parts/usage.js" "trial/call.js" "trial/earlier.js" "trial/panel.js" "trial/schema-form.js" "trial/schema.js";
 };
 
-fn guarded(media_type: &'static str, text: &'static str) -> Handled {
+fn with_security_headers(media_type: &'static str, text: &'static str) -> Handled {
     let mut reply = reply::whole(StatusCode::OK, media_type, text);
     reply.headers_mut().extend(HEADERS.map(|(name, value)| (name, HeaderValue::from_static(value))));
     Ok(reply)
 }
 
+/// The console's one page.
 pub async fn page(_: Request) -> Handled {
-    guarded("text/html; charset=utf-8", include_str!("../console/index.html"))
+    with_security_headers("text/html; charset=utf-8", include_str!("../console/index.html"))
 }
 
+/// A script, a style sheet or an image.
 pub async fn file(request: Request) -> Handled {
     let (_, media_type, text) = FILES.iter().find(|(name, ..)| *name == request.id).ok_or(Error::NotFound("file"))?;
-    guarded(media_type, text)
+    with_security_headers(media_type, text)
 }
 
 /// The page's links are relative, so that it works below a proxy's prefix. They need it to have no final slash.

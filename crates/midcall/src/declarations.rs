@@ -4,10 +4,12 @@ use midcall_core::spec::Effect;
 use midcall_engine::ModelTool;
 use midcall_formats::{Declaration, PROVIDERS};
 
+/// The values that `format` takes.
 pub fn format_names() -> Vec<&'static str> {
     PROVIDERS.iter().map(|provider| provider.name()).collect()
 }
 
+/// The tools, ready for a provider to format.
 pub fn of(tools: &[ModelTool]) -> Vec<Declaration<'_>> {
     let declarations = tools.iter().map(|tool| Declaration {
         name: &tool.name,

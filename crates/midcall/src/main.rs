@@ -6,6 +6,7 @@ mod console;
 mod declarations;
 mod options;
 mod receiver;
+mod shutdown;
 mod telemetry;
 mod terminal;
 

@@ -17,14 +17,20 @@ use midcall_engine::{Catalog, EgressOptions, EncryptionKey, Location, NewCall};
 /// Anything that ends a command with status 2.
 pub type Fatal = Box<dyn Error + Send + Sync>;
 
+/// Why a file that the user named cannot be used.
 #[derive(Debug, thiserror::Error)]
 pub enum FileError {
-    #[error("{}: {}", .0.display(), .1)]
-    Unreadable(PathBuf, std::io::Error),
-    #[error("{}", .1.0.iter().map(|fault| located(.0, fault)).collect::<Vec<_>>().join("\n"))]
-    Faulty(PathBuf, Faults),
+    #[error("{}: {error}", file.display())]
+    Unreadable { file: PathBuf, error: std::io::Error },
+    #[error("{}", located_lines(file, faults))]
+    Faulty { file: PathBuf, faults: Faults },
 }
 
+fn located_lines(file: &Path, faults: &Faults) -> String {
+    faults.0.iter().map(|fault| located(file, fault)).collect::<Vec<_>>().join("\n")
+}
+
+/// A fault, as `file:line: message`.
 pub fn located(file: &Path, fault: &Fault) -> String {
     format!("{}{}: {fault}", file.display(), fault.line.map(|line| format!(":{line}")).unwrap_or_default())
 }
@@ -33,8 +39,8 @@ pub fn located(file: &Path, fault: &Fault) -> String {
 pub fn read_document(file: &Path) -> Result<Document, FileError> {
     let mut bytes = Vec::new();
     let read = File::open(file).and_then(|opened| opened.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes));
-    read.map_err(|error| FileError::Unreadable(file.into(), error))?;
-    Document::parse(&bytes, Syntax::of(file)).map_err(|faults| FileError::Faulty(file.into(), faults))
+    read.map_err(|error| FileError::Unreadable { file: file.into(), error })?;
+    Document::parse(&bytes, Syntax::of(file)).map_err(|faults| FileError::Faulty { file: file.into(), faults })
 }
 
 /// Defaults for a tools file that cannot be edited. `MIDCALL_WEBHOOK_SECRET` is a third.
@@ -67,19 +73,22 @@ pub fn ignoring_empty_variables(command: clap::Command) -> clap::Command {
 }
 
 impl FileDefaults {
+    /// Reads and compiles a tools file.
     pub fn load(&self, file: &Path) -> Result<Catalog, FileError> {
         self.load_checking(file, None)
     }
 
     /// With a `policy`, an address that is written out and blocked is a fault too.
     pub fn load_checking(&self, file: &Path, policy: Option<Policy>) -> Result<Catalog, FileError> {
-        self.compile(&read_document(file)?, policy).map_err(|faults| FileError::Faulty(file.into(), faults))
+        self.compile(&read_document(file)?, policy).map_err(|faults| FileError::Faulty { file: file.into(), faults })
     }
 
+    /// Compiles a tools file, with `${NAME}` from the process's environment.
     pub fn compile(&self, document: &Document, policy: Option<Policy>) -> Result<Catalog, Faults> {
         self.compile_in(&|name| std::env::var(name).ok(), document, policy)
     }
 
+    /// The same, with `${NAME}` from `environment`.
     pub fn compile_in(
         &self,
         environment: Environment,
@@ -117,9 +126,11 @@ pub struct NetworkFlags {
 }
 
 impl NetworkFlags {
+    /// The flags as options for outbound connections.
     pub fn egress(&self) -> Result<EgressOptions, Fatal> {
-        let read =
-            |file: &PathBuf| std::fs::read_to_string(file).map_err(|error| FileError::Unreadable(file.clone(), error));
+        let read = |file: &PathBuf| {
+            std::fs::read_to_string(file).map_err(|error| FileError::Unreadable { file: file.clone(), error })
+        };
         Ok(EgressOptions {
             allow: self.allow.allow.clone(),
             // Parsed here, since clap would repeat a faulty URL with its password.
@@ -142,6 +153,7 @@ fn assignment(text: &str) -> Result<(String, String), &'static str> {
 }
 
 impl VarFlags {
+    /// A call with these variables.
     pub fn new_call(&self) -> NewCall {
         let given = |name: &str| self.vars.iter().rfind(|(key, _)| key == name).map(|(_, value)| value.clone());
         let vars = Some(self.vars.iter().map(|(name, value)| (name.clone(), value.as_str().into())).collect());
@@ -169,11 +181,13 @@ pub struct DatabaseFlag {
 }
 
 impl DatabaseFlag {
+    /// Where the store is.
     pub fn location(&self) -> Result<Location, Fatal> {
         Ok(self.database.parse()?)
     }
 }
 
+/// The key in this environment variable, if it is set.
 pub fn encryption_key(name: &str) -> Result<Option<EncryptionKey>, Fatal> {
     Ok(variable(name).map(|key| key.parse()).transpose().map_err(|error| format!("{name}: {error}"))?)
 }

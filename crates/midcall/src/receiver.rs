@@ -21,6 +21,7 @@ use crate::terminal::{self, BAD, GOOD, paint};
 /// Above the largest request that midcall makes.
 const MAX_BODY: usize = 8 << 20;
 
+/// A request, with its whole body.
 pub struct Received {
     pub method: Method,
     /// The path and the query.
@@ -50,6 +51,7 @@ where
     server.serve(read, std::future::pending()).await
 }
 
+/// An error response, as an endpoint might give it.
 pub fn refusal(status: StatusCode, why: &str) -> Reply {
     reply::json(status, &json!({"error": why}))
 }
@@ -66,6 +68,7 @@ pub fn describe(verdict: &Verification) -> impl Iterator<Item = String> {
 }
 
 impl Received {
+    /// Checks each of its signatures against the secret.
     pub fn verify(&self, secret: &str) -> Verification {
         let Self { method, target, headers, body } = self;
         verify(secret, headers, Message { now: midcall_store::now(), method: method.as_str(), target, body })

@@ -25,10 +25,12 @@ pub fn safe(text: impl Display) -> String {
     escaped
 }
 
+/// The text in this style.
 pub fn paint(style: Style, text: impl Display) -> String {
     format!("{style}{text}{style:#}")
 }
 
+/// A status, in its colour.
 pub fn status(status: Status) -> String {
     let style = match status {
         Status::Ok => GOOD,
@@ -57,6 +59,7 @@ pub fn note(line: impl Display) {
     let _ = writeln!(anstream::stderr(), "{line}");
 }
 
+/// An error on standard error, with each of its lines marked.
 pub fn error(error: &dyn Display) {
     error.to_string().lines().for_each(|line| note(format_args!("{}: {}", paint(BAD, "error"), safe(line))));
 }

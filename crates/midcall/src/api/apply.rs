@@ -19,6 +19,7 @@ pub struct Applied {
     pub changes: Vec<Change>,
 }
 
+/// Makes the tenant's definitions match the tools file in the body.
 pub async fn apply(request: Request) -> Handled {
     let Options { dry_run } = request.query()?;
     let (tenant, file) = super::definitions::parse(request).await?;

@@ -95,7 +95,9 @@ impl JsonSchema for Invoked {
     }
 
     fn json_schema(generator: &mut SchemaGenerator) -> Schema {
-        json_schema!({"anyOf": [generator.subschema_for::<Invocation>(), {"type": ["object", "array"], "description": "With `format`, the provider's tool-call items."}]})
+        let in_format =
+            json!({"type": ["object", "array"], "description": "With `format`, the provider's tool-call items."});
+        json_schema!({"anyOf": [generator.subschema_for::<Invocation>(), in_format]})
     }
 }
 
@@ -106,10 +108,8 @@ fn provider(name: &str) -> Result<&'static dyn Provider, ApiError> {
 
 pub async fn start(request: Request) -> Handled {
     let started = request.tenant()?.start_call(request.json()?).await?;
-    Ok(reply::json(
-        if started.is_new { StatusCode::CREATED } else { StatusCode::OK },
-        &Started { call: started.record, token: started.token },
-    ))
+    let status = if started.is_new { StatusCode::CREATED } else { StatusCode::OK };
+    Ok(reply::json(status, &Started { call: started.record, token: started.token }))
 }
 
 pub async fn read(request: Request) -> Handled {
@@ -153,6 +153,7 @@ pub async fn tools(request: Request) -> Handled {
     request.tenant()?.heavy(move || reply::ok(&Tools { tools: provider.tools(&declarations::of(&tools)) })).await
 }
 
+/// Answers in a provider's format, as a stream of events or as one result, whichever the request asks for.
 pub async fn invoke(request: Request) -> Handled {
     let InvokeOptions { format, turn } = request.query()?;
     if let Some(format) = format {
@@ -170,7 +171,8 @@ pub async fn invoke(request: Request) -> Handled {
 }
 
 async fn invoke_in_format(request: &Request, provider: &dyn Provider, turn: Option<u32>) -> Handled {
-    let (call, body) = (request.call()?, request.json()?);
+    let call = request.call()?;
+    let body = request.json()?;
     let cancels = provider.read_cancels(&body);
     let calls = provider.read_calls(body).map_err(ApiError::invalid)?;
     if calls.len() + cancels.len() > MOST_AT_ONCE {
@@ -206,6 +208,7 @@ async fn invoke_speaking(request: &Request, invocation: Invocation) -> Handled {
     })))
 }
 
+/// Streams the call's events, from after `Last-Event-ID` or `after`.
 pub async fn events(request: Request) -> Handled {
     let resumed = request
         .header("last-event-id")

@@ -22,6 +22,7 @@ pub async fn parse<T: DeserializeOwned + Send + 'static>(request: Request) -> Re
     Ok((tenant, body))
 }
 
+/// Writes the reply as heavy work.
 async fn answer(tenant: &Tenant, status: StatusCode, value: impl Serialize + Send + 'static) -> Handled {
     Ok(tenant.heavy(move || reply::json(status, &value)).await)
 }

@@ -16,12 +16,14 @@ const METHOD: HeaderName = HeaderName::from_static("mcp-method");
 const NAME: HeaderName = HeaderName::from_static("mcp-name");
 
 /// None for a notification.
-type Answered = Result<Option<Answer>, ApiError>;
+type MaybeAnswer = Result<Option<Answer>, ApiError>;
 
+/// Serves one call's tools.
 pub async fn in_call(request: Request) -> Handled {
     serve(&request, Some(request.call()?)).await
 }
 
+/// Serves the tenant's tools, each use in a call of its own.
 pub async fn alone(request: Request) -> Handled {
     serve(&request, None).await
 }
@@ -46,7 +48,7 @@ async fn serve(request: &Request, call: Option<Call>) -> Handled {
 }
 
 /// One message's refusal must not hide what the others did, so it becomes that message's own answer.
-async fn answer_batch(request: &Request, call: Option<Call>, messages: &[&[u8]], headers: Headers<'_>) -> Answered {
+async fn answer_batch(request: &Request, call: Option<Call>, messages: &[&[u8]], headers: Headers<'_>) -> MaybeAnswer {
     let mut answering = Vec::new();
     for message in messages {
         answering.push(answer(request, call.clone(), message, headers));
@@ -60,7 +62,7 @@ async fn answer_batch(request: &Request, call: Option<Call>, messages: &[&[u8]],
     })))
 }
 
-async fn answer(request: &Request, call: Option<Call>, message: &[u8], headers: Headers<'_>) -> Answered {
+async fn answer(request: &Request, call: Option<Call>, message: &[u8], headers: Headers<'_>) -> MaybeAnswer {
     let (responder, name, arguments) = match mcp::read(message, Some(headers)) {
         Message::CallTool { responder, name, arguments } => (responder, name.into_owned(), arguments),
         other => return Box::pin(answer_other(request, call, other)).await,
@@ -77,8 +79,8 @@ async fn answer(request: &Request, call: Option<Call>, message: &[u8], headers: 
     }))
 }
 
-/// What is not an invocation counts against the tenant's allowance for requests.
-async fn answer_other(request: &Request, call: Option<Call>, message: Message<'_>) -> Answered {
+/// What is not an invocation counts against the tenant's rate limit for requests.
+async fn answer_other(request: &Request, call: Option<Call>, message: Message<'_>) -> MaybeAnswer {
     request.tenant()?.admit_request(midcall_engine::RequestKind::Runtime).await?;
     if let Some(call) = &call {
         // A client with a wrong URL or token should hear of it at its first message.

@@ -26,9 +26,11 @@ pub use self::request::Request;
 pub use self::server::Server;
 use crate::telemetry::Metrics;
 
+/// What every handler can reach.
 pub struct App {
     pub engine: Engine,
     pub metrics: Arc<Metrics>,
 }
 
+/// What a handler gives.
 pub type Handled = Result<Reply, ApiError>;

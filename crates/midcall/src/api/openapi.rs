@@ -5,11 +5,12 @@ use schemars::generate::SchemaSettings;
 use serde_json::{Value, json};
 
 use super::error::Refusal;
-use super::route::{Access, Route};
+use super::route::{Access, Content, Route, RouteResponse};
 
 const KEYS: &str = "An operation's `x-access` names the least key that it takes: a call's `token`, `run`, `manage` or \
     the `operator`'s. The operator's key acts for a tenant with the header `Midcall-Tenant: <id>`.";
 
+/// The OpenAPI document for these routes.
 pub fn describe(routes: &[Route]) -> Value {
     let mut generator = SchemaSettings::draft2020_12()
         .with(|settings| settings.definitions_path = "/components/schemas".into())
@@ -20,9 +21,16 @@ pub fn describe(routes: &[Route]) -> Value {
     }
     json!({
         "openapi": "3.1.0",
-        "info": {"title": "midcall", "version": env!("CARGO_PKG_VERSION"), "license": {"name": "MIT OR Apache-2.0", "identifier": "MIT OR Apache-2.0"}},
+        "info": {
+            "title": "midcall",
+            "version": env!("CARGO_PKG_VERSION"),
+            "license": {"name": "MIT OR Apache-2.0", "identifier": "MIT OR Apache-2.0"},
+        },
         "paths": paths,
-        "components": {"securitySchemes": {"key": {"type": "http", "scheme": "bearer", "description": KEYS}}, "schemas": generator.take_definitions(true)},
+        "components": {
+            "securitySchemes": {"key": {"type": "http", "scheme": "bearer", "description": KEYS}},
+            "schemas": generator.take_definitions(true),
+        },
     })
 }
 
@@ -33,24 +41,21 @@ fn operation(route: &Route, generator: &mut SchemaGenerator) -> Value {
         .collect();
     for describe in &route.query {
         let fields = describe(generator).to_value();
-        parameters.extend(
-            fields["properties"]
-                .as_object()
-                .into_iter()
-                .flatten()
-                .map(|(name, schema)| json!({"name": name, "in": "query", "schema": schema})),
-        );
+        for (name, schema) in fields["properties"].as_object().into_iter().flatten() {
+            parameters.push(json!({"name": name, "in": "query", "schema": schema}));
+        }
     }
     let mut responses = json!({});
-    for (status, content) in &route.answers {
+    for RouteResponse { status, content } in &route.responses {
         let response = &mut responses[status.to_string()];
         response["description"] =
             http::StatusCode::from_u16(*status).ok().and_then(|status| status.canonical_reason()).into();
-        if let Some((media_type, describe)) = content {
+        if let Some(Content { media_type, describe }) = content {
             response["content"][media_type]["schema"] = describe(generator).to_value();
         }
     }
-    responses["default"] = json!({"description": "A refusal", "content": {"application/json": {"schema": generator.subschema_for::<Refusal>()}}});
+    let refusal = generator.subschema_for::<Refusal>();
+    responses["default"] = json!({"description": "A refusal", "content": {"application/json": {"schema": refusal}}});
     let words = route.path.split(|c: char| !c.is_alphanumeric()).filter(|word| !matches!(*word, "" | "v1"));
     let mut operation = json!({
         "operationId": format!("{}_{}", route.method.as_str().to_lowercase(), words.collect::<Vec<_>>().join("_")),

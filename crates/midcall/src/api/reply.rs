@@ -16,11 +16,13 @@ use serde::Serialize;
 use super::error::Refusal;
 use super::{ApiError, Handled};
 
+/// A response, with a whole body or a streamed one.
 pub type Reply = http::Response<Either<Full<Bytes>, UnsyncBoxBody<Bytes, Infallible>>>;
 
 /// Keeps proxies from closing a quiet stream, and finds out when its client has gone.
 const HEARTBEAT: Duration = Duration::from_secs(15);
 
+/// A response whose body is all at hand.
 pub fn whole(status: StatusCode, content_type: &'static str, body: impl Into<Bytes>) -> Reply {
     let mut reply = Reply::new(Either::Left(Full::new(body.into())));
     *reply.status_mut() = status;
@@ -28,24 +30,29 @@ pub fn whole(status: StatusCode, content_type: &'static str, body: impl Into<Byt
     reply
 }
 
+/// A response in JSON.
 pub fn json(status: StatusCode, value: &impl Serialize) -> Reply {
     whole(status, "application/json", json::bytes(value))
 }
 
+/// A 200 in JSON.
 pub fn ok(value: &impl Serialize) -> Handled {
     Ok(json(StatusCode::OK, value))
 }
 
+/// A response with no body.
 pub fn empty(status: StatusCode) -> Reply {
     let mut reply = Reply::new(Either::Left(Full::default()));
     *reply.status_mut() = status;
     reply
 }
 
+/// The text of one server-sent event.
 pub fn event(name: &str, data: &impl Serialize) -> String {
     format!("event: {name}\ndata: {}\n\n", json::text(data))
 }
 
+/// A stream of server-sent events. An error in it becomes an `error` event.
 pub fn events(events: impl Stream<Item = midcall_engine::Result<String>> + Send + 'static) -> Reply {
     let frames = futures_util::stream::unfold(Box::pin(events), |mut events| async move {
         let text = match tokio::time::timeout(HEARTBEAT, events.next()).await {

@@ -25,9 +25,10 @@ const TRACESTATE: HeaderName = HeaderName::from_static("tracestate");
 const MAX_TRACESTATE: usize = 512;
 const MAX_BODY: usize = 1 << 20;
 const MAX_DISCARDED: usize = 32 << 20;
-const DISCARD_PATIENCE: Duration = Duration::from_millis(500);
-const BODY_PATIENCE: Duration = Duration::from_secs(10);
+const DISCARD_TIMEOUT: Duration = Duration::from_millis(500);
+const BODY_TIMEOUT: Duration = Duration::from_secs(10);
 
+/// What a handler is given.
 pub struct Request {
     pub app: Arc<App>,
     pub head: Parts,
@@ -38,6 +39,7 @@ pub struct Request {
 }
 
 impl Request {
+    /// Checks the key and the tenant's rate, and only then reads the body.
     pub async fn admit(
         app: Arc<App>,
         route: &Route,
@@ -49,7 +51,9 @@ impl Request {
         if route.access != Access::Open {
             request.principal = Some(request.authorize(route.access).await?);
         }
-        if let (Ok(tenant), true) = (request.tenant(), route.is_metered) {
+        if route.is_metered
+            && let Ok(tenant) = request.tenant()
+        {
             let kind = if route.access >= Access::Manage { RequestKind::Management } else { RequestKind::Runtime };
             tenant.admit_request(kind).await?;
         }
@@ -81,6 +85,7 @@ impl Request {
         if held >= access { Ok(principal) } else { Err(ApiError::forbidden(access.needs())) }
     }
 
+    /// The tenant that the request acts for.
     pub fn tenant(&self) -> Result<&Tenant, ApiError> {
         match &self.principal {
             Some(Principal::Key(tenant, _)) => Ok(tenant),
@@ -97,11 +102,12 @@ impl Request {
         }
     }
 
-    /// Text that is not an id names nothing.
+    /// The path's parameter as an id. Text that is not one gets a 404 for this `noun`.
     pub fn parsed_id<T: FromStr>(&self, noun: &'static str) -> Result<T, ApiError> {
         self.id.parse().map_err(|_| Error::NotFound(noun).into())
     }
 
+    /// A header's value, if it is text.
     pub fn header(&self, name: impl AsHeaderName) -> Option<&str> {
         self.head.headers.get(name)?.to_str().ok()
     }
@@ -125,7 +131,7 @@ impl Request {
         matches!(self.principal, Some(Principal::Token(_)))
     }
 
-    /// Without a byte-order mark, and no deeper than the limit.
+    /// The body, without a byte-order mark. It is refused if it is nested too deep.
     pub fn body(&self) -> Result<&[u8], ApiError> {
         let body = self.body.strip_prefix("\u{FEFF}".as_bytes()).unwrap_or(&self.body).trim_ascii();
         if json::outline(body).depth > json::MAX_DEPTH {
@@ -134,7 +140,7 @@ impl Request {
         Ok(body)
     }
 
-    /// An empty body counts as `{}`.
+    /// Parses the body. An empty one counts as `{}`.
     pub fn json<T: DeserializeOwned>(&self) -> Result<T, ApiError> {
         let body = Some(self.body()?).filter(|body| !body.is_empty()).unwrap_or(b"{}");
         // serde would also fill a struct from a list.
@@ -144,13 +150,12 @@ impl Request {
         serde_json::from_slice(body).map_err(|error| {
             // Tracking the place costs time, so it is done only once there is a fault to place.
             let placed = serde_path_to_error::deserialize::<_, T>(&mut serde_json::Deserializer::from_slice(body));
-            ApiError::invalid(format!(
-                "the body is not usable: {}",
-                placed.err().map_or(error.to_string(), |placed| placed.to_string())
-            ))
+            let cause = placed.err().map_or(error.to_string(), |placed| placed.to_string());
+            ApiError::invalid(format!("the body is not usable: {cause}"))
         })
     }
 
+    /// Parses the query.
     pub fn query<T: DeserializeOwned>(&self) -> Result<T, ApiError> {
         let pairs = url::form_urlencoded::parse(self.head.uri.query().unwrap_or_default().as_bytes());
         serde_path_to_error::deserialize(serde_urlencoded::Deserializer::new(pairs))
@@ -163,7 +168,7 @@ async fn read(body: &mut Incoming) -> Result<Bytes, ApiError> {
     if body.size_hint().lower() > MAX_BODY as u64 {
         return Err(too_large());
     }
-    match timeout(BODY_PATIENCE, Limited::new(body, MAX_BODY).collect()).await {
+    match timeout(BODY_TIMEOUT, Limited::new(body, MAX_BODY).collect()).await {
         Ok(Ok(collected)) => Ok(collected.to_bytes()),
         Ok(Err(error)) if error.is::<LengthLimitError>() => Err(too_large()),
         Ok(Err(_)) => Err(ApiError::invalid("the body was cut off")),
@@ -186,5 +191,5 @@ pub async fn discard(body: Incoming) -> bool {
         }
         true
     };
-    timeout(DISCARD_PATIENCE, reaches_end).await.unwrap_or(false)
+    timeout(DISCARD_TIMEOUT, reaches_end).await.unwrap_or(false)
 }

@@ -17,6 +17,7 @@ pub enum Access {
 }
 
 impl Access {
+    /// The message for a request that holds less.
     pub fn needs(self) -> &'static str {
         match self {
             Self::Open => "this needs no key",
@@ -27,26 +28,47 @@ impl Access {
         }
     }
 
+    /// Its name in the API's description.
     pub fn name(self) -> &'static str {
-        ["open", "token", "run", "manage", "operator"][self as usize]
+        match self {
+            Self::Open => "open",
+            Self::Token => "token",
+            Self::Run => "run",
+            Self::Manage => "manage",
+            Self::Operator => "operator",
+        }
     }
 }
 
+/// Gives a type's JSON Schema.
 pub type Describe = fn(&mut SchemaGenerator) -> Schema;
 
+/// A method and a path, with its handler and what the API's description says of it.
 pub struct Route {
     pub method: Method,
     pub path: &'static str,
     pub access: Access,
     /// Empty for a route that is left out of the description.
     pub summary: &'static str,
-    /// Whether it counts against the tenant's allowance for requests. Invocations have their own.
+    /// Whether it counts against the tenant's rate limit for requests. Invocations have their own.
     pub is_metered: bool,
     pub handler: Box<dyn Fn(Request) -> BoxFuture<'static, Handled> + Send + Sync>,
     pub body: Option<Describe>,
     pub query: Vec<Describe>,
-    /// Each with its media type.
-    pub answers: Vec<(u16, Option<(&'static str, Describe)>)>,
+    pub responses: Vec<RouteResponse>,
+}
+
+/// One way in which a route can answer.
+pub struct RouteResponse {
+    pub status: u16,
+    /// None if it has no body.
+    pub content: Option<Content>,
+}
+
+/// The body of a response.
+pub struct Content {
+    pub media_type: &'static str,
+    pub describe: Describe,
 }
 
 impl Route {
@@ -70,42 +92,50 @@ impl Route {
             handler: Box::new(move |request| Box::pin(handler(request))),
             body: None,
             query: Vec::new(),
-            answers: Vec::new(),
+            responses: Vec::new(),
         }
     }
 
+    /// Leaves it out of the tenant's rate limit for requests.
     pub fn unmetered(self) -> Self {
         Self { is_metered: false, ..self }
     }
 
+    /// Describes its body.
     pub fn takes<T: JsonSchema>(self) -> Self {
         Self { body: Some(SchemaGenerator::subschema_for::<T>), ..self }
     }
 
+    /// Describes some of its query's parameters.
     pub fn query<T: JsonSchema>(mut self) -> Self {
         self.query.push(T::json_schema);
         self
     }
 
-    pub fn gives<T: JsonSchema>(mut self, status: u16) -> Self {
-        self.answers.push((status, Some(("application/json", SchemaGenerator::subschema_for::<T>))));
-        self
+    /// Describes a response in JSON.
+    pub fn gives<T: JsonSchema>(self, status: u16) -> Self {
+        let describe = SchemaGenerator::subschema_for::<T>;
+        self.with_response(status, Some(Content { media_type: "application/json", describe }))
     }
 
-    pub fn gives_text(mut self, media_type: &'static str) -> Self {
-        self.answers.push((200, Some((media_type, String::json_schema))));
-        self
+    /// Describes a 200 in text.
+    pub fn gives_text(self, media_type: &'static str) -> Self {
+        self.with_response(200, Some(Content { media_type, describe: String::json_schema }))
     }
 
-    /// Left untyped, since some readers apply the schema to the stream and others to each event.
-    pub fn gives_events(mut self) -> Self {
+    /// Describes a stream. It is left untyped, since some readers apply the schema to it and others to each event.
+    pub fn gives_events(self) -> Self {
         let describe: Describe = |_| json_schema!({"description": "Server-sent events, whose `data` is JSON."});
-        self.answers.push((200, Some(("text/event-stream", describe))));
-        self
+        self.with_response(200, Some(Content { media_type: "text/event-stream", describe }))
     }
 
-    pub fn gives_nothing(mut self, status: u16) -> Self {
-        self.answers.push((status, None));
+    /// Describes a response with no body.
+    pub fn gives_nothing(self, status: u16) -> Self {
+        self.with_response(status, None)
+    }
+
+    fn with_response(mut self, status: u16, content: Option<Content>) -> Self {
+        self.responses.push(RouteResponse { status, content });
         self
     }
 }

@@ -20,6 +20,7 @@ use crate::console;
 
 type Object = Map<String, Value>;
 
+/// The routes, in the order of the API's description.
 #[rustfmt::skip]
 pub fn all() -> Vec<Route> {
     vec![
@@ -89,8 +90,7 @@ pub fn all() -> Vec<Route> {
         Route::new("GET /console/", Open, "", console::without_slash),
         Route::new("GET /console/{*file}", Open, "", console::file),
 
-        Route::new("GET /metrics", Operator, "Prometheus \
-            metrics", service::metrics).gives_text("application/openmetrics-text"),
+        Route::new("GET /metrics", Operator, "Prometheus metrics", service::metrics).gives_text("application/openmetrics-text"),
         Route::new("GET /healthz", Open, "Whether the process runs", service::health).gives::<Object>(200),
         Route::new("GET /readyz", Open, "Whether it can take invocations", service::readiness).gives::<Object>(200),
         Route::new("GET /openapi.json", Open, "This description", service::description).gives::<Object>(200),

@@ -22,11 +22,12 @@ use super::route::Route;
 use super::{ApiError, App, Handled, Reply, Request, request, routes};
 use crate::options::Fatal;
 
-/// For a client to send a request's head, and so also how long a connection may idle; and to take what is sent to it.
-const PATIENCE: Duration = Duration::from_secs(30);
+/// How long a client may take to send a request's head, stay idle between requests, or leave a response unread.
+const CLIENT_TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_HEAD: usize = 64 << 10;
 const BACKLOG: u32 = 8192;
 
+/// An HTTP/1.1 server that is bound to its address.
 pub struct Server {
     listener: TcpListener,
     address: SocketAddr,
@@ -38,6 +39,7 @@ struct Router {
 }
 
 impl Server {
+    /// Listens on `host:port`.
     pub async fn bind(address: &str) -> Result<Self, Fatal> {
         let bind = async {
             let address = tokio::net::lookup_host(address).await?.next().ok_or(std::io::ErrorKind::NotFound)?;
@@ -46,7 +48,7 @@ impl Server {
             socket.set_reuseaddr(true)?;
             // Accepted sockets inherit this, which drops a client that stops reading.
             #[cfg(target_os = "linux")]
-            socket2::SockRef::from(&socket).set_tcp_user_timeout(Some(PATIENCE))?;
+            socket2::SockRef::from(&socket).set_tcp_user_timeout(Some(CLIENT_TIMEOUT))?;
             socket.bind(address)?;
             let listener = socket.listen(BACKLOG)?;
             std::io::Result::Ok(Self { address: listener.local_addr()?, listener })
@@ -54,17 +56,18 @@ impl Server {
         Ok(bind.await.map_err(|error| format!("cannot listen on {address}: {error}"))?)
     }
 
+    /// The address that it listens on, with the port that it was given.
     pub fn address(&self) -> SocketAddr {
         self.address
     }
 
-    /// Serves until `stopped` is done, so that `/readyz` can say that the node is stopping.
+    /// Serves the API until `stopped` is done, so that `/readyz` can say that the node is stopping.
     pub async fn run<T>(self, app: App, stopped: impl Future<Output = T>) -> T {
         let router = Arc::new(Router::new(app));
         self.serve(move |request| router.clone().answer(request), stopped).await
     }
 
-    /// An error from `answer` closes the connection.
+    /// Serves any handler until `stopped` is done. An error from `answer` closes the connection.
     pub async fn serve<T, F, E>(
         self,
         answer: impl Fn(http::Request<Incoming>) -> F + Clone + Send + 'static,
@@ -74,20 +77,23 @@ impl Server {
         F: Future<Output = Result<Reply, E>> + Send + 'static,
         E: Into<Fatal> + 'static,
     {
-        let (connections, mut stopped) = (GracefulShutdown::new(), pin!(stopped));
+        let connections = GracefulShutdown::new();
+        let mut stopped = pin!(stopped);
         let mut http = http1::Builder::new();
         // One plain write is cheaper for the kernel than a gathered one, by more than the copy costs.
-        http.timer(TokioTimer::new()).header_read_timeout(PATIENCE).max_buf_size(MAX_HEAD).writev(false);
+        http.timer(TokioTimer::new()).header_read_timeout(CLIENT_TIMEOUT).max_buf_size(MAX_HEAD).writev(false);
         let ending = loop {
             let accepted = tokio::select! {
                 ending = &mut stopped => break ending,
                 accepted = self.listener.accept() => accepted,
             };
-            let Ok((stream, _)) =
-                accepted.inspect_err(|error| tracing::warn!(%error, "a connection could not be accepted"))
-            else {
-                sleep(Duration::from_millis(100)).await;
-                continue;
+            let stream = match accepted {
+                Ok((stream, _)) => stream,
+                Err(error) => {
+                    tracing::warn!(%error, "a connection could not be accepted");
+                    sleep(Duration::from_millis(100)).await;
+                    continue;
+                }
             };
             let _ = stream.set_nodelay(true);
             let service = service_fn(answer.clone());
@@ -102,9 +108,13 @@ impl Server {
 impl Router {
     fn new(app: App) -> Self {
         let mut by_path = std::collections::BTreeMap::<_, Vec<_>>::new();
-        routes::all().into_iter().for_each(|route| by_path.entry(route.path).or_default().push(route));
+        for route in routes::all() {
+            by_path.entry(route.path).or_default().push(route);
+        }
         let mut paths = matchit::Router::new();
-        by_path.into_iter().for_each(|(path, routes)| paths.insert(path, routes).expect("no two paths clash"));
+        for (path, routes) in by_path {
+            paths.insert(path, routes).expect("no two paths clash");
+        }
         Self { app: Arc::new(app), paths }
     }
 
@@ -116,8 +126,11 @@ impl Router {
             self.app.metrics.count_refusal(error.code);
             error.reply()
         });
-        if reply.status().as_u16() >= 400 && (is_waiting || !Box::pin(request::discard(body)).await) {
-            reply.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+        if reply.status().as_u16() >= 400 {
+            let is_reusable = if is_waiting { false } else { Box::pin(request::discard(body)).await };
+            if !is_reusable {
+                reply.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+            }
         }
         Ok(reply)
     }
@@ -127,19 +140,17 @@ impl Router {
             .paths
             .at(head.uri.path())
             .map_err(|_| ApiError::new(StatusCode::NOT_FOUND, "not_found", "there is no such route"))?;
-        let (routes, id) = (found.value, found.params.iter().next().map(|(_, id)| decode(id)).unwrap_or_default());
+        let routes = found.value;
+        let id = found.params.iter().next().map(|(_, id)| decode(id)).unwrap_or_default();
         let method = if head.method == Method::HEAD { &Method::GET } else { &head.method };
         let Some(route) = routes.iter().find(|route| route.method == method) else {
             let allowed = routes.iter().map(|route| route.method.as_str()).collect::<Vec<_>>().join(", ");
-            let mut reply = ApiError::new(
-                StatusCode::METHOD_NOT_ALLOWED,
-                "method_not_allowed",
-                format!("this route takes {allowed}"),
-            )
-            .reply();
+            let message = format!("this route takes {allowed}");
+            let mut reply = ApiError::new(StatusCode::METHOD_NOT_ALLOWED, "method_not_allowed", message).reply();
             reply.headers_mut().insert(ALLOW, header_value(&allowed));
             return Ok(reply);
         };
-        (route.handler)(Request::admit(self.app.clone(), route, id, head, body).await?).await
+        let request = Request::admit(self.app.clone(), route, id, head, body).await?;
+        (route.handler)(request).await
     }
 }

@@ -7,6 +7,7 @@ use midcall_core::json;
 use serde_json::json;
 
 use super::{ApiError, Handled, Request, openapi, reply, routes};
+use crate::telemetry::NodeGauges;
 
 pub async fn health(_: Request) -> Handled {
     reply::ok(&json!({"ok": true}))
@@ -24,9 +25,10 @@ pub async fn readiness(request: Request) -> Handled {
 }
 
 pub async fn metrics(request: Request) -> Handled {
-    let (mut text, engine) = (String::new(), &request.app.engine);
-    let ready = engine.is_ready().await;
-    let _ = request.app.metrics.write(&mut text, engine.in_flight(), ready);
+    let engine = &request.app.engine;
+    let is_ready = engine.is_ready().await;
+    let mut text = String::new();
+    let _ = request.app.metrics.write(&mut text, NodeGauges { in_flight: engine.in_flight(), is_ready });
     Ok(reply::whole(StatusCode::OK, "application/openmetrics-text; version=1.0.0; charset=utf-8", text))
 }
 

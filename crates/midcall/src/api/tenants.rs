@@ -22,7 +22,7 @@ pub struct NewKey {
     scope: KeyScope,
 }
 
-async fn named(request: &Request) -> Result<Tenant, ApiError> {
+async fn tenant_in_path(request: &Request) -> Result<Tenant, ApiError> {
     Ok(request.app.engine.tenant(&request.id).await?)
 }
 
@@ -36,20 +36,20 @@ pub async fn create(request: Request) -> Handled {
 }
 
 pub async fn read(request: Request) -> Handled {
-    reply::ok(&named(&request).await?.record().await?)
+    reply::ok(&tenant_in_path(&request).await?.record().await?)
 }
 
 pub async fn patch(request: Request) -> Handled {
-    reply::ok(&named(&request).await?.change_profile(request.json()?).await?)
+    reply::ok(&tenant_in_path(&request).await?.change_profile(request.json()?).await?)
 }
 
 pub async fn delete(request: Request) -> Handled {
-    named(&request).await?.delete().await?;
+    tenant_in_path(&request).await?.delete().await?;
     Ok(reply::empty(StatusCode::NO_CONTENT))
 }
 
 pub async fn reissue_key(request: Request) -> Handled {
-    Ok(reply::json(StatusCode::CREATED, &named(&request).await?.reissue_key().await?))
+    Ok(reply::json(StatusCode::CREATED, &tenant_in_path(&request).await?.reissue_key().await?))
 }
 
 pub async fn keys(request: Request) -> Handled {

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use futures_util::TryStreamExt;
 use midcall_core::address::allow_flag;
 use midcall_core::json;
 use midcall_core::log::Entry;
@@ -14,7 +15,7 @@ use crate::options::{Fatal, FileDefaults, NetworkFlags, VarFlags};
 use crate::terminal::{self, FAINT, STRONG, paint, safe};
 
 #[derive(clap::Args)]
-pub struct Call {
+pub struct CallTool {
     file: PathBuf,
     /// The tool's name
     name: String,
@@ -37,7 +38,7 @@ pub struct Call {
     defaults: FileDefaults,
 }
 
-impl Call {
+impl CallTool {
     pub async fn run(self) -> Result<ExitCode, Fatal> {
         let mut tools = self.defaults.load(&self.file)?;
         if self.dry_run {
@@ -51,14 +52,15 @@ impl Call {
         let tenant = engine.default_tenant();
         let call = tenant.start_quiet_call(self.vars.new_call()).await?.call;
         let mut result = call.invoke(self.invocation(1)).await?;
-        if self.yes && result.error.as_ref().is_some_and(|failure| failure.code == Code::NeedsConfirmation) {
+        let needs_confirmation = result.error.as_ref().is_some_and(|failure| failure.code == Code::NeedsConfirmation);
+        if self.yes && needs_confirmation {
             result = call.invoke(self.invocation(2)).await?;
         }
-        if result.status == Status::Pending
-            && let Some(CallEvent::Result(_, finished)) =
-                futures_util::TryStreamExt::try_next(&mut Box::pin(call.events(0).await?)).await?
-        {
-            result = *finished;
+        if result.status == Status::Pending {
+            let mut events = Box::pin(call.events(0).await?);
+            if let Some(CallEvent::Result(_, finished)) = events.try_next().await? {
+                result = *finished;
+            }
         }
         let entry = tenant.invocation(result.id).await?;
         if self.json {
@@ -66,10 +68,9 @@ impl Call {
         } else {
             print_attempts(&entry);
             terminal::out(safe(&result.output));
-            result
-                .vars
-                .iter()
-                .for_each(|(name, value)| terminal::note(format_args!("set {} = {}", safe(name), safe(value))));
+            for (name, value) in &result.vars {
+                terminal::note(format_args!("set {} = {}", safe(name), safe(value)));
+            }
         }
         match (result.error.map(|failure| failure.code), origin, entry.hint) {
             (Some(Code::BlockedAddress), Some(origin), _) => {
@@ -97,9 +98,9 @@ impl Call {
             Ok(request) if self.json => terminal::out(safe(json::text(&request))),
             Ok(request) => {
                 terminal::out(paint(STRONG, safe(format_args!("{} {}", request.method, request.url))));
-                request.headers.iter().for_each(|(name, value)| {
-                    terminal::out(format_args!("{}: {}", paint(FAINT, name), safe(json::as_text(value))))
-                });
+                for (name, value) in &request.headers {
+                    terminal::out(format_args!("{}: {}", paint(FAINT, name), safe(json::as_text(value))));
+                }
                 terminal::out(format_args!("\n{}", safe(&request.body)));
             }
             Err(refusal) => {

@@ -22,7 +22,7 @@ impl Check {
     pub fn run(self) -> Result<ExitCode, Fatal> {
         let catalog = match self.defaults.load_checking(&self.file, Some(Policy(self.allow.allow))) {
             Ok(catalog) => catalog,
-            Err(faults @ FileError::Faulty(..)) => {
+            Err(faults @ FileError::Faulty { .. }) => {
                 terminal::error(&faults);
                 return Ok(ExitCode::FAILURE);
             }

@@ -19,7 +19,7 @@ use crate::options::{Fatal, NetworkFlags, read_document};
 use crate::terminal::{self, CAUTION, paint, safe};
 
 const _: () = assert!(import::MAX_TOOLS == midcall_core::catalog::MAX_TOOLS);
-const LISTING: Duration = Duration::from_secs(60);
+const LISTING_TIMEOUT: Duration = Duration::from_secs(60);
 const RULES: Rules = Rules { is_secret_name: mask::is_secret_name, check: &check };
 
 #[derive(clap::Subcommand)]
@@ -27,13 +27,13 @@ pub enum Import {
     /// From an OpenAPI 3 or Swagger 2.0 description, in JSON or YAML
     Openapi(Openapi),
     /// From a Vapi tool, list of tools, assistant or squad
-    Vapi(Export),
+    Vapi(PlatformFile),
     /// From a Retell tool, list of tools, LLM, conversation flow or agent
-    Retell(Export),
+    Retell(PlatformFile),
     /// From an ElevenLabs tool, list of tools or agent
-    Elevenlabs(Export),
+    Elevenlabs(PlatformFile),
     /// From the list of an MCP server that speaks streamable HTTP
-    Mcp(Mcp),
+    Mcp(McpSource),
 }
 
 #[derive(clap::Args)]
@@ -54,12 +54,12 @@ pub struct Openapi {
 }
 
 #[derive(clap::Args)]
-pub struct Export {
+pub struct PlatformFile {
     file: PathBuf,
 }
 
 #[derive(clap::Args)]
-pub struct Mcp {
+pub struct McpSource {
     /// It may hold a ${NAME}
     url: String,
     /// Send this with every request. It may hold a ${NAME}
@@ -73,9 +73,9 @@ impl Import {
     pub async fn run(self) -> Result<ExitCode, Fatal> {
         let (import, counted) = match self {
             Self::Openapi(command) => (command.import()?, "operations"),
-            Self::Vapi(Export { file }) => (from_export(&platforms::VAPI, &file)?, "tools"),
-            Self::Retell(Export { file }) => (from_export(&platforms::RETELL, &file)?, "tools"),
-            Self::Elevenlabs(Export { file }) => (from_export(&platforms::ELEVENLABS, &file)?, "tools"),
+            Self::Vapi(PlatformFile { file }) => (from_export(&platforms::VAPI, &file)?, "tools"),
+            Self::Retell(PlatformFile { file }) => (from_export(&platforms::RETELL, &file)?, "tools"),
+            Self::Elevenlabs(PlatformFile { file }) => (from_export(&platforms::ELEVENLABS, &file)?, "tools"),
             Self::Mcp(command) => (command.import().await?, "tools"),
         };
         for Note { subject, skipped, reason } in &import.notes {
@@ -104,7 +104,7 @@ impl Openapi {
     }
 }
 
-impl Mcp {
+impl McpSource {
     async fn import(self) -> Result<import::Import, Fatal> {
         // Split here, since clap would repeat a faulty header with its secret.
         let split =
@@ -117,7 +117,8 @@ impl Mcp {
         let catalog = load_one(&tool, &|name| std::env::var(name).ok())?;
         let endpoint = catalog.tools().first().and_then(|tool| tool.endpoint.clone()).ok_or("the URL is empty")?;
         let listing = midcall_engine::list_mcp_tools(remote::client(&self.network, &endpoint.url.origin)?, endpoint);
-        let listed = timeout(LISTING, listing).await.map_err(|_| "the server did not list its tools in time")??;
+        let listed =
+            timeout(LISTING_TIMEOUT, listing).await.map_err(|_| "the server did not list its tools in time")??;
         Ok(platforms::import_mcp(&McpServer { url: &self.url, headers: &headers }, &listed, RULES))
     }
 }

@@ -12,10 +12,10 @@ use midcall_egress::{Client, Destination, Egress};
 use serde_json::{Value, json};
 use url::Url;
 
-use super::serve::stop_signal;
 use crate::api::{Reply, Server, reply};
 use crate::options::Fatal;
 use crate::receiver::{self, Received};
+use crate::shutdown::stop_signal;
 use crate::terminal::{self, FAINT, STRONG, paint, safe};
 
 #[derive(clap::Args)]
@@ -46,7 +46,7 @@ struct Listener {
 
 impl Listen {
     pub async fn run(self) -> Result<ExitCode, Fatal> {
-        let stop = stop_signal(false)?;
+        let stop = stop_signal()?;
         let forward = |origin: Origin| {
             // Naming the server is the permission to reach it.
             let allow = vec![format!("{}:{}", origin.host, origin.port).parse()?];

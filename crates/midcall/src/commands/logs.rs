@@ -11,14 +11,15 @@ use midcall_core::log::Entry;
 use midcall_engine::Status;
 use midcall_store::{Access, LogFilter, Paging, Scope, Store, now};
 
-use super::serve::stop_signal;
 use crate::options::{DatabaseFlag, Fatal, encryption_key};
+use crate::shutdown::stop_signal;
 use crate::terminal::{self, FAINT, STRONG, paint, safe};
 
-const LOOK: Duration = Duration::from_millis(250);
+const POLL_INTERVAL: Duration = Duration::from_millis(250);
 /// The log is in order of starting, and a read enters it when it ends, which is at most five minutes later.
 const LATEST_ARRIVAL: Duration = Duration::from_secs(330);
-const LOOKS_BETWEEN_FULL_ONES: usize = 40;
+/// Most polls stop at the first page with nothing new. One in this many reads back to [`LATEST_ARRIVAL`].
+const POLLS_PER_FULL_SCAN: usize = 40;
 const PAGE: u32 = 200;
 const OUTPUT_SHOWN: usize = 200;
 
@@ -59,11 +60,12 @@ impl Logs {
         let store = Store::open(self.database.location()?, key, Access::Inspect).await?;
         let scope = store.scope(store.find_tenant(self.tenant.clone()).await?.ok_or("there is no such tenant")?.key);
 
-        // What `follow` must not take for news is read together with what is printed, so that nothing falls between.
-        let floor = now() - LATEST_ARRIVAL;
-        let (mut latest, mut seen) = (Vec::new(), BTreeMap::new());
+        // One pass finds both what to print and what `follow` has seen, so that no entry falls between the two.
+        let since = now() - LATEST_ARRIVAL;
+        let mut latest = Vec::new();
+        let mut seen = BTreeMap::new();
         self.read_back(&scope, |page| {
-            let recent = page.last().is_some_and(|entry| entry.created_at >= floor);
+            let recent = page.last().is_some_and(|entry| entry.created_at >= since);
             seen.extend(page.iter().map(|entry| (entry.id, entry.status)));
             latest.extend(page.into_iter().take(self.limit - latest.len()));
             latest.len() < self.limit || (self.follow && recent)
@@ -72,8 +74,9 @@ impl Logs {
         if latest.is_empty() && !self.follow {
             terminal::note("no invocations");
         }
-        if self.print(latest) && self.follow {
-            tokio::select! { followed = self.follow(&scope, seen) => followed?, () = stop_signal(false)? => {} }
+        let has_reader = self.print(latest);
+        if has_reader && self.follow {
+            tokio::select! { followed = self.follow(&scope, seen) => followed?, () = stop_signal()? => {} }
         }
         Ok(ExitCode::SUCCESS)
     }
@@ -92,20 +95,23 @@ impl Logs {
     }
 
     async fn follow(&self, scope: &Scope, mut seen: BTreeMap<InvocationId, Status>) -> Result<(), Fatal> {
-        for look in 1.. {
-            tokio::time::sleep(LOOK).await;
-            let (floor, mut news) = (now() - LATEST_ARRIVAL, Vec::new());
-            seen.retain(|id, _| id.time() >= floor);
+        for poll in 1.. {
+            tokio::time::sleep(POLL_INTERVAL).await;
+            let since = now() - LATEST_ARRIVAL;
+            let mut news = Vec::new();
+            seen.retain(|id, _| id.time() >= since);
             self.read_back(scope, |mut page| {
-                page.retain(|entry| entry.created_at >= floor);
+                page.retain(|entry| entry.created_at >= since);
                 let recent = !page.is_empty();
                 page.retain(|entry| seen.insert(entry.id, entry.status) != Some(entry.status));
                 let had_news = !page.is_empty();
                 news.extend(page.into_iter().filter(|entry| entry.status != Status::Pending || self.status.is_some()));
-                had_news || (recent && look % LOOKS_BETWEEN_FULL_ONES == 0)
+                let is_full_scan = poll % POLLS_PER_FULL_SCAN == 0;
+                had_news || (recent && is_full_scan)
             })
             .await?;
-            if !self.print(news) {
+            let has_reader = self.print(news);
+            if !has_reader {
                 break;
             }
         }

@@ -34,7 +34,7 @@ pub struct Mcp {
     defaults: FileDefaults,
 }
 
-struct Session {
+struct StdioServer {
     tenant: Tenant,
     vars: VarFlags,
     call: Call,
@@ -44,12 +44,12 @@ struct Session {
 }
 
 /// What becomes of one message.
-enum Reply {
+enum Handling {
     Ready(Option<Answer>),
     Running(JoinHandle<Answer>),
 }
 
-impl Reply {
+impl Handling {
     /// None for a notification, and for a request that was cancelled.
     async fn answer(self) -> Option<Answer> {
         match self {
@@ -65,14 +65,15 @@ impl Mcp {
         let engine = Engine::start(Options { tools, egress: self.network.egress()?, ..Options::default() }).await?;
         let tenant = engine.default_tenant();
         let call = tenant.start_call(self.vars.new_call()).await?.call;
-        let session = Session { tenant, vars: self.vars, call, running: JoinSet::new(), cancellable: HashMap::new() };
-        let served = session.serve().await;
+        let server =
+            StdioServer { tenant, vars: self.vars, call, running: JoinSet::new(), cancellable: HashMap::new() };
+        let served = server.serve().await;
         engine.stop(GRACE).await?;
         served.map(|()| ExitCode::SUCCESS)
     }
 }
 
-impl Session {
+impl StdioServer {
     /// Returns once the input has ended and all of it has been answered.
     async fn serve(mut self) -> Result<(), Fatal> {
         let mut lines =
@@ -81,7 +82,7 @@ impl Session {
         loop {
             let answer = tokio::select! {
                 line = lines.next(), if is_open && self.running.len() < MOST_RUNNING => match line {
-                    Some(Ok(line)) => self.take(line).await?,
+                    Some(Ok(line)) => self.handle_line(line).await?,
                     Some(Err(AnyDelimiterCodecError::Io(error))) => return Err(error.into()),
                     Some(Err(AnyDelimiterCodecError::MaxChunkLengthExceeded)) => {
                         // After an error, the stream gives one `None` and then goes on.
@@ -103,29 +104,30 @@ impl Session {
     }
 
     /// The answer to one line, if it has one now.
-    async fn take(&mut self, line: bytes::Bytes) -> Result<Option<Answer>, Error> {
+    async fn handle_line(&mut self, line: bytes::Bytes) -> Result<Option<Answer>, Error> {
         if line.trim_ascii().is_empty() {
             return Ok(None);
         }
         let Some(messages) = mcp::batch(&line, None) else {
             match self.start(&line).await? {
-                Reply::Ready(answer) => return Ok(answer),
+                Handling::Ready(answer) => return Ok(answer),
                 running => self.running.spawn(running.answer()),
             };
             return Ok(None);
         };
-        let mut replies = Vec::new();
+        let mut answering = Vec::new();
         for message in messages {
-            replies.push(self.start(message).await?.answer());
+            answering.push(self.start(message).await?.answer());
         }
-        self.running.spawn(async { Answer::batch(join_all(replies).await.into_iter().flatten()) });
+        self.running.spawn(async { Answer::batch(join_all(answering).await.into_iter().flatten()) });
         Ok(None)
     }
 
-    async fn start(&mut self, message: &[u8]) -> Result<Reply, Error> {
+    async fn start(&mut self, message: &[u8]) -> Result<Handling, Error> {
         Ok(match mcp::read(message, None) {
             Message::CallTool { responder, name, arguments } => {
-                let (call, id) = (self.call().await?, responder.id().to_owned());
+                let call = self.call().await?;
+                let id = responder.id().to_owned();
                 let invocation = Invocation { request_id: Some(id.clone()), ..Invocation::new(&name, arguments) };
                 let responder = responder.into_owned();
                 let task = tokio::spawn(async move {
@@ -136,25 +138,28 @@ impl Session {
                 });
                 self.cancellable.retain(|_, task| !task.is_finished());
                 self.cancellable.insert(id, task.abort_handle());
-                Reply::Running(task)
+                Handling::Running(task)
             }
             Message::ListTools(responder) => {
-                Reply::Ready(Some(responder.tools(&declarations::of(&self.call().await?.tools().await?))))
+                Handling::Ready(Some(responder.tools(&declarations::of(&self.call().await?.tools().await?))))
             }
             Message::Cancelled(id) => {
-                self.cancellable.remove(id).iter().for_each(AbortHandle::abort);
+                if let Some(task) = self.cancellable.remove(id) {
+                    task.abort();
+                }
                 // The client ignores an answer that crossed its cancel.
                 self.call().await?.cancel_request(id).await?;
-                Reply::Ready(None)
+                Handling::Ready(None)
             }
-            Message::Answered(answer) => Reply::Ready(Some(answer)),
-            Message::Accepted => Reply::Ready(None),
+            Message::Answered(answer) => Handling::Ready(Some(answer)),
+            Message::Accepted => Handling::Ready(None),
         })
     }
 
-    /// A desktop client keeps this process for days, and an idle call ends after hours.
+    /// The open call, which is a new one if the last has ended: a desktop client keeps this process for days.
     async fn call(&mut self) -> Result<Call, Error> {
-        if !self.call.record().await.is_ok_and(|record| record.ended_at.is_none()) {
+        let is_open = self.call.record().await.is_ok_and(|record| record.ended_at.is_none());
+        if !is_open {
             // Frees an id that was given with `--var call_id=…`.
             let _ = self.call.erase().await;
             self.call = self.tenant.start_call(self.vars.new_call()).await?.call;

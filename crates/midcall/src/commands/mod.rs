@@ -28,7 +28,7 @@ pub enum Command {
     /// Run the service
     Serve(serve::Serve),
     /// Use one tool once, with no server
-    Call(call::Call),
+    Call(call::CallTool),
     /// Report every fault in a tools file, and advise
     Check(check::Check),
     /// Print a tools file's tools in a model provider's format
@@ -59,6 +59,7 @@ pub enum Command {
 }
 
 impl Command {
+    /// Runs the command to its end.
     pub async fn run(self) -> Result<ExitCode, Fatal> {
         match self {
             Self::Demo(command) => command.run().await,

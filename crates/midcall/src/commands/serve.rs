@@ -13,10 +13,11 @@ use tokio::time::sleep;
 
 use crate::api::{App, Server};
 use crate::options::{DatabaseFlag, Fatal, FileDefaults, NetworkFlags, encryption_key, variable};
+use crate::shutdown::{stdin_closed, stop_signal};
 use crate::telemetry::{Telemetry, TelemetryFlags};
 use crate::terminal;
 
-const LOOK_AT_FILE: Duration = Duration::from_millis(100);
+const FILE_POLL_INTERVAL: Duration = Duration::from_millis(100);
 
 #[derive(clap::Args)]
 pub struct Serve {
@@ -46,17 +47,18 @@ pub struct Serve {
 
 impl Serve {
     pub async fn run(self) -> Result<ExitCode, Fatal> {
-        let stop = stop_signal(self.exit_with_stdin)?;
+        let signalled = stop_signal()?;
         let egress = self.network.egress()?;
         let telemetry = Arc::new(Telemetry::start(&self.telemetry, egress.extra_roots.clone())?);
-        let loaded = self.tools.as_deref().and_then(stamp);
+        let loaded = self.tools.as_deref().and_then(version_of);
         let tools = match &self.tools {
             Some(file) => self.defaults.load(file)?,
             None => self.defaults.compile(&json!([]).into(), None)?,
         };
         // Each waiting invocation holds two sockets, and the usual soft limit is 1,024.
         let _ = rlimit::increase_nofile_limit(u64::MAX);
-        let (database, encryption_key) = (self.database.location()?, encryption_key("MIDCALL_ENCRYPTION_KEY")?);
+        let database = self.database.location()?;
+        let encryption_key = encryption_key("MIDCALL_ENCRYPTION_KEY")?;
         let engine = Engine::start(Options {
             tools,
             database,
@@ -67,18 +69,18 @@ impl Serve {
             calendar: None,
         })
         .await?;
-        show_keys(
-            engine
-                .enable_keys(variable("MIDCALL_API_KEY").as_deref(), variable("MIDCALL_ADMIN_KEY").as_deref())
-                .await?,
-        );
+        let api_key = variable("MIDCALL_API_KEY");
+        let admin_key = variable("MIDCALL_ADMIN_KEY");
+        show_keys(engine.enable_keys(api_key.as_deref(), admin_key.as_deref()).await?);
         let server = Server::bind(&self.listen).await?;
         announce(server.address());
         let reloading = self.tools.map(|file| tokio::spawn(reload(engine.clone(), file, self.defaults, loaded)));
         let stopped = async {
-            stop.await;
+            tokio::select! { () = signalled => {}, () = stdin_closed(), if self.exit_with_stdin => {} }
             tracing::info!("stopping");
-            reloading.iter().for_each(|task| task.abort());
+            if let Some(task) = &reloading {
+                task.abort();
+            }
             engine.stop(Duration::from_secs(self.grace_seconds)).await
         };
         server.run(App { engine: engine.clone(), metrics: telemetry.metrics.clone() }, stopped).await?;
@@ -99,46 +101,39 @@ fn show_keys(generated: GeneratedKeys) {
         ("API key", "MIDCALL_API_KEY", generated.api_key),
         ("operator's key", "MIDCALL_ADMIN_KEY", generated.admin_key),
     ] {
-        key.iter().for_each(|key| terminal::note(format_args!("Your {what}, shown this once: {name}={key}")));
+        if let Some(key) = key {
+            terminal::note(format_args!("Your {what}, shown this once: {name}={key}"));
+        }
     }
 }
 
-/// Listens from now on, so that a signal during start-up is a clean stop too.
-pub fn stop_signal(or_stdin: bool) -> std::io::Result<impl Future<Output = ()>> {
-    #[cfg(unix)]
-    let signalled = {
-        use tokio::signal::unix::{SignalKind, signal};
-        let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-        async move {
-            tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
-        }
-    };
-    #[cfg(not(unix))]
-    let signalled = async { drop(tokio::signal::ctrl_c().await) };
-    Ok(async move {
-        let closed = async { tokio::io::copy(&mut tokio::io::stdin(), &mut tokio::io::sink()).await };
-        tokio::select! { () = signalled => {}, _ = closed, if or_stdin => {} }
-    })
+/// What shows that a file has changed.
+#[derive(Clone, Copy, PartialEq)]
+struct FileVersion {
+    modified: SystemTime,
+    bytes: u64,
 }
 
-type Stamp = Option<(SystemTime, u64)>;
-
-fn stamp(file: &Path) -> Stamp {
+fn version_of(file: &Path) -> Option<FileVersion> {
     let metadata = std::fs::metadata(file).ok()?;
-    Some((metadata.modified().ok()?, metadata.len()))
+    Some(FileVersion { modified: metadata.modified().ok()?, bytes: metadata.len() })
 }
 
-/// Looking, unlike being notified, also works through symbolic links, renames and network mounts.
-async fn reload(engine: Engine, file: PathBuf, defaults: FileDefaults, mut loaded: Stamp) {
+/// Reloads the tools file when it changes. Polling also works through symbolic links, renames and network mounts.
+async fn reload(engine: Engine, file: PathBuf, defaults: FileDefaults, mut loaded: Option<FileVersion>) {
     let mut previous = loaded;
     loop {
-        sleep(LOOK_AT_FILE).await;
-        let current = stamp(&file);
+        sleep(FILE_POLL_INTERVAL).await;
+        let current = version_of(&file);
         // A file that is still changing may be half written, and half of a YAML file is often valid.
-        if std::mem::replace(&mut previous, current) != current || std::mem::replace(&mut loaded, current) == current {
+        let is_still_changing = current != previous;
+        previous = current;
+        if is_still_changing || current == loaded {
             continue;
         }
-        let (file, defaults) = (file.clone(), defaults.clone());
+        loaded = current;
+        let file = file.clone();
+        let defaults = defaults.clone();
         let reloaded = async {
             let tools = tokio::task::spawn_blocking(move || defaults.load(&file)).await??;
             let count = tools.tools().len();
@@ -146,10 +141,11 @@ async fn reload(engine: Engine, file: PathBuf, defaults: FileDefaults, mut loade
         };
         match reloaded.await {
             Ok(tools) => tracing::info!(tools, "the tools file was reloaded"),
-            Err(error) => error
-                .to_string()
-                .lines()
-                .for_each(|fault| tracing::error!(?fault, "the tools file was not reloaded; the old tools stay")),
+            Err(error) => {
+                for fault in error.to_string().lines() {
+                    tracing::error!(?fault, "the tools file was not reloaded; the old tools stay");
+                }
+            }
         }
     }
 }

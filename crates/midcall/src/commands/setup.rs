@@ -25,7 +25,8 @@ pub struct Completions {
 
 impl Init {
     pub fn run(self) -> Result<ExitCode, Fatal> {
-        let (file, secret) = (safe(self.file.display()), format!("trial-{}", midcall_engine::random_uuid().simple()));
+        let file = safe(self.file.display());
+        let secret = format!("trial-{}", midcall_engine::random_uuid().simple());
         if Syntax::of(&self.file) == Syntax::Json {
             return Err("the starter file has comments, so it is YAML: give it a name that ends in .yaml".into());
         }

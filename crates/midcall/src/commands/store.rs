@@ -54,7 +54,8 @@ impl Migrate {
 
 impl RotateKey {
     pub async fn run(self) -> Result<ExitCode, Fatal> {
-        let (old, new) = (encryption_key("MIDCALL_ENCRYPTION_KEY")?, encryption_key("MIDCALL_NEW_ENCRYPTION_KEY")?);
+        let old = encryption_key("MIDCALL_ENCRYPTION_KEY")?;
+        let new = encryption_key("MIDCALL_NEW_ENCRYPTION_KEY")?;
         let (new, next) = match (&old, new) {
             (Some(_), None) => {
                 return Err(

@@ -14,8 +14,9 @@ use tokio::time::timeout;
 
 use crate::options::Fatal;
 
-const PATIENCE: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(10);
 
+/// The HTTP client of OpenTelemetry's exporter.
 pub struct Collector {
     client: Client,
     destination: Destination,
@@ -44,9 +45,10 @@ impl Collector {
         let (head, body) = request.into_parts();
         let target = head.uri.path_and_query().map_or("/", |target| target.as_str()).to_owned();
         let outgoing = Outgoing { method: head.method, target, headers: head.headers, body };
-        let (client, destination) = (self.client.clone(), self.destination.clone());
+        let client = self.client.clone();
+        let destination = self.destination.clone();
         let exchange = async move { Ok(client.fetch(&destination, outgoing).await?.read().await?.status) };
-        self.runtime.spawn(async { timeout(PATIENCE, exchange).await? }).await?
+        self.runtime.spawn(async { timeout(TIMEOUT, exchange).await? }).await?
     }
 }
 
@@ -65,7 +67,8 @@ impl HttpClient for Collector {
             Ok(status) => Some(format!("it answered {status}")),
             Err(cause) => Some(cause.to_string()),
         };
-        if let (false, Some(cause)) = (self.failing.swap(failure.is_some(), Ordering::Relaxed), failure) {
+        let was_failing = self.failing.swap(failure.is_some(), Ordering::Relaxed);
+        if !was_failing && let Some(cause) = failure {
             tracing::warn!(cause, "traces are not reaching the collector");
         }
         Ok(http::Response::builder().status(answered?).body(Bytes::new())?)

@@ -12,13 +12,13 @@ use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-struct Ending {
+struct InvocationLabels {
     status: Status,
     code: Option<Code>,
     replayed: bool,
 }
 
-impl EncodeLabelSet for Ending {
+impl EncodeLabelSet for InvocationLabels {
     fn encode(&self, encoder: &mut LabelSetEncoder) -> std::fmt::Result {
         let code = self.code.map(|code| code.to_string()).unwrap_or_default();
         let labels = [
@@ -30,14 +30,24 @@ impl EncodeLabelSet for Ending {
     }
 }
 
+/// A label's name and its value.
+type OneLabel = [(&'static str, &'static str); 1];
+
+/// What is read from the engine when the metrics are asked for.
+pub struct NodeGauges {
+    pub in_flight: usize,
+    pub is_ready: bool,
+}
+
+/// A node's metrics.
 pub struct Metrics {
     registry: Registry,
-    invocations: Family<Ending, Counter>,
+    invocations: Family<InvocationLabels, Counter>,
     attempts: Counter,
-    guard_refusals: Family<[(&'static str, &'static str); 1], Counter>,
+    guard_refusals: Family<OneLabel, Counter>,
     duration: Histogram,
-    refusals: Family<[(&'static str, &'static str); 1], Counter>,
-    notices: Family<[(&'static str, &'static str); 1], Counter>,
+    refusals: Family<OneLabel, Counter>,
+    notices: Family<OneLabel, Counter>,
     in_flight: Gauge,
     ready: Gauge,
 }
@@ -70,13 +80,14 @@ impl Default for Metrics {
 }
 
 impl Metrics {
+    /// Counts an invocation that has its result.
     pub fn count_invocation(&self, Record { status, detail, .. }: &Record) {
-        let ending = Ending {
+        let labels = InvocationLabels {
             status: *status,
             code: detail.error.as_ref().map(|failure| failure.code),
             replayed: detail.replay_of.is_some(),
         };
-        self.invocations.get_or_create(&ending).inc();
+        self.invocations.get_or_create(&labels).inc();
         if let Some(guard) = detail.guard.filter(|_| detail.replay_of.is_none()) {
             self.guard_refusals.get_or_create(&[("guard", guard.as_str())]).inc();
         }
@@ -84,17 +95,20 @@ impl Metrics {
         self.duration.observe(detail.micros as f64 / 1e6);
     }
 
+    /// Counts a request that the API refused.
     pub fn count_refusal(&self, code: &'static str) {
         self.refusals.get_or_create(&[("code", code)]).inc();
     }
 
+    /// Counts an attempt at delivering a notice.
     pub fn count_notice(&self, delivered: bool) {
         self.notices.get_or_create(&[("delivered", if delivered { "true" } else { "false" })]).inc();
     }
 
-    pub fn write(&self, out: &mut impl Write, in_flight: usize, ready: bool) -> std::fmt::Result {
-        self.in_flight.set(in_flight as i64);
-        self.ready.set(ready.into());
+    /// Writes them all in the OpenMetrics text format.
+    pub fn write(&self, out: &mut impl Write, gauges: NodeGauges) -> std::fmt::Result {
+        self.in_flight.set(gauges.in_flight as i64);
+        self.ready.set(gauges.is_ready.into());
         text::encode(out, &self.registry)
     }
 }

@@ -14,7 +14,7 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::util::SubscriberInitExt;
 
-pub use self::metrics::Metrics;
+pub use self::metrics::{Metrics, NodeGauges};
 use self::traces::Traces;
 use crate::options::Fatal;
 
@@ -39,6 +39,7 @@ pub struct TelemetryFlags {
     otlp_endpoint: Option<String>,
 }
 
+/// Turns what the engine reports into log lines, metrics and spans.
 pub struct Telemetry {
     pub metrics: Arc<Metrics>,
     traces: Option<Traces>,
@@ -46,6 +47,7 @@ pub struct Telemetry {
 }
 
 impl Telemetry {
+    /// Sets up the process's logging, and tracing if a collector is named.
     pub fn start(flags: &TelemetryFlags, extra_roots: Option<String>) -> Result<Self, Fatal> {
         let lines = tracing_subscriber::fmt::layer()
             .with_writer(std::io::stderr)
@@ -64,6 +66,7 @@ impl Telemetry {
         Ok(Self { metrics: Arc::default(), traces, log_invocations: flags.log_invocations })
     }
 
+    /// Sends the last spans.
     pub async fn finish(&self) {
         if let Some(traces) = self.traces.clone() {
             let _ = tokio::task::spawn_blocking(move || traces.finish()).await;
@@ -75,7 +78,8 @@ impl Observer for Telemetry {
     fn observe(&self, report: &Report) {
         self.metrics.count_invocation(report.record);
         if self.log_invocations {
-            let (record, detail) = (report.record, &report.record.detail);
+            let record = report.record;
+            let detail = &report.record.detail;
             tracing::info!(
                 tenant = report.tenant_id,
                 call_id = report.call_id,

@@ -19,6 +19,7 @@ use crate::options::{Fatal, variable};
 const HEADER: &str = "traceparent";
 const OPERATION: &str = "execute_tool";
 
+/// Makes spans, and exports them in batches.
 #[derive(Clone)]
 pub struct Traces {
     provider: SdkTracerProvider,
@@ -52,6 +53,7 @@ fn resource() -> Resource {
 }
 
 impl Traces {
+    /// Begins exporting to this address.
     pub fn start(address: String, extra_roots: Option<String>) -> Result<Self, Fatal> {
         let client = Collector::new(&address, extra_roots)?;
         let exporter = SpanExporter::builder().with_http().with_http_client(client).with_endpoint(address).build()?;
@@ -59,6 +61,7 @@ impl Traces {
         Ok(Self { tracer: provider.tracer("midcall"), provider })
     }
 
+    /// Begins an invocation's span, below the runtime's if it gave one.
     pub fn begin(&self, traceparent: Option<&str>, tracestate: Option<&str>) -> Box<dyn Trace> {
         let given = [(HEADER, traceparent), ("tracestate", tracestate)];
         let headers: HashMap<_, _> =
@@ -82,7 +85,8 @@ impl Trace for Span {
     }
 
     fn end(self: Box<Self>, report: &Report) {
-        let (span, record) = (self.0.span(), report.record);
+        let span = self.0.span();
+        let record = report.record;
         // Backends group by a span's name, so a name that the model made up stays out of it.
         if record.detail.error.as_ref().is_none_or(|failure| failure.code != Code::UnknownTool) {
             span.update_name(format!("{OPERATION} {}", record.name));

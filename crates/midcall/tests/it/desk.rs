@@ -6,7 +6,7 @@ use std::process::{Child, Command, Stdio};
 use std::sync::mpsc::{Receiver, channel};
 use std::time::Duration;
 
-const PATIENCE: Duration = Duration::from_secs(30);
+const LONGEST_WAIT: Duration = Duration::from_secs(30);
 
 pub struct Desk(pub tempfile::TempDir);
 
@@ -76,7 +76,7 @@ impl Running {
     pub fn until(&self, text: &str) -> String {
         let mut printed = String::new();
         while !printed.contains(text) {
-            printed += &self.lines.recv_timeout(PATIENCE).unwrap_or_else(|_| panic!("no `{text}` in:\n{printed}"));
+            printed += &self.lines.recv_timeout(LONGEST_WAIT).unwrap_or_else(|_| panic!("no `{text}` in:\n{printed}"));
             printed.push('\n');
         }
         printed

@@ -20,10 +20,12 @@ const ADVICE: &str = "write NAME=value, in single quotes if the value has a spac
 pub struct Environment(HashMap<String, String>);
 
 impl Environment {
+    /// Reads the files in order, so that a later one wins.
     pub fn read(files: &[PathBuf]) -> Result<Self, Fatal> {
         let mut values = HashMap::new();
         for file in files {
-            let text = std::fs::read_to_string(file).map_err(|error| FileError::Unreadable(file.clone(), error))?;
+            let text =
+                std::fs::read_to_string(file).map_err(|error| FileError::Unreadable { file: file.clone(), error })?;
             if let Some(index) = text.lines().position(has_stray_dollar) {
                 return Err(format!("{}:{}: {ADVICE}", file.display(), index + 1).into());
             }
@@ -36,11 +38,12 @@ impl Environment {
         Ok(Self(values))
     }
 
+    /// A variable's value, from the files or else from the process.
     pub fn get(&self, name: &str) -> Option<String> {
         self.0.get(name).cloned().or_else(|| std::env::var(name).ok())
     }
 
-    /// For a file, one of its definitions or a list of them.
+    /// Fills in each `${NAME}` of a file, of one of its definitions or of a list of them.
     pub fn fill(&self, definition: &mut Value) -> Result<(), String> {
         match definition {
             Value::Array(definitions) => definitions.iter_mut().try_for_each(|definition| self.fill(definition)),

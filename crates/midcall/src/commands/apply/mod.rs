@@ -63,8 +63,8 @@ impl Apply {
     fn filled_file(&self, environment: &Environment) -> Result<Value, Fatal> {
         let document = read_document(&self.file)?;
         let loaded = load::file(&document, &|name| environment.get(name), &Fallbacks::default());
-        let catalog = loaded.map_err(|faults| FileError::Faulty(self.file.clone(), faults))?;
-        // These definitions have been mended with the digits that the file has: YAML reads `007` as 7.
+        let catalog = loaded.map_err(|faults| FileError::Faulty { file: self.file.clone(), faults })?;
+        // Taken from the catalog, which keeps digits as the file has them. In the document, YAML has read `007` as 7.
         let mut file = Value::from(catalog.settings.definition.clone());
         file["tools"] = catalog.tools().iter().map(|tool| tool.definition.clone()).collect();
         file["agents"] = json!(catalog.agents);

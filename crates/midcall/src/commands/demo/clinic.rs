@@ -17,34 +17,43 @@ const TIMES: [&str; 3] = ["09:00", "11:30", "15:00"];
 const SEARCHING: Duration = Duration::from_millis(30);
 const BOOKING: Duration = Duration::from_millis(300);
 
+/// A request that the clinic got, and what it made of the signatures.
+pub struct Arrival {
+    pub request: Received,
+    pub verdict: Verification,
+}
+
+/// The clinic's server.
 pub struct Clinic {
     pub secret: String,
     /// The slots that are taken.
     pub bookings: Mutex<Vec<String>>,
     /// Each request, as it comes.
-    pub arrivals: broadcast::Sender<Arc<(Received, Verification)>>,
+    pub arrivals: broadcast::Sender<Arc<Arrival>>,
     /// Makes the next search fail, or the next text go unanswered.
-    pub falters: AtomicBool,
+    pub fails_next: AtomicBool,
 }
 
 impl Clinic {
     pub fn new() -> Self {
         let secret = midcall_engine::random_uuid().to_string();
-        Self { secret, bookings: Mutex::default(), arrivals: broadcast::channel(16).0, falters: false.into() }
+        let (arrivals, _) = broadcast::channel(16);
+        Self { secret, bookings: Mutex::default(), arrivals, fails_next: false.into() }
     }
 
+    /// None drops the connection.
     pub async fn answer(self: Arc<Self>, request: Received) -> Option<Reply> {
         let verdict = request.verify(&self.secret);
-        let arrival = Arc::new((request, verdict));
+        let arrival = Arc::new(Arrival { request, verdict });
         let _ = self.arrivals.send(arrival.clone());
-        let (request, verdict) = &*arrival;
+        let Arrival { request, verdict } = &*arrival;
         let arguments: Value = serde_json::from_slice(&request.body).unwrap_or_default();
-        let falters = || self.falters.swap(false, Ordering::Relaxed);
+        let take_failure = || self.fails_next.swap(false, Ordering::Relaxed);
         let answer = match request.target.as_str() {
             _ if !verdict.is_good() => return Some(refusal(StatusCode::UNAUTHORIZED, "bad signature")),
             "/appointments/search" => {
                 tokio::time::sleep(SEARCHING).await;
-                if falters() {
+                if take_failure() {
                     return Some(refusal(StatusCode::SERVICE_UNAVAILABLE, "the diary is restarting"));
                 }
                 self.search(arguments["date"].as_str().unwrap_or_default())
@@ -53,8 +62,13 @@ impl Clinic {
                 tokio::time::sleep(BOOKING).await;
                 self.book(arguments["slot"].as_str().unwrap_or_default())
             }
-            "/texts" if falters() => return None,
-            "/texts" | "/events" => json!({"ok": true}),
+            "/texts" => {
+                if take_failure() {
+                    return None;
+                }
+                json!({"ok": true})
+            }
+            "/events" => json!({"ok": true}),
             _ => return Some(refusal(StatusCode::NOT_FOUND, "no such route")),
         };
         Some(reply::json(StatusCode::OK, &answer))

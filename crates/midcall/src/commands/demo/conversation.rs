@@ -3,20 +3,20 @@
 use std::sync::Arc;
 
 use midcall_core::outcome::Code;
-use midcall_core::verify::Verification;
+
 use midcall_engine::{Call, Invocation, Tenant, ToolResult};
 use serde_json::{Value, json};
 use tokio::sync::broadcast;
 
-use super::clinic::Clinic;
+use super::clinic::{Arrival, Clinic};
 use super::{day, start_call};
 use crate::options::Fatal;
-use crate::receiver::{self, Received};
+use crate::receiver;
 use crate::terminal::{self, CAUTION, FAINT, STRONG, paint, safe};
 
 struct Narrator {
     call: Call,
-    arrivals: broadcast::Receiver<Arc<(Received, Verification)>>,
+    arrivals: broadcast::Receiver<Arc<Arrival>>,
     turn: u32,
 }
 
@@ -38,7 +38,8 @@ impl Narrator {
     /// Uses a tool, and shows what the clinic gets. The caller may talk over it as soon as that has arrived.
     async fn invoke(&mut self, invocation: Invocation, interruption: Option<&str>) -> Result<ToolResult, Fatal> {
         line("model", format_args!("{}({})", invocation.name, invocation.arguments));
-        let (call, id) = (self.call.clone(), format!("{}-in-turn-{}", invocation.name, self.turn));
+        let call = self.call.clone();
+        let id = format!("{}-in-turn-{}", invocation.name, self.turn);
         let invoking = call.invoke(Invocation { tool_call_id: Some(id.clone()), turn: Some(self.turn), ..invocation });
         tokio::pin!(invoking);
         loop {
@@ -47,7 +48,7 @@ impl Narrator {
                 arrival = self.arrivals.recv() => arrival?,
                 result = &mut invoking => return Ok(result?),
             };
-            let (request, verdict) = &*arrival;
+            let Arrival { request, verdict } = &*arrival;
             if request.target == "/events" {
                 continue;
             }
@@ -76,7 +77,8 @@ fn show(result: &ToolResult, expected: Option<Code>) -> Result<Value, Fatal> {
     Ok(result.output.parse()?)
 }
 
-pub async fn tell(tenant: &Tenant, clinic: &Clinic) -> Result<(), Fatal> {
+/// Plays the call, and prints it as it goes.
+pub async fn play(tenant: &Tenant, clinic: &Clinic) -> Result<(), Fatal> {
     let mut story = Narrator { call: start_call(tenant, 0).await?, arrivals: clinic.arrivals.subscribe(), turn: 0 };
     let tomorrow = day(1);
     let book = |time: &str| Invocation::new("book_appointment", json!({"slot": format!("{tomorrow}T{time}")}));

@@ -13,10 +13,11 @@ use midcall_core::load::{self, Fallbacks};
 use midcall_engine::{Call, EgressOptions, Engine, NewCall, Options, Tenant};
 
 use self::clinic::Clinic;
-use super::serve::stop_signal;
+
 use crate::api::{App, Server};
 use crate::options::Fatal;
 use crate::receiver;
+use crate::shutdown::stop_signal;
 use crate::terminal::{self, FAINT, STRONG, paint};
 
 #[derive(clap::Args)]
@@ -33,12 +34,12 @@ impl Demo {
     pub async fn run(self) -> Result<ExitCode, Fatal> {
         let console = if self.console { Some(Server::bind(&self.listen).await?) } else { None };
         let clinic = Arc::new(Clinic::new());
-        let engine = open_for_business(clinic.clone()).await?;
+        let engine = start_clinic_and_engine(clinic.clone()).await?;
         terminal::out(paint(
             FAINT,
             "A call to a built-in clinic. The words are scripted; the HTTP requests are real.\n",
         ));
-        conversation::tell(&engine.default_tenant(), &clinic).await?;
+        conversation::play(&engine.default_tenant(), &clinic).await?;
         match console {
             Some(server) => show_console(server, engine, &clinic).await?,
             None => {
@@ -50,7 +51,7 @@ impl Demo {
 }
 
 /// Starts the clinic, and an engine that may reach nothing else on this machine and keeps its store in memory.
-async fn open_for_business(clinic: Arc<Clinic>) -> Result<Engine, Fatal> {
+async fn start_clinic_and_engine(clinic: Arc<Clinic>) -> Result<Engine, Fatal> {
     let server = Server::bind("127.0.0.1:0").await?;
     let address = server.address();
     let environment = |name: &str| match name {
@@ -66,8 +67,9 @@ async fn open_for_business(clinic: Arc<Clinic>) -> Result<Engine, Fatal> {
 }
 
 async fn show_console(server: Server, engine: Engine, clinic: &Clinic) -> Result<(), Fatal> {
-    let (stop, tenant) = (stop_signal(false)?, engine.default_tenant());
-    traffic::mishaps(&tenant, clinic).await?;
+    let stop = stop_signal()?;
+    let tenant = engine.default_tenant();
+    traffic::failing_calls(&tenant, clinic).await?;
     let key = engine.enable_keys(None, None).await?.api_key.unwrap_or_default();
     terminal::out(format_args!(
         "\nOpen the console at {}\nSign in with the key {}\nCalls keep coming until you press Ctrl-C. Nothing is \

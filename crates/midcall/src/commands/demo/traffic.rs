@@ -30,7 +30,7 @@ async fn book(call: &Call, number: u32) -> Result<(), Fatal> {
 }
 
 /// Three calls that go wrong: a slip of the model's, a wrong secret, and a retry followed by a write in doubt.
-pub async fn mishaps(tenant: &Tenant, clinic: &Clinic) -> Result<(), Fatal> {
+pub async fn failing_calls(tenant: &Tenant, clinic: &Clinic) -> Result<(), Fatal> {
     let call = start_call(tenant, 1).await?;
     ask(&call, 1, "search_appointments", json!({"date": "next Tuesday"})).await?;
     search(&call, 1).await?;
@@ -42,10 +42,10 @@ pub async fn mishaps(tenant: &Tenant, clinic: &Clinic) -> Result<(), Fatal> {
     call.end().await?;
 
     let call = start_call(tenant, 3).await?;
-    clinic.falters.store(true, Ordering::Relaxed);
+    clinic.fails_next.store(true, Ordering::Relaxed);
     search(&call, 3).await?;
     book(&call, 3).await?;
-    clinic.falters.store(true, Ordering::Relaxed);
+    clinic.fails_next.store(true, Ordering::Relaxed);
     ask(&call, 4, "text_confirmation", json!({})).await?;
     call.end().await?;
     Ok(())

@@ -3,6 +3,7 @@
 use midcall_core::fault::Place;
 use serde_json::Value;
 
+/// One place where the two differ.
 pub struct Difference<'a> {
     pub place: Place,
     pub expected: &'a Value,

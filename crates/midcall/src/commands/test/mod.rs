@@ -13,9 +13,9 @@ use midcall_egress::Egress;
 use midcall_engine::{EgressOptions, Options};
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 
-use self::play::Stage;
+use self::play::Runner;
 use self::scenario::Scenario;
-use self::stand_in::Source;
+use self::stand_in::AnswerSource;
 use crate::options::{Fatal, FileDefaults, FileError, NetworkFlags, read_document};
 use crate::terminal::{self, BAD, GOOD, STRONG, paint, safe};
 
@@ -51,16 +51,16 @@ impl Test {
 
     async fn run_one(&self, file: &Path) -> Result<TestSuite, Fatal> {
         let document = read_document(file)?;
-        let scenario = Scenario::read(&document).map_err(|faults| FileError::Faulty(file.into(), faults))?;
+        let scenario = Scenario::read(&document).map_err(|faults| FileError::Faulty { file: file.into(), faults })?;
         let Scenario { tools, env, now, call, answers, steps } = scenario;
 
         let tools = file.parent().unwrap_or(file).join(tools);
         let environment = |name: &str| env.get(name).filter(|_| !self.live).cloned().or(std::env::var(name).ok());
         let catalog = self.defaults.compile_in(&environment, &read_document(&tools)?, None);
-        let catalog = catalog.map_err(|faults| FileError::Faulty(tools, faults))?;
-        let (source, egress) = if self.live { self.live()? } else { (Source::Canned, EgressOptions::default()) };
+        let catalog = catalog.map_err(|faults| FileError::Faulty { file: tools, faults })?;
+        let (source, egress) = if self.live { self.live()? } else { (AnswerSource::Canned, EgressOptions::default()) };
         let options = Options { tools: catalog, egress, calendar: now, ..Options::default() };
-        let mut stage = Stage::set(options, source, answers, call).await?;
+        let mut runner = Runner::start(options, source, answers, call).await?;
 
         let name = safe(file.display());
         terminal::out(paint(STRONG, &name));
@@ -69,25 +69,27 @@ impl Test {
             let title = safe(format_args!("{}. {}", index + 1, step.about.as_ref().unwrap_or(&step.invoke)));
             let started = Instant::now();
             let faults =
-                stage.play(index, step, &document).await.map_err(|error| format!("{name}: {title}: {error}"))?;
+                runner.play(index, step, &document).await.map_err(|error| format!("{name}: {title}: {error}"))?;
             let lines: Vec<_> = faults.0.iter().map(|fault| safe(crate::options::located(file, fault))).collect();
             let mark = if lines.is_empty() { paint(GOOD, "ok  ") } else { paint(BAD, "FAIL") };
             terminal::out(format_args!("  {mark} {title}"));
-            lines.iter().for_each(|line| terminal::out(format_args!("       {line}")));
+            for line in &lines {
+                terminal::out(format_args!("       {line}"));
+            }
             let mut case = TestCase::new(title, junit_status(&lines));
             case.set_classname(&name).set_time(started.elapsed());
             suite.add_test_case(case);
         }
-        stage.strike().await?;
+        runner.stop().await?;
         Ok(suite)
     }
 
-    fn live(&self) -> Result<(Source, EgressOptions), Fatal> {
+    fn live(&self) -> Result<(AnswerSource, EgressOptions), Fatal> {
         let egress = self.network.egress()?;
         if egress.proxy.is_some() {
             return Err("--live cannot use a proxy, because its requests pass through a server on this machine".into());
         }
-        Ok((Source::Live(Egress::new(egress.clone())?.client(Vec::new())), egress))
+        Ok((AnswerSource::Live(Egress::new(egress.clone())?.client(Vec::new())), egress))
     }
 }
 

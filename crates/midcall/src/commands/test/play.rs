@@ -15,25 +15,26 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::compare::{Difference, differences};
 use super::scenario::{Answer, Step};
-use super::stand_in::{Pause, Scene, Source, StandIn};
+use super::stand_in::{AnswerSource, Pause, StandIn, StepState};
 use crate::api::Server;
 use crate::options::Fatal;
 use crate::receiver;
 
 const VALUE_SHOWN: usize = 600;
 
-pub struct Stage {
+/// The engine, the call and the stand-in server of one scenario.
+pub struct Runner {
     engine: Engine,
     call: Call,
     stand_in: Arc<StandIn>,
     _serving: AbortOnDropHandle<()>,
 }
 
-impl Stage {
+impl Runner {
     /// Starts the engine, with every tool pointed at a stand-in, and the first call.
-    pub async fn set(
+    pub async fn start(
         mut options: Options,
-        source: Source,
+        source: AnswerSource,
         answers: BTreeMap<String, Answer>,
         call: NewCall,
     ) -> Result<Self, Fatal> {
@@ -49,7 +50,7 @@ impl Stage {
         Ok(Self { engine, call, stand_in, _serving: AbortOnDropHandle::new(serving) })
     }
 
-    /// Gives what was not as expected, with its lines in the scenario's `document`.
+    /// Plays one step. Gives what was not as expected, with its lines in the scenario's `document`.
     pub async fn play(&mut self, index: usize, step: Step, document: &Document) -> Result<Faults, Fatal> {
         let Step {
             call, invoke: name, arguments, tool_call_id, turn, answer, answers, faults, interrupt, expect, ..
@@ -62,11 +63,17 @@ impl Stage {
         }
         let catalog = tenant.catalog().await?;
         let tools = catalog.named(&name).map_or_else(Vec::new, |tool| catalog.runs(tool).to_vec());
-        let (id, pause) = (tool_call_id.unwrap_or_else(|| format!("step-{}", index + 1)), Arc::new(Pause::default()));
-        let scene =
-            Scene { tools, answer, faults: faults.into(), pause: interrupt.then(|| pause.clone()), ..Scene::default() };
-        // Trouble of a `call_start` tool's may have come before this step, and is this step's to report.
-        let earlier = std::mem::replace(&mut *self.stand_in.scene.lock(), scene);
+        let id = tool_call_id.unwrap_or_else(|| format!("step-{}", index + 1));
+        let pause = Arc::new(Pause::default());
+        let current_step = StepState {
+            tools,
+            answer,
+            faults: faults.into(),
+            pause: interrupt.then(|| pause.clone()),
+            ..StepState::default()
+        };
+        // A `call_start` tool's request may have gone unanswered before this step, which then reports it.
+        let earlier = std::mem::replace(&mut *self.stand_in.current_step.lock(), current_step);
 
         let invocation = Invocation { tool_call_id: Some(id.clone()), turn, ..Invocation::new(&name, arguments) };
         let interrupting = async {
@@ -79,7 +86,7 @@ impl Stage {
             tokio::select! { result = self.finish(invocation) => result?, failed = interrupting => return failed };
         pause.resume.notify_one();
 
-        let scene = std::mem::take(&mut *self.stand_in.scene.lock());
+        let current_step = std::mem::take(&mut *self.stand_in.current_step.lock());
         let entry = tenant.invocation(result.id).await?;
         let actual = json!({
             "status": result.status,
@@ -87,21 +94,23 @@ impl Stage {
             "guard": entry.guard,
             "http_status": result.http_status,
             "replayed": result.replayed,
-            "requests": scene.requests,
+            "requests": current_step.requests,
             "output": json::parse(&result.output),
             "vars": self.call.record().await?.vars,
         });
-        let (place, mut faults) = (Place::default().at("steps").at(index), Faults::default());
-        if let Some(trouble) = scene.trouble.or(earlier.trouble) {
-            faults.add(place, trouble);
+        let place = Place::default().at("steps").at(index);
+        let mut faults = Faults::default();
+        if let Some(error) = current_step.error.or(earlier.error) {
+            faults.add(place, error);
             return Ok(document.with_lines(faults));
         }
-        if !scene.faults.is_empty() {
-            faults.add(place.at("faults"), format!("{} of them met no request", scene.faults.len()));
+        if !current_step.faults.is_empty() {
+            faults.add(place.at("faults"), format!("{} of them met no request", current_step.faults.len()));
         }
         for difference in differences(&expect.pattern(), &actual, place.at("expect")) {
             let mut message = describe(&difference, catalog.masker());
-            if let (Some(failure), true) = (&result.error, difference.place == place.at("expect").at("status")) {
+            let is_about_status = difference.place == place.at("expect").at("status");
+            if is_about_status && let Some(failure) = &result.error {
                 message += &format!(" ({}: {})", failure.code, failure.message);
             }
             faults.add(difference.place, message);
@@ -125,7 +134,8 @@ impl Stage {
         Ok(first)
     }
 
-    pub async fn strike(self) -> Result<(), Fatal> {
+    /// Stops the engine, and waits for nothing in flight.
+    pub async fn stop(self) -> Result<(), Fatal> {
         Ok(self.engine.stop(Duration::ZERO).await?)
     }
 }

@@ -13,6 +13,7 @@ use midcall_engine::{NewCall, Status};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+/// A conversation, and what is expected of each of its steps.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Scenario {
@@ -30,6 +31,7 @@ pub struct Scenario {
     pub steps: Vec<Step>,
 }
 
+/// One invocation.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Step {
@@ -55,6 +57,7 @@ pub struct Step {
     pub expect: Expect,
 }
 
+/// What the stand-in answers a tool's request with.
 #[derive(Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Answer {
@@ -64,6 +67,7 @@ pub struct Answer {
     pub body: Option<Value>,
 }
 
+/// A status that an endpoint could answer with.
 #[derive(Clone, Copy, Default, Deserialize)]
 #[serde(try_from = "u16")]
 pub struct HttpStatus(pub http::StatusCode);
@@ -77,6 +81,7 @@ impl TryFrom<u16> for HttpStatus {
     }
 }
 
+/// What goes wrong with one attempt.
 #[derive(Clone, Copy, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Fault {
@@ -103,6 +108,7 @@ pub struct Expect {
     pub vars: Option<Vars>,
 }
 
+/// What is expected of one request.
 #[derive(Deserialize, Serialize)]
 #[serde(deny_unknown_fields)]
 pub struct Request {
@@ -121,6 +127,7 @@ pub struct Request {
 }
 
 impl Scenario {
+    /// Reads a scenario, and gives each fault its line.
     pub fn read(document: &Document) -> Result<Self, Faults> {
         let mut faults = Faults::default();
         match serde_path_to_error::deserialize::<_, Self>(&document.value) {
@@ -145,7 +152,9 @@ impl Expect {
             *headers = std::mem::take(headers).into_iter().map(|(name, value)| (name.to_lowercase(), value)).collect();
         }
         let mut pattern = midcall_core::json::value(&self);
-        pattern.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| !value.is_null()));
+        if let Some(fields) = pattern.as_object_mut() {
+            fields.retain(|_, value| !value.is_null());
+        }
         pattern
     }
 }

@@ -20,7 +20,7 @@ use parking_lot::Mutex;
 use serde_json::{Map, Value, json};
 use tokio::sync::Notify;
 
-use super::scenario::{Answer, Fault};
+use super::scenario::{Answer, Fault, HttpStatus};
 use crate::api::{Reply, reply};
 use crate::options::Fatal;
 use crate::receiver::{Received, refusal};
@@ -28,14 +28,15 @@ use crate::receiver::{Received, refusal};
 /// Tells the stand-in whose request this is. It goes no further.
 const TOOL: HeaderName = HeaderName::from_static("midcall-test-tool");
 
-pub enum Source {
+/// Where the stand-in gets its answers.
+pub enum AnswerSource {
     Canned,
     Live(Client),
 }
 
 /// The step being played, and what has been seen of it.
 #[derive(Default)]
-pub struct Scene {
+pub struct StepState {
     /// The tool that is invoked, and then those of its steps. Requests of any other are answered, but not noted.
     pub tools: Vec<String>,
     /// For the first of them.
@@ -45,28 +46,31 @@ pub struct Scene {
     pub pause: Option<Arc<Pause>>,
     pub requests: Vec<Value>,
     /// Why a request could not be answered.
-    pub trouble: Option<String>,
+    pub error: Option<String>,
 }
 
+/// Holds a request while its invocation is cancelled.
 #[derive(Default)]
 pub struct Pause {
     pub reached: Notify,
     pub resume: Notify,
 }
 
+/// The server that stands in for every endpoint.
 pub struct StandIn {
-    source: Source,
+    source: AnswerSource,
     endpoints: BTreeMap<String, Destination>,
-    pub scene: Mutex<Scene>,
+    pub current_step: Mutex<StepState>,
     /// The canned ones, by tool.
     pub answers: Mutex<BTreeMap<String, Answer>>,
 }
 
 impl StandIn {
     /// Also gives the tools as they must be to reach it at `address`. Event endpoints are left out.
-    pub fn new(source: Source, address: SocketAddr, mut catalog: Catalog) -> Result<(Self, Catalog), Fatal> {
+    pub fn new(source: AnswerSource, address: SocketAddr, mut catalog: Catalog) -> Result<(Self, Catalog), Fatal> {
         let origin = Arc::new(Origin::of(&format!("http://{address}").parse()?)?);
-        let (tools, mut diverted) = (catalog.tools().to_vec(), Catalog::new(std::mem::take(&mut catalog.settings)));
+        let tools = catalog.tools().to_vec();
+        let mut diverted = Catalog::new(std::mem::take(&mut catalog.settings));
         diverted.agents = std::mem::take(&mut catalog.agents);
         drop(catalog);
         let mut endpoints = BTreeMap::new();
@@ -77,23 +81,30 @@ impl StandIn {
                 let origin = std::mem::replace(&mut endpoint.url.origin, origin.clone());
                 endpoints.insert(tool.name.clone(), Destination { origin, tls: endpoint.tls.take() });
                 endpoint.headers.push(Header::new(TOOL, Template::text(&tool.name), Secrecy::Plain));
-                endpoint.oauth.take_if(|_| matches!(source, Source::Canned));
+                if matches!(source, AnswerSource::Canned) {
+                    endpoint.oauth = None;
+                }
             }
             diverted.add(Arc::new(tool));
         }
-        Ok((Self { source, endpoints, scene: Mutex::default(), answers: Mutex::default() }, diverted))
+        Ok((Self { source, endpoints, current_step: Mutex::default(), answers: Mutex::default() }, diverted))
     }
 
+    /// None drops the connection.
     pub async fn answer(self: Arc<Self>, mut request: Received) -> Option<Reply> {
         let tool = request.headers.remove(TOOL)?.to_str().ok()?.to_owned();
         if is_mcp_handshake(&request) {
-            return self.shake_hands(&tool, request).await;
+            return self.answer_handshake(&tool, request).await;
         }
-        let (answer, fault, pause) = match &mut *self.scene.lock() {
-            scene if scene.tools.contains(&tool) => {
-                scene.requests.push(observed(&tool, &request));
-                let is_invoked = scene.tools.first() == Some(&tool);
-                (scene.answer.clone().filter(|_| is_invoked), scene.faults.pop_front(), scene.pause.take())
+        let (answer, fault, pause) = match &mut *self.current_step.lock() {
+            current_step if current_step.tools.contains(&tool) => {
+                current_step.requests.push(observed(&tool, &request));
+                let is_invoked = current_step.tools.first() == Some(&tool);
+                (
+                    current_step.answer.clone().filter(|_| is_invoked),
+                    current_step.faults.pop_front(),
+                    current_step.pause.take(),
+                )
             }
             _ => (None, None, None),
         };
@@ -101,17 +112,17 @@ impl StandIn {
             pause.reached.notify_one();
             pause.resume.notified().await;
         }
-        if let Some(Fault::Status(status)) = fault {
-            return Some(refusal(status.0, "a fault that the scenario injected"));
+        if let Some(Fault::Status(HttpStatus(status))) = fault {
+            return Some(refusal(status, "a fault that the scenario injected"));
         }
         let reply = match &self.source {
-            Source::Live(client) => self.fetch(client, &tool, request).await,
-            Source::Canned => answer.as_ref().or(self.answers.lock().get(&tool)).map(canned).ok_or_else(|| {
+            AnswerSource::Live(client) => self.fetch(client, &tool, request).await,
+            AnswerSource::Canned => answer.as_ref().or(self.answers.lock().get(&tool)).map(canned).ok_or_else(|| {
                 format!("`{tool}` sent a request and has no canned answer: give it one, or run with --live")
             }),
         };
-        let reply = reply.unwrap_or_else(|trouble| {
-            self.scene.lock().trouble = Some(trouble);
+        let reply = reply.unwrap_or_else(|error| {
+            self.current_step.lock().error = Some(error);
             refusal(StatusCode::BAD_GATEWAY, "the scenario has no answer to this")
         });
         if let Some(Fault::SlowMs(milliseconds)) = fault {
@@ -121,10 +132,10 @@ impl StandIn {
     }
 
     /// A scenario is about the tool's own requests, so this meets no fault and is not noted.
-    async fn shake_hands(&self, tool: &str, request: Received) -> Option<Reply> {
+    async fn answer_handshake(&self, tool: &str, request: Received) -> Option<Reply> {
         match &self.source {
-            Source::Live(client) => self.fetch(client, tool, request).await.ok(),
-            Source::Canned => Some(reply::json(StatusCode::OK, &json!({"result": Session::greeting()}))),
+            AnswerSource::Live(client) => self.fetch(client, tool, request).await.ok(),
+            AnswerSource::Canned => Some(reply::json(StatusCode::OK, &json!({"result": Session::greeting()}))),
         }
     }
 
@@ -147,11 +158,11 @@ fn is_mcp_handshake(request: &Received) -> bool {
     message["jsonrpc"] == "2.0" && methods.iter().any(|method| message["method"] == *method)
 }
 
-fn canned(Answer { status, body }: &Answer) -> Reply {
+fn canned(Answer { status: HttpStatus(status), body }: &Answer) -> Reply {
     match body {
-        None => reply::empty(status.0),
-        Some(Value::String(text)) => reply::whole(status.0, "text/plain; charset=utf-8", text.clone()),
-        Some(value) => reply::json(status.0, value),
+        None => reply::empty(*status),
+        Some(Value::String(text)) => reply::whole(*status, "text/plain; charset=utf-8", text.clone()),
+        Some(value) => reply::json(*status, value),
     }
 }
 
@@ -159,7 +170,9 @@ fn canned(Answer { status, body }: &Answer) -> Reply {
 fn observed(tool: &str, request: &Received) -> Value {
     let (path, query) = request.target.split_once('?').unwrap_or((&request.target, ""));
     let mut keys = BTreeMap::<_, Vec<_>>::new();
-    url::form_urlencoded::parse(query.as_bytes()).for_each(|(key, value)| keys.entry(key).or_default().push(value));
+    for (key, value) in url::form_urlencoded::parse(query.as_bytes()) {
+        keys.entry(key).or_default().push(value);
+    }
     let query: Map<_, _> = keys
         .into_iter()
         .map(|(key, values)| (key.into(), if let [only] = &values[..] { json!(only) } else { json!(values) }))
