@@ -15,7 +15,7 @@ use midcall_core::response::{MAX_BODY_BYTES, Response};
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt};
 use tokio_util::io::StreamReader;
 
-use crate::pool::Lease;
+use crate::pool::Checkout;
 use crate::room::{BodyBuffer, Room, SMALL_BODY};
 use crate::sender::Sender;
 
@@ -27,19 +27,21 @@ pub struct Answer {
     headers: HeaderMap,
     body: Incoming,
     sender: Sender,
-    lease: Lease,
+    checkout: Checkout,
 }
 
+/// A body that broke off, or could not be decompressed.
 #[derive(Debug, thiserror::Error)]
 #[error("the body was lost: {}", crate::describe(.0))]
 pub struct BodyError(#[from] io::Error);
 
 impl Answer {
-    pub(crate) fn new(response: http::Response<Incoming>, sender: Sender, lease: Lease) -> Self {
+    pub(crate) fn new(response: http::Response<Incoming>, sender: Sender, checkout: Checkout) -> Self {
         let (head, body) = response.into_parts();
-        Self { status: head.status.as_u16(), headers: head.headers, body, sender, lease }
+        Self { status: head.status.as_u16(), headers: head.headers, body, sender, checkout }
     }
 
+    /// A header's value, if it is text.
     pub fn header(&self, name: HeaderName) -> Option<&str> {
         self.headers.get(name)?.to_str().ok()
     }
@@ -60,7 +62,7 @@ impl Answer {
         let overflowed = buffer.overflowed();
         if !overflowed {
             let kept_for = self.header(const { HeaderName::from_static("keep-alive") }).and_then(keep_alive_timeout);
-            self.lease.pool.give_back(self.sender, kept_for);
+            self.checkout.pool().give_back(self.sender, kept_for);
         }
         Ok(Response { status: self.status, headers: self.headers, body, overflowed, redirected: false })
     }

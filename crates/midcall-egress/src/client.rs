@@ -17,7 +17,8 @@ use crate::pool::{Pool, TICK};
 const MOST_WARM: usize = 64;
 
 impl Egress {
-    /// A client's policy never changes, so every connection in its pools has passed the one in force.
+    /// A client that may also reach these addresses. Its policy never changes, so every connection in its pools has
+    /// passed the one in force.
     pub fn client(self: &Arc<Self>, also_allow: Vec<Allow>) -> Client {
         Client {
             egress: self.clone(),
@@ -47,11 +48,11 @@ impl Drop for Warmth {
 }
 
 impl Client {
-    /// Sends nothing, so it may be abandoned at any point.
+    /// Takes a connection from the pool, or opens one. It sends nothing, so it may be abandoned at any point.
     pub async fn connect(&self, destination: &Destination, setup: &mut Setup) -> Result<Connection, ConnectError> {
         let pool = self.pool(&mut self.pools.lock(), destination);
-        let (sender, lease) = pool.connection(setup).await?;
-        Ok(Connection { sender, lease })
+        let (sender, checkout) = pool.connection(setup).await?;
+        Ok(Connection { sender, checkout })
     }
 
     /// Connects and sends, for requests whose failures need no telling apart. The error is the cause, for a log.
@@ -61,11 +62,11 @@ impl Client {
                 self.connect(destination, &mut Setup::default()).await.map_err(|error| error.to_string())?;
             Ok::<_, String>(connection.send(outgoing.clone()).await)
         };
-        match send().await? {
+        let sent = match send().await? {
             Err(SendError::Unsent) => send().await?,
             sent => sent,
-        }
-        .map_err(|error| error.to_string())
+        };
+        sent.map_err(|error| error.to_string())
     }
 
     /// Resolves and connects in the background, and sends no request.
@@ -84,17 +85,17 @@ impl Client {
         pools.get(destination).cloned().unwrap_or_else(|| {
             let pool = Arc::new(Pool::new(self.egress.clone(), self.policy.clone(), destination.clone()));
             pools.insert(destination.clone(), pool.clone());
-            tokio::spawn(keep(pool.clone(), Arc::downgrade(&self.pools)));
+            tokio::spawn(maintain(pool.clone(), Arc::downgrade(&self.pools)));
             pool
         })
     }
 }
 
-/// Tends a pool until nothing uses it or its client is gone.
-async fn keep(pool: Arc<Pool>, pools: Weak<Pools>) {
+/// Maintains a pool until nothing uses it or its client is gone.
+async fn maintain(pool: Arc<Pool>, pools: Weak<Pools>) {
     loop {
         let _ = timeout(TICK, pool.wanted.notified()).await;
-        pool.tend().await;
+        pool.maintain().await;
         let Some(pools) = pools.upgrade() else { return };
         let mut pools = pools.lock();
         if pool.is_unused() {

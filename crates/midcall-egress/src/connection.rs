@@ -10,25 +10,29 @@ use http_body_util::Full;
 use tokio_util::sync::CancellationToken;
 
 use crate::answer::Answer;
-use crate::pool::Lease;
+use crate::pool::Checkout;
 use crate::sender::Sender;
 
 /// A request, ready for the wire.
 #[derive(Clone)]
 pub struct Outgoing {
     pub method: Method,
+    /// The path and the query.
     pub target: String,
     pub headers: HeaderMap,
     pub body: Bytes,
 }
 
+/// Why a request got no answer.
 #[derive(Debug, thiserror::Error)]
 pub enum SendError {
     /// The connection says that the server never saw the request.
     #[error("the connection closed before the request was sent")]
     Unsent,
+    /// Nothing was sent.
     #[error("the request's address is not valid")]
     Malformed,
+    /// The server may have seen the request.
     #[error("{}", crate::describe(.0))]
     Lost(hyper::Error),
 }
@@ -36,20 +40,21 @@ pub enum SendError {
 /// An open connection on which nothing has been sent for this request.
 pub struct Connection {
     pub(crate) sender: Sender,
-    pub(crate) lease: Lease,
+    pub(crate) checkout: Checkout,
 }
 
 impl Connection {
-    /// Says that the request will be abandoned if `stop` is cancelled. A shared connection then stays in use.
+    /// Says that the request will be abandoned if `stop` is cancelled. An HTTP/2 connection then stays in use.
     pub fn may_be_interrupted_by(&mut self, stop: &CancellationToken) {
-        if matches!(self.sender, Sender::Shared(..)) {
-            self.lease.interruption = Some(stop.clone());
+        if matches!(self.sender, Sender::Http2(..)) {
+            self.checkout.interruption = Some(stop.clone());
         }
     }
 
-    /// Dropping the future abandons the request, which may have been sent.
+    /// Sends the request, and waits for the head of its answer. Dropping the future abandons the request, which may
+    /// have been sent.
     pub async fn send(mut self, outgoing: Outgoing) -> Result<Answer, SendError> {
-        let origin = &self.lease.pool.destination.origin;
+        let pool = self.checkout.pool();
         let Outgoing { method, target, mut headers, body } = outgoing;
         midcall_core::request::introduce(&mut headers);
         // hyper leaves the length out where it is zero, and IIS then answers 411.
@@ -58,23 +63,24 @@ impl Connection {
         }
         let mut uri = Uri::builder().path_and_query(target);
         match self.sender {
-            Sender::Single(_) => drop(headers.insert(HOST, HeaderValue::clone(&self.lease.pool.host))),
-            Sender::Shared(..) => uri = uri.scheme(Scheme::HTTPS).authority(origin.authority.clone()),
+            Sender::Http1(_) => drop(headers.insert(HOST, pool.host.clone())),
+            Sender::Http2(..) => uri = uri.scheme(Scheme::HTTPS).authority(pool.destination.origin.authority.clone()),
         }
         let mut request = Request::new(Full::new(body));
-        (*request.method_mut(), *request.headers_mut()) = (method, headers);
+        *request.method_mut() = method;
+        *request.headers_mut() = headers;
         *request.uri_mut() = uri.build().map_err(|_| SendError::Malformed)?;
         let response = match &mut self.sender {
-            Sender::Single(sender) => sender.try_send_request(request).await,
-            Sender::Shared(sender, streams) => {
-                self.lease.unanswered = Some(Arc::downgrade(streams));
+            Sender::Http1(sender) => sender.try_send_request(request).await,
+            Sender::Http2(sender, streams) => {
+                self.checkout.unanswered = Some(Arc::downgrade(streams));
                 sender.try_send_request(request).await
             }
         };
         match response {
             Ok(response) => {
-                self.lease.unanswered = None;
-                Ok(Answer::new(response, self.sender, self.lease))
+                self.checkout.unanswered = None;
+                Ok(Answer::new(response, self.sender, self.checkout))
             }
             Err(error) if error.message().is_some() || was_turned_away(error.error()) => Err(SendError::Unsent),
             Err(error) => Err(SendError::Lost(error.into_error())),
@@ -87,7 +93,8 @@ impl Connection {
 fn was_turned_away(error: &hyper::Error) -> bool {
     let cause = std::error::Error::source(error).and_then(|cause| cause.downcast_ref::<h2::Error>());
     cause.is_some_and(|cause| {
-        let graceful = cause.is_go_away() && cause.reason() == Some(h2::Reason::NO_ERROR);
-        cause.is_remote() && (graceful || (cause.is_reset() && cause.reason() == Some(h2::Reason::REFUSED_STREAM)))
+        let is_graceful_close = cause.is_go_away() && cause.reason() == Some(h2::Reason::NO_ERROR);
+        let is_refused_stream = cause.is_reset() && cause.reason() == Some(h2::Reason::REFUSED_STREAM);
+        cause.is_remote() && (is_graceful_close || is_refused_stream)
     })
 }

@@ -15,13 +15,14 @@ use tokio_rustls::TlsConnector;
 
 use crate::egress::Egress;
 use crate::network::Stream;
+use crate::sender::Protocol;
 use crate::tls::TlsError;
 
 /// How long an address has before the next one joins the race. RFC 8305's lower bound.
 const HEAD_START: Duration = Duration::from_millis(100);
 const MOST_ADDRESSES: usize = 8;
 
-/// Nothing was sent. No message holds a name or an address, so a tenant may read it.
+/// Why no connection was made. Nothing was sent. No message holds a name or an address, so a tenant may read it.
 #[derive(Debug, thiserror::Error)]
 pub enum ConnectError {
     #[error("the address is {0}")]
@@ -50,20 +51,24 @@ pub struct Setup {
 }
 
 /// Adds the time until it is dropped to a phase, even if the step is abandoned.
-pub(crate) struct Timing<'a>(Instant, &'a mut Duration);
+pub(crate) struct Timing<'a> {
+    began: Instant,
+    phase: &'a mut Duration,
+}
 
 impl<'a> Timing<'a> {
     pub fn of(phase: &'a mut Duration) -> Self {
-        Self(Instant::now(), phase)
+        Self { began: Instant::now(), phase }
     }
 }
 
 impl Drop for Timing<'_> {
     fn drop(&mut self) {
-        *self.1 += self.0.elapsed();
+        *self.phase += self.began.elapsed();
     }
 }
 
+/// Opens a TCP stream to one of the origin's addresses that the policy permits.
 pub async fn open(
     egress: &Egress,
     policy: &Policy,
@@ -84,7 +89,9 @@ pub async fn open(
 
 /// The addresses that pass, with the two families taking turns.
 fn permitted(policy: &Policy, origin: &Origin, addresses: &[IpAddr]) -> Result<Vec<Permitted>, ConnectError> {
-    let (mut passed, mut refusal, mut turns) = (Vec::new(), None, [0, 0]);
+    let mut passed = Vec::new();
+    let mut refusal = None;
+    let mut turns = [0, 0];
     for address in addresses {
         match policy.check(origin, *address) {
             Ok(permitted) => {
@@ -105,6 +112,7 @@ fn permitted(policy: &Policy, origin: &Origin, addresses: &[IpAddr]) -> Result<V
     }
 }
 
+/// The first stream that opens. Each address is dialled once the one before it has failed or had its head start.
 async fn race(egress: &Egress, addresses: Vec<Permitted>) -> io::Result<Box<dyn Stream>> {
     let dial = |to: Permitted| async move {
         match &egress.proxy {
@@ -112,7 +120,8 @@ async fn race(egress: &Egress, addresses: Vec<Permitted>) -> io::Result<Box<dyn 
             None => egress.network.dial(to.address()).await,
         }
     };
-    let (mut waiting, mut running) = (addresses.into_iter(), FuturesUnordered::new());
+    let mut waiting = addresses.into_iter();
+    let mut running = FuturesUnordered::new();
     let mut failure = io::Error::other("the host has no address");
     loop {
         running.extend(waiting.next().map(dial));
@@ -127,13 +136,13 @@ async fn race(egress: &Egress, addresses: Vec<Permitted>) -> io::Result<Box<dyn 
     }
 }
 
-/// The stream, and whether the server chose HTTP/2.
+/// Makes the TLS handshake. Also gives the version of HTTP that the server chose.
 pub async fn secure(
     stream: Box<dyn Stream>,
     config: Arc<ClientConfig>,
     origin: &Origin,
     setup: &mut Setup,
-) -> Result<(Box<dyn Stream>, bool), ConnectError> {
+) -> Result<(Box<dyn Stream>, Protocol), ConnectError> {
     let _timing = Timing::of(&mut setup.tls);
     let name = match origin.literal_address() {
         Some(address) => address.into(),
@@ -143,8 +152,9 @@ pub async fn secure(
     };
     let stream =
         TlsConnector::from(config).connect(name, stream).await.map_err(without_names).map_err(ConnectError::Tls)?;
-    let multiplexed = stream.get_ref().1.alpn_protocol() == Some(b"h2");
-    Ok((Box::new(stream), multiplexed))
+    let (_, session) = stream.get_ref();
+    let protocol = if session.alpn_protocol() == Some(b"h2") { Protocol::Http2 } else { Protocol::Http1 };
+    Ok((Box::new(stream), protocol))
 }
 
 /// The host's name may have come from the environment, which is never shown.

@@ -30,6 +30,7 @@ pub struct Egress {
 }
 
 impl Egress {
+    /// Fails if the extra roots are not usable.
     pub fn new(options: Options) -> Result<Arc<Self>, TlsError> {
         Ok(Arc::new(Self {
             allow: options.allow,

@@ -12,15 +12,19 @@ use hickory_resolver::{Hosts, TokioResolver};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 
+/// The bytes of one connection, in both directions.
 pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
 impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
 
+/// Resolves names and opens sockets.
 pub trait Network: Send + Sync {
+    /// A host's addresses, not yet checked.
     fn resolve<'a>(&'a self, name: &'a str) -> BoxFuture<'a, io::Result<Vec<IpAddr>>>;
+    /// Opens a TCP stream to an address that has passed the check.
     fn dial(&self, address: SocketAddr) -> BoxFuture<'_, io::Result<Box<dyn Stream>>>;
 }
 
-/// The machine's own. Its resolver is asynchronous, so one tenant's slow name server ties up no thread.
+/// The machine's own network. Its resolver is asynchronous, so one tenant's slow name server ties up no thread.
 #[derive(Default)]
 pub struct System {
     hosts: OnceLock<Hosts>,

@@ -1,4 +1,4 @@
-//! A fixed way out. The tunnel is asked for the address that passed the check, never for the name.
+//! Connecting through an HTTP proxy. The tunnel is asked for the address that passed the check, never for the name.
 
 use std::io;
 use std::str::FromStr;
@@ -17,12 +17,14 @@ use url::Url;
 
 use crate::network::Stream;
 
+/// A proxy that takes CONNECT, written `http://[user:password@]host:port`.
 #[derive(Clone, Debug)]
 pub struct Proxy {
     address: String,
     authorization: Option<HeaderValue>,
 }
 
+/// Text that is not a [`Proxy`].
 #[derive(Debug, thiserror::Error)]
 #[error("a proxy is written http://[user:password@]host:port")]
 pub struct BadProxy;
@@ -37,7 +39,9 @@ impl FromStr for Proxy {
         url.set_username("").and(url.set_password(None)).map_err(|()| BadProxy)?;
         let origin = Origin::of(&url).ok().filter(|origin| !origin.https).ok_or(BadProxy)?;
         let mut authorization = credentials.map(|(user, password)| header_value(&credential::basic(&user, &password)));
-        authorization.iter_mut().for_each(|value| value.set_sensitive(true));
+        if let Some(value) = &mut authorization {
+            value.set_sensitive(true);
+        }
         Ok(Self { address: format!("{}:{}", origin.host, origin.port), authorization })
     }
 }
@@ -53,6 +57,7 @@ impl Proxy {
     }
 }
 
+/// Opens the TCP stream to the proxy at this address.
 #[derive(Clone)]
 struct ToProxy(String);
 

@@ -1,7 +1,7 @@
 //! A budget for the bytes of answers that a node holds.
 //!
-//! A body that finds no room is not read until there is some, so its bytes wait at the endpoint. No set of bodies can
-//! wait for each other for good: one whose length is unknown takes room bit by bit only while a whole body's worth stays
+//! A body that finds no room is not read until there is some, so its bytes wait at the endpoint. Bodies cannot
+//! deadlock: one whose length is unknown takes room bit by bit only while a whole body's worth stays
 //! free, and otherwise waits for all that it could need.
 
 use std::io;
@@ -29,7 +29,7 @@ pub struct Room {
 }
 
 impl Room {
-    /// It is never smaller than the largest body.
+    /// Room for this many bytes, and never for fewer than the largest body has.
     pub fn new(bytes: usize) -> Self {
         Self::default().part(bytes)
     }
@@ -54,28 +54,30 @@ impl Room {
 /// A body as it is read, of at most [`MAX_BODY_BYTES`]. It holds its room until the last copy of its bytes is dropped.
 pub struct BodyBuffer<'a> {
     room: &'a Room,
-    held: Held,
+    held: ReservedBytes,
     /// How many bytes it has room for.
     reserved: usize,
     overflowed: bool,
     has_waited: bool,
 }
 
+/// A body's bytes, with the permits for the room that they take.
 #[derive(Default)]
-struct Held {
+struct ReservedBytes {
     bytes: Vec<u8>,
     permits: Vec<OwnedSemaphorePermit>,
 }
 
-impl AsRef<[u8]> for Held {
+impl AsRef<[u8]> for ReservedBytes {
     fn as_ref(&self) -> &[u8] {
         &self.bytes
     }
 }
 
 impl<'a> BodyBuffer<'a> {
+    /// An empty buffer that draws on this room.
     pub fn new(room: &'a Room) -> Self {
-        Self { room, held: Held::default(), reserved: 0, overflowed: false, has_waited: false }
+        Self { room, held: ReservedBytes::default(), reserved: 0, overflowed: false, has_waited: false }
     }
 
     /// Whether it had to wait for room. If so, a late body is not the endpoint's fault.

@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 use crate::network::Stream;
 
 type Body = Full<Bytes>;
-type SharedDriver = http2::Connection<TokioIo<Box<dyn Stream>>, Body, TokioExecutor>;
+type Http2Driver = http2::Connection<TokioIo<Box<dyn Stream>>, Body, TokioExecutor>;
 
 /// RFC 9113 asks servers to allow at least this many. One that allows fewer gets fewer.
 const MOST_STREAMS: usize = 100;
@@ -23,14 +23,22 @@ const READ_AHEAD: usize = 64 << 10;
 /// round trip brings of an answer.
 const STREAM_WINDOW: u32 = 128 << 10;
 
-pub(crate) enum Sender {
-    Single(http1::SendRequest<Body>),
-    /// Each request in flight holds a clone of the counter.
-    Shared(http2::SendRequest<Body>, Arc<Streams>),
+/// The version of HTTP that a connection speaks.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Protocol {
+    Http1,
+    Http2,
 }
 
-/// Counts the requests on a shared connection, by its clones, and knows how many the server allows.
-pub(crate) struct Streams(Weak<Mutex<SharedDriver>>);
+/// Sends requests on one connection: one at a time in HTTP/1.1, and many at once in HTTP/2.
+pub(crate) enum Sender {
+    Http1(http1::SendRequest<Body>),
+    /// Each request in flight holds a clone of the counter.
+    Http2(http2::SendRequest<Body>, Arc<Streams>),
+}
+
+/// Counts the requests on an HTTP/2 connection, by its clones, and knows how many the server allows.
+pub(crate) struct Streams(Weak<Mutex<Http2Driver>>);
 
 impl Streams {
     fn limit(&self) -> usize {
@@ -39,9 +47,10 @@ impl Streams {
 }
 
 impl Sender {
-    pub async fn handshake(stream: Box<dyn Stream>, multiplexed: bool) -> hyper::Result<Self> {
+    /// Begins speaking HTTP on the stream, in a task that runs for as long as the connection.
+    pub async fn handshake(stream: Box<dyn Stream>, protocol: Protocol) -> hyper::Result<Self> {
         let stream = TokioIo::new(stream);
-        if multiplexed {
+        if protocol == Protocol::Http2 {
             let (sender, driver) = http2::Builder::new(TokioExecutor::new())
                 // Until the server has said how many it takes.
                 .initial_max_send_streams(1)
@@ -53,7 +62,7 @@ impl Sender {
             let driver = Arc::new(Mutex::new(driver));
             let streams = Arc::new(Streams(Arc::downgrade(&driver)));
             tokio::spawn(poll_fn(move |context| driver.lock().poll_unpin(context)));
-            return Ok(Self::Shared(sender, streams));
+            return Ok(Self::Http2(sender, streams));
         }
         let (mut sender, driver) = http1::Builder::new()
             // Some servers look headers up by their conventional case.
@@ -67,14 +76,14 @@ impl Sender {
             .await?;
         tokio::spawn(driver);
         sender.ready().await?;
-        Ok(Self::Single(sender))
+        Ok(Self::Http1(sender))
     }
 
     /// Whether a request would be sent at once.
     pub fn is_free(&self) -> bool {
         match self {
-            Self::Single(sender) => sender.is_ready(),
-            Self::Shared(sender, streams) => {
+            Self::Http1(sender) => sender.is_ready(),
+            Self::Http2(sender, streams) => {
                 // The pool holds one of the counter's clones.
                 let in_flight = Arc::strong_count(streams) - 1;
                 !sender.is_closed() && in_flight < streams.limit()
@@ -82,10 +91,23 @@ impl Sender {
         }
     }
 
+    /// A second sender for an HTTP/2 connection. None for HTTP/1.1, which takes one request at a time.
+    pub fn share(&self) -> Option<Self> {
+        match self {
+            Self::Http1(_) => None,
+            Self::Http2(sender, streams) => Some(Self::Http2(sender.clone(), streams.clone())),
+        }
+    }
+
+    /// Whether it is the HTTP/2 connection that these streams are counted for.
+    pub fn is_counted_by(&self, counter: &Weak<Streams>) -> bool {
+        matches!(self, Self::Http2(_, streams) if Arc::as_ptr(streams) == counter.as_ptr())
+    }
+
     pub fn is_closed(&self) -> bool {
         match self {
-            Self::Single(sender) => sender.is_closed(),
-            Self::Shared(sender, _) => sender.is_closed(),
+            Self::Http1(sender) => sender.is_closed(),
+            Self::Http2(sender, _) => sender.is_closed(),
         }
     }
 }

@@ -8,6 +8,7 @@ use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::{ClientConfig, RootCertStore};
 
+/// Why a certificate or a key cannot be used.
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum TlsError {
     #[error("no usable PEM certificate was found")]
@@ -38,6 +39,7 @@ fn store(pem: &str) -> Result<RootCertStore, TlsError> {
 }
 
 impl Roots {
+    /// The system's roots, and those in this PEM text.
     pub fn with(pem: &str) -> Result<Self, TlsError> {
         store(pem)?;
         Ok(Self { extra: certificates(pem)?, all: OnceLock::new() })
@@ -55,8 +57,8 @@ impl Roots {
     }
 }
 
-/// Each pool has its own, so that sessions are resumed but never across tenants or identities.
-pub fn config(tls: Option<&Tls>, roots: impl FnOnce() -> Arc<RootCertStore>) -> Result<ClientConfig, TlsError> {
+/// `roots` is called only if the tool has no `ca` of its own.
+fn config(tls: Option<&Tls>, roots: impl FnOnce() -> Arc<RootCertStore>) -> Result<ClientConfig, TlsError> {
     let roots = tls.and_then(|tls| tls.ca.as_deref()).map(store).transpose()?.map_or_else(roots, Arc::new);
     #[expect(
         deprecated,
@@ -78,7 +80,8 @@ pub fn config(tls: Option<&Tls>, roots: impl FnOnce() -> Arc<RootCertStore>) -> 
     Ok(config)
 }
 
-pub fn config_with(tls: Option<&Tls>, roots: &Roots) -> Result<Arc<ClientConfig>, TlsError> {
+/// Each pool has its own, so that sessions are resumed but never across tenants or identities.
+pub fn pool_config(tls: Option<&Tls>, roots: &Roots) -> Result<Arc<ClientConfig>, TlsError> {
     config(tls, || roots.all()).map(Arc::new)
 }
 

@@ -9,4 +9,4 @@ pub mod platforms;
 mod provider;
 mod schema;
 
-pub use provider::{Declaration, FormatError, PROVIDERS, Provider, ToolCall, ToolResult, provider};
+pub use provider::{Declaration, FormatError, PROVIDERS, Provider, ToolCall, ToolOutput, provider};

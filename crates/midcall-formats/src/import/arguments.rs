@@ -18,11 +18,13 @@ pub struct Argument<'a> {
 }
 
 impl<'a> Argument<'a> {
-    pub fn new(place: &'static str, name: &'a str, schema: Object, required: bool) -> Self {
-        Self { place, name, schema, required, style: Object::new() }
+    /// An argument that the model may leave out, with no style.
+    pub fn optional(place: &'static str, name: &'a str, schema: Object) -> Self {
+        Self { place, name, schema, required: false, style: Object::new() }
     }
 }
 
+/// A tool's arguments, each under a name of its own.
 pub struct Arguments {
     /// Where an argument goes unless the tool says otherwise.
     pub default_place: &'static str,
@@ -34,6 +36,7 @@ pub struct Arguments {
 }
 
 impl Arguments {
+    /// No arguments yet, for a request with this method.
     pub fn new(method: &str) -> Self {
         Self {
             default_place: if matches!(method, "GET" | "DELETE") { "query" } else { "body" },
@@ -44,11 +47,14 @@ impl Arguments {
         }
     }
 
-    /// Gives the name that the model will use.
+    /// Adds an argument and says where it goes. Gives the name that the model will use.
     pub fn add(&mut self, mut argument: Argument) -> String {
-        let (place, wire_name, style) = (argument.place, argument.name, std::mem::take(&mut argument.style));
+        let place = argument.place;
+        let wire_name = argument.name;
+        let style = std::mem::take(&mut argument.style);
         let name = self.declare(argument);
-        if place != "path" && (place != self.default_place || name != wire_name || !style.is_empty()) {
+        let goes_by_default = place == self.default_place && name == wire_name && style.is_empty();
+        if place != "path" && !goes_by_default {
             let mut placement = Object::from_iter([("in".into(), place.into())]);
             if name != wire_name {
                 placement.insert("name".into(), wire_name.into());

@@ -49,6 +49,18 @@ pub struct Note {
     pub reason: String,
 }
 
+impl Note {
+    /// For one that is not in the file.
+    pub(crate) fn skipped(subject: impl ToString, reason: String) -> Self {
+        Self { subject: subject.to_string(), skipped: true, reason }
+    }
+
+    /// For one that is in the file, with a difference.
+    pub(crate) fn remark(subject: impl ToString, reason: String) -> Self {
+        Self { subject: subject.to_string(), skipped: false, reason }
+    }
+}
+
 /// Why something cannot be a tool.
 pub(crate) type Skip = String;
 

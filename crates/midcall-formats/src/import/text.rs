@@ -54,7 +54,9 @@ pub fn prose(text: &str, limit: usize) -> String {
             result.push('…');
             break;
         }
-        if (c == '{' && result.ends_with(['{', '$'])) || (c == '}' && result.ends_with('}')) {
+        let opens_placeholder = c == '{' && result.ends_with(['{', '$']);
+        let closes_placeholder = c == '}' && result.ends_with('}');
+        if opens_placeholder || closes_placeholder {
             result.push(' ');
             length += 1;
         }

@@ -5,7 +5,7 @@
 mod reply;
 mod request;
 
-pub use reply::{Answer, Responder};
+pub use reply::{Responder, RpcResponse};
 pub use request::{Headers, Message, batch, read, responder_for};
 
 /// Newest first. The first has no handshake: each request names its revision.

@@ -18,7 +18,7 @@ pub(super) const HEADER_MISMATCH: i32 = -32020;
 const UNSUPPORTED_REVISION: i32 = -32022;
 
 /// What every result of the newest revision begins with.
-const MODERN_FIELDS: &str = concat!(
+const NEWEST_FIELDS: &str = concat!(
     r#""resultType":"complete","_meta":{"io.modelcontextprotocol/serverInfo":{"name":"midcall","version":""#,
     env!("CARGO_PKG_VERSION"),
     r#""}},"#
@@ -26,12 +26,12 @@ const MODERN_FIELDS: &str = concat!(
 
 /// One line of JSON, and the status that it has over HTTP.
 #[derive(Debug)]
-pub struct Answer {
+pub struct RpcResponse {
     pub status: u16,
     pub body: Vec<u8>,
 }
 
-impl Answer {
+impl RpcResponse {
     /// For a message that could not be read as far as its id.
     pub fn refusal(message: &str) -> Self {
         Responder::new(None).error(400, INVALID_REQUEST, message)
@@ -44,20 +44,28 @@ impl Answer {
     }
 }
 
+/// Which of [`REVISIONS`] a request is in. All but the newest are answered alike.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Revision {
+    Newest,
+    Earlier,
+}
+
 /// Answers one request, in the revision that it came in.
 #[derive(Debug)]
 pub struct Responder<'a> {
     id: Cow<'a, RawValue>,
-    pub(super) is_modern: bool,
+    pub(super) revision: Revision,
 }
 
 impl<'a> Responder<'a> {
     pub(super) fn new(id: Option<&'a RawValue>) -> Self {
-        Self { id: Cow::Borrowed(id.unwrap_or(RawValue::NULL)), is_modern: false }
+        Self { id: Cow::Borrowed(id.unwrap_or(RawValue::NULL)), revision: Revision::Earlier }
     }
 
+    /// A responder that can outlive the request's bytes.
     pub fn into_owned(self) -> Responder<'static> {
-        Responder { id: Cow::Owned(self.id.into_owned()), is_modern: self.is_modern }
+        Responder { id: Cow::Owned(self.id.into_owned()), revision: self.revision }
     }
 
     /// The request's id, as JSON text.
@@ -65,27 +73,28 @@ impl<'a> Responder<'a> {
         self.id.get()
     }
 
-    pub fn tools(&self, tools: &[Declaration]) -> Answer {
+    /// Answers `tools/list`.
+    pub fn tools(&self, tools: &[Declaration]) -> RpcResponse {
         let mut result = json!({});
         result["tools"] = Mcp.tools(tools).into();
         self.listing(result)
     }
 
-    /// The hot path: written straight into one buffer.
-    pub fn tool_result(&self, output: &str, is_error: bool) -> Answer {
+    /// Answers `tools/call`. This is the hot path, so it writes straight into one buffer.
+    pub fn tool_result(&self, output: &str, is_error: bool) -> RpcResponse {
         let mut body = self.begin_result(output.len() + output.len() / 4);
         body.extend_from_slice(br#""content":[{"type":"text","text":"#);
         write(&mut body, output);
         body.extend_from_slice(if is_error { br#"}],"isError":true}}"# } else { br#"}],"isError":false}}"# });
-        Answer { status: 200, body }
+        RpcResponse { status: 200, body }
     }
 
     /// The server could not run the request.
-    pub fn failure(&self, message: &str) -> Answer {
+    pub fn failure(&self, message: &str) -> RpcResponse {
         self.error(500, INTERNAL_ERROR, message)
     }
 
-    pub(super) fn initialize(&self, wanted: Option<&str>) -> Answer {
+    pub(super) fn initialize(&self, wanted: Option<&str>) -> RpcResponse {
         let with_handshake = &REVISIONS[1..];
         self.result(&json!({
             "protocolVersion": wanted.filter(|wanted| with_handshake.contains(wanted)).unwrap_or(with_handshake[0]),
@@ -94,11 +103,11 @@ impl<'a> Responder<'a> {
         }))
     }
 
-    pub(super) fn discover(&self) -> Answer {
+    pub(super) fn discover(&self) -> RpcResponse {
         self.listing(json!({"supportedVersions": REVISIONS, "capabilities": {"tools": {}}}))
     }
 
-    pub(super) fn unsupported(&self, requested: &str) -> Answer {
+    pub(super) fn unsupported(&self, requested: &str) -> RpcResponse {
         let data = json!({"supported": REVISIONS, "requested": requested});
         self.error_object(
             400,
@@ -106,37 +115,37 @@ impl<'a> Responder<'a> {
         )
     }
 
-    pub(super) fn error(&self, status: u16, code: i32, message: &str) -> Answer {
+    pub(super) fn error(&self, status: u16, code: i32, message: &str) -> RpcResponse {
         self.error_object(status, &json!({"code": code, "message": message}))
     }
 
-    fn error_object(&self, status: u16, error: &Value) -> Answer {
-        Answer { status, body: format!(r#"{{"jsonrpc":"2.0","id":{},"error":{error}}}"#, self.id).into() }
+    fn error_object(&self, status: u16, error: &Value) -> RpcResponse {
+        RpcResponse { status, body: format!(r#"{{"jsonrpc":"2.0","id":{},"error":{error}}}"#, self.id).into() }
     }
 
     /// Descriptions hold a call's variables, and a file can change at any time: nothing may be shared or kept.
-    fn listing(&self, mut result: Value) -> Answer {
-        if self.is_modern {
+    fn listing(&self, mut result: Value) -> RpcResponse {
+        if self.revision == Revision::Newest {
             result["ttlMs"] = 0.into();
             result["cacheScope"] = "private".into();
         }
         self.result(&result)
     }
 
-    pub(super) fn result(&self, fields: &Value) -> Answer {
+    pub(super) fn result(&self, fields: &Value) -> RpcResponse {
         let mut body = self.begin_result(0);
         let start = body.len();
         write(&mut body, fields);
         // The result's own brace is already open.
         body.remove(start);
         body.push(b'}');
-        Answer { status: 200, body }
+        RpcResponse { status: 200, body }
     }
 
     fn begin_result(&self, room: usize) -> Vec<u8> {
         let mut body = Vec::with_capacity(256 + room);
-        let modern_fields = if self.is_modern { MODERN_FIELDS } else { "" };
-        for text in [r#"{"jsonrpc":"2.0","id":"#, self.id.get(), r#","result":{"#, modern_fields] {
+        let newest_fields = if self.revision == Revision::Newest { NEWEST_FIELDS } else { "" };
+        for text in [r#"{"jsonrpc":"2.0","id":"#, self.id.get(), r#","result":{"#, newest_fields] {
             body.extend_from_slice(text.as_bytes());
         }
         body

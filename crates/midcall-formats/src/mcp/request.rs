@@ -9,7 +9,7 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::reply::{
-    Answer, HEADER_MISMATCH, INVALID_PARAMS, INVALID_REQUEST, METHOD_NOT_FOUND, PARSE_ERROR, Responder,
+    HEADER_MISMATCH, INVALID_PARAMS, INVALID_REQUEST, METHOD_NOT_FOUND, PARSE_ERROR, Responder, Revision, RpcResponse,
 };
 use super::{REVISIONS, WITH_BATCHES};
 
@@ -26,6 +26,7 @@ pub struct Headers<'a> {
     pub name: Option<&'a [u8]>,
 }
 
+/// What a client's message asks of the server.
 #[derive(Debug)]
 pub enum Message<'a> {
     CallTool {
@@ -37,7 +38,7 @@ pub enum Message<'a> {
     /// The client no longer wants the answer to the request with this id, as JSON text.
     Cancelled(&'a str),
     /// It needed no tools, or was refused.
-    Answered(Answer),
+    Answered(RpcResponse),
     /// A notification or a response: there is nothing to do or to say.
     Accepted,
 }
@@ -110,14 +111,14 @@ fn is_list(message: &[u8]) -> bool {
     message.trim_ascii_start().starts_with(b"[")
 }
 
-/// `headers` is `None` on standard input.
+/// Reads one message. `headers` is `None` on standard input.
 pub fn read<'a>(message: &'a [u8], headers: Option<Headers>) -> Message<'a> {
     route(message, headers).unwrap_or_else(Message::Answered)
 }
 
-fn route<'a>(message: &'a [u8], headers: Option<Headers>) -> Result<Message<'a>, Answer> {
+fn route<'a>(message: &'a [u8], headers: Option<Headers>) -> Result<Message<'a>, RpcResponse> {
     if is_list(message) {
-        return Err(Answer::refusal(&format!(
+        return Err(RpcResponse::refusal(&format!(
             "A batch has 1 to {MOST_IN_BATCH} messages, in revision {WITH_BATCHES} alone"
         )));
     }
@@ -135,13 +136,13 @@ fn route<'a>(message: &'a [u8], headers: Option<Headers>) -> Result<Message<'a>,
         }
         (Some(_), None) => return Ok(Message::Accepted),
         (Some(method), Some(id)) if is_valid_id(&id) => method,
-        _ => return Err(Answer::refusal("`id` should be a string or a number")),
+        _ => return Err(RpcResponse::refusal("`id` should be a string or a number")),
     };
-    responder.is_modern = check_revision(&responder, method, &mut params, headers)?;
+    responder.revision = check_revision(&responder, method, &mut params, headers)?;
     // Clients of the earlier revisions take an HTTP error for a broken transport, and a 404 for a lost session.
-    let status = |modern| if responder.is_modern { modern } else { 200 };
+    let status = |in_newest| if responder.revision == Revision::Newest { in_newest } else { 200 };
 
-    Ok(match (method, responder.is_modern) {
+    Ok(match (method, responder.revision) {
         ("tools/call", _) => {
             let name = params.name.ok_or_else(|| responder.error(status(400), INVALID_PARAMS, "`name` is missing"))?;
             Message::CallTool { responder, name: name.0, arguments: params.arguments }
@@ -150,9 +151,9 @@ fn route<'a>(message: &'a [u8], headers: Option<Headers>) -> Result<Message<'a>,
             return Err(responder.error(status(400), INVALID_PARAMS, "Unknown cursor: the list has one page"));
         }
         ("tools/list", _) => Message::ListTools(responder),
-        ("server/discover", true) => Message::Answered(responder.discover()),
-        ("initialize", false) => Message::Answered(responder.initialize(text(&params.protocol_version))),
-        ("ping", false) => Message::Answered(responder.result(&json!({}))),
+        ("server/discover", Revision::Newest) => Message::Answered(responder.discover()),
+        ("initialize", Revision::Earlier) => Message::Answered(responder.initialize(text(&params.protocol_version))),
+        ("ping", Revision::Earlier) => Message::Answered(responder.result(&json!({}))),
         _ => return Err(responder.error(status(404), METHOD_NOT_FOUND, "Method not found")),
     })
 }
@@ -161,7 +162,7 @@ fn is_valid_id(id: &&RawValue) -> bool {
     id.get().starts_with(|c: char| c == '"' || c == '-' || c.is_ascii_digit())
 }
 
-fn malformed(message: &[u8], error: &serde_json::Error) -> Answer {
+fn malformed(message: &[u8], error: &serde_json::Error) -> RpcResponse {
     let code = if error.is_data() { INVALID_REQUEST } else { PARSE_ERROR };
     responder_for(message).error(400, code, &error.to_string())
 }
@@ -176,13 +177,13 @@ pub fn responder_for(message: &[u8]) -> Responder<'_> {
     Responder::new(serde_json::from_slice::<OnlyId>(message).ok().and_then(|only| only.id).filter(is_valid_id))
 }
 
-/// Whether the request is in the newest revision, whose rules it must then keep.
+/// The revision that the request is in. One in the newest is refused unless it keeps that revision's rules.
 fn check_revision(
     responder: &Responder,
     method: &str,
     params: &mut Params,
     headers: Option<Headers>,
-) -> Result<bool, Answer> {
+) -> Result<Revision, RpcResponse> {
     let meta = params.meta.take().unwrap_or_default();
     let in_header = headers.and_then(|headers| headers.revision).map(String::from_utf8_lossy);
     let mismatch = |header| {
@@ -193,18 +194,19 @@ fn check_revision(
             return Err(mismatch("MCP-Protocol-Version"));
         }
         // The handshake settles the revision, whichever one the client hoped for.
-        (None, _) if method == "initialize" => return Ok(false),
+        (None, _) if method == "initialize" => return Ok(Revision::Earlier),
         (Some(revision), _) | (None, Some(revision)) => revision,
         (None, None) if method == "server/discover" => REVISIONS[0],
-        (None, None) => return Ok(false),
+        (None, None) => return Ok(Revision::Earlier),
     };
     if !REVISIONS.contains(&revision) {
         return Err(responder.unsupported(revision));
     }
     if revision != REVISIONS[0] {
-        return Ok(false);
+        return Ok(Revision::Earlier);
     }
-    if meta.revision.is_none() || !meta.capabilities.is_some_and(|given| given.get().starts_with('{')) {
+    let has_capabilities = meta.capabilities.is_some_and(|given| given.get().starts_with('{'));
+    if meta.revision.is_none() || !has_capabilities {
         let message =
             "`_meta` needs io.modelcontextprotocol/protocolVersion and io.modelcontextprotocol/clientCapabilities";
         return Err(responder.error(400, INVALID_PARAMS, message));
@@ -217,7 +219,7 @@ fn check_revision(
             return Err(mismatch("Mcp-Name"));
         }
     }
-    Ok(true)
+    Ok(Revision::Newest)
 }
 
 /// A value that a header cannot carry comes as `=?base64?…?=`.

@@ -36,7 +36,7 @@ pub fn add(draft: &mut Draft) -> Result<(), Skip> {
         let mut schema = draft.schemas.inline(&[&media["schema"]])?;
         describe(&mut schema, body["description"].as_str());
         let required = body["required"] == true;
-        let name = draft.arguments.declare(Argument::new("body", "body", schema, required));
+        let name = draft.arguments.declare(Argument { required, ..Argument::optional("body", "body", schema) });
         draft.request.insert("body".into(), format!("{{{name}}}").into());
     }
     for member in members {

@@ -21,6 +21,7 @@ pub struct Patterns {
 }
 
 impl Patterns {
+    /// Starts counting the patterns of the next tool.
     pub fn begin_tool(&mut self) {
         self.in_tool = 0;
     }
@@ -34,12 +35,13 @@ impl Patterns {
     fn is_usable(&mut self, pattern: &str) -> bool {
         // `/…/` is JavaScript's notation, which as a pattern would match nothing that the API takes.
         let is_literal = pattern.starts_with("/^") || pattern.ends_with("$/");
-        !is_literal
-            && pattern.len() <= MAX_PATTERN
-            && *self.usable.entry(pattern.into()).or_insert_with(|| {
-                let linear_time = PatternOptions::regex().size_limit(MAX_COMPILED_PATTERN_BYTES);
-                jsonschema::options().with_pattern_options(linear_time).build(&json!({"pattern": pattern})).is_ok()
-            })
+        if is_literal || pattern.len() > MAX_PATTERN {
+            return false;
+        }
+        *self.usable.entry(pattern.into()).or_insert_with(|| {
+            let linear_time = PatternOptions::regex().size_limit(MAX_COMPILED_PATTERN_BYTES);
+            jsonschema::options().with_pattern_options(linear_time).build(&json!({"pattern": pattern})).is_ok()
+        })
     }
 }
 
@@ -47,21 +49,27 @@ impl Patterns {
 pub fn add(schema: &mut Object, merged: &Merged, types: &[&str], patterns: &mut Patterns) {
     let is = |kind: &str| types.contains(&kind);
     let is_numeric = is("integer") || is("number");
-    let mut keep = |applies: bool, keywords: &[&str], is_valid: fn(&Value) -> bool| {
-        for keyword in keywords.iter().filter(|_| applies) {
-            schema.extend(
-                merged.get(keyword).filter(|value| is_valid(value)).map(|value| ((*keyword).into(), value.clone())),
-            );
+    let mut keep = |keywords: &[&str], is_valid: fn(&Value) -> bool| {
+        for keyword in keywords {
+            if let Some(value) = merged.get(keyword).filter(|value| is_valid(value)) {
+                schema.insert((*keyword).into(), value.clone());
+            }
         }
     };
-    keep(is("string"), &["format"], Value::is_string);
-    keep(is("string"), &["minLength", "maxLength"], Value::is_u64);
-    keep(is_numeric, &["minimum", "maximum"], is_finite);
-    keep(is_numeric, &["exclusiveMinimum", "exclusiveMaximum"], |value| is_finite(value) || value.is_boolean());
-    keep(is_numeric, &["multipleOf"], |value| is_finite(value) && value.as_f64() > Some(0.0));
-    keep(is("array"), &["minItems", "maxItems"], Value::is_u64);
-    keep(is("array"), &["uniqueItems"], |value| value == true);
-    keep(true, &["default"], |value| !value.is_null() && !value.is_object() && !value.to_string().contains('{'));
+    if is("string") {
+        keep(&["format"], Value::is_string);
+        keep(&["minLength", "maxLength"], Value::is_u64);
+    }
+    if is_numeric {
+        keep(&["minimum", "maximum"], is_finite);
+        keep(&["exclusiveMinimum", "exclusiveMaximum"], |value| is_finite(value) || value.is_boolean());
+        keep(&["multipleOf"], |value| is_finite(value) && value.as_f64() > Some(0.0));
+    }
+    if is("array") {
+        keep(&["minItems", "maxItems"], Value::is_u64);
+        keep(&["uniqueItems"], |value| value == true);
+    }
+    keep(&["default"], |value| !value.is_null() && !value.is_object() && !value.to_string().contains('{'));
     modernise_bounds(schema);
 
     // An array's `enum` is usually meant for its items, and would refuse every list.

@@ -24,6 +24,7 @@ pub use crate::import::{Import, MAX_TOOLS, Note};
 use crate::import::{Skip, text};
 use crate::schema::Object;
 
+/// Which operations to import, and where their requests go.
 #[derive(Debug, Clone)]
 pub struct Options {
     /// Stands in for the description's servers. It may hold a `${NAME}`.
@@ -42,6 +43,7 @@ impl Default for Options {
     }
 }
 
+/// Why nothing could be imported.
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum ImportError {
     #[error("`openapi` should be a version 3, such as 3.0.3 or 3.1.0, or `swagger` 2.0")]
@@ -60,6 +62,7 @@ pub enum ImportError {
     BadEnvPrefix,
 }
 
+/// Makes a tool of each chosen operation. One that cannot be a tool is skipped, with a note.
 pub fn import(description: &Value, options: &Options) -> Result<Import, ImportError> {
     check(options)?;
     // In YAML, an unquoted `3.1` is a number.
@@ -88,11 +91,13 @@ fn import_operations(description: &Value, options: &Options) -> Result<Import, I
     }
 
     let mut patterns = Patterns::default();
-    let (mut tools, mut secrets, mut environment) = (Vec::new(), Object::new(), BTreeSet::new());
+    let mut tools = Vec::new();
+    let mut secrets = Object::new();
+    let mut environment = BTreeSet::new();
     for operation in &chosen {
-        let note = |skipped, reason| Note { subject: operation.to_string(), skipped, reason };
         if tools.len() == MAX_TOOLS {
-            notes.push(note(true, format!("a tenant has at most {MAX_TOOLS} tools; choose with --tag or --operation")));
+            let reason = format!("a tenant has at most {MAX_TOOLS} tools; choose with --tag or --operation");
+            notes.push(Note::skipped(operation, reason));
             continue;
         }
         match tool::build(operation, options, &mut patterns) {
@@ -100,9 +105,9 @@ fn import_operations(description: &Value, options: &Options) -> Result<Import, I
                 tools.push(tool.definition);
                 secrets.extend(tool.credentials.secrets);
                 environment.extend(tool.credentials.environment);
-                notes.extend(tool.losses.into_iter().map(|loss| note(false, loss)));
+                notes.extend(tool.losses.into_iter().map(|loss| Note::remark(operation, loss)));
             }
-            Err(reason) => notes.push(note(true, reason)),
+            Err(reason) => notes.push(Note::skipped(operation, reason)),
         }
     }
     let imported = tools.len();

@@ -11,22 +11,25 @@ use crate::schema::resolve;
 const METHODS: [&str; 9] = ["GET", "POST", "PUT", "PATCH", "DELETE", "HEAD", "OPTIONS", "TRACE", "QUERY"];
 const MAX_REFERENCE_HOPS: usize = 16;
 
+/// One method of one path, with the description around it.
 pub struct Operation<'a> {
     pub root: &'a Value,
     pub path: &'a str,
     pub path_item: &'a Value,
     pub method: &'static str,
     pub fields: &'a Value,
+    /// Its name as a tool.
     pub name: String,
 }
 
+/// Every operation of the description, named. A path that cannot be read gets a note.
 pub fn list<'a>(root: &'a Value, notes: &mut Vec<Note>) -> Vec<Operation<'a>> {
     let mut operations = Vec::new();
     for (path, item) in root["paths"].as_object().into_iter().flatten().filter(|(path, _)| !path.starts_with("x-")) {
         let path_item = match follow(root, item) {
             Ok(path_item) => path_item,
             Err(reason) => {
-                notes.push(Note { subject: path.clone(), skipped: true, reason });
+                notes.push(Note::skipped(path, reason));
                 continue;
             }
         };
@@ -45,7 +48,7 @@ pub fn method_named(key: &str) -> Option<&'static str> {
     METHODS.into_iter().find(|method| method.eq_ignore_ascii_case(key))
 }
 
-/// Ids that are valid as they stand are served first, so that none is lost to a mended one.
+/// Gives each its name. Ids that are valid as they stand go first, so that none loses its name to a rewritten one.
 fn name(operations: &mut [Operation]) {
     let mut names = Names::default();
     for operation in operations.iter_mut() {
@@ -69,10 +72,14 @@ pub fn follow<'a>(root: &'a Value, mut value: &'a Value) -> Result<&'a Value, Sk
     Err(format!("`$ref` {} leads in a circle", value["$ref"]))
 }
 
+/// What a `$ref` points to.
 pub fn target<'a>(root: &'a Value, reference: &str) -> Result<&'a Value, Skip> {
-    resolve(root, reference).ok_or_else(|| match reference.starts_with('#') {
-        true => format!("`$ref` {reference:?} points to nothing"),
-        false => format!("`$ref` {reference:?} is in another file; bundle the description into one"),
+    resolve(root, reference).ok_or_else(|| {
+        if reference.starts_with('#') {
+            format!("`$ref` {reference:?} points to nothing")
+        } else {
+            format!("`$ref` {reference:?} is in another file; bundle the description into one")
+        }
     })
 }
 
@@ -81,6 +88,7 @@ impl<'a> Operation<'a> {
         self.fields["operationId"].as_str()
     }
 
+    /// Whether this is its id, or its name as a tool.
     pub fn is_named(&self, name: &str) -> bool {
         self.name == name || self.id() == Some(name)
     }

@@ -21,7 +21,7 @@ const IGNORED_HEADERS: &[&str] = &["accept", "content-type"];
 pub const IDEMPOTENCY_KEY: &str = "{{idempotency_key}}";
 const KEY_LENGTH: u64 = 36;
 
-type Key<'a> = (&'a str, &'a str);
+type PlaceAndName<'a> = (&'a str, &'a str);
 
 /// Adds the parameters as arguments, and gives the tool's path.
 pub fn add(draft: &mut Draft) -> Result<String, Skip> {
@@ -97,8 +97,9 @@ pub fn is_idempotency_key(name: &str, schema: &Object) -> bool {
 }
 
 /// The path's parameters and the operation's own, which replace those with the same place and name.
-fn declared<'a>(draft: &Draft<'_, 'a>) -> Result<(Vec<Key<'a>>, HashMap<Key<'a>, &'a Value>), Skip> {
-    let (mut order, mut declared) = (Vec::new(), HashMap::new());
+fn declared<'a>(draft: &Draft<'_, 'a>) -> Result<(Vec<PlaceAndName<'a>>, HashMap<PlaceAndName<'a>, &'a Value>), Skip> {
+    let mut order = Vec::new();
+    let mut declared = HashMap::new();
     for level in [draft.operation.path_item, draft.operation.fields] {
         for (index, parameter) in level["parameters"].as_array().into_iter().flatten().enumerate() {
             let parameter = follow(draft.operation.root, parameter)?;
@@ -152,12 +153,13 @@ pub fn style(written: &Value, schema: &Object) -> Object {
     };
     let known = ["form", "spaceDelimited", "pipeDelimited", "deepObject"];
     let style = known.into_iter().find(|style| written["style"] == *style).unwrap_or("form");
-    let explodes = matches!(style, "form" | "deepObject");
-    let explode = style == "deepObject" || written["explode"].as_bool().unwrap_or(explodes);
+    let explodes_by_default = matches!(style, "form" | "deepObject");
+    let explode = style == "deepObject" || written["explode"].as_bool().unwrap_or(explodes_by_default);
     let mut result = Object::new();
-    if may_be("object") || (may_be("array") && (style, explode) != ("form", true)) {
+    let only_repeats_key = style == "form" && explode;
+    if may_be("object") || (may_be("array") && !only_repeats_key) {
         result.insert("style".into(), style.into());
-        if explode != explodes {
+        if explode != explodes_by_default {
             result.insert("explode".into(), explode.into());
         }
     }

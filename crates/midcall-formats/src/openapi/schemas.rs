@@ -20,6 +20,7 @@ const BYTES_PER_SCHEMA: usize = 16;
 
 const MAX_DESCRIPTION: usize = 500;
 
+/// Writes one tool's schemas, within one budget.
 pub struct Schemas<'p, 'a> {
     root: &'a Value,
     patterns: &'p mut Patterns,
@@ -41,6 +42,7 @@ pub struct Member<'a> {
 }
 
 impl<'p, 'a> Schemas<'p, 'a> {
+    /// For the next tool of the description `root`.
     pub fn new(root: &'a Value, patterns: &'p mut Patterns) -> Self {
         patterns.begin_tool();
         let (names, defined, unwritten) = Default::default();
@@ -59,6 +61,7 @@ impl<'p, 'a> Schemas<'p, 'a> {
         Ok(definitions)
     }
 
+    /// The schemas with all that they include. Fails if a `$ref` among them leads nowhere.
     pub fn merge(&mut self, schemas: &[&'a Value]) -> Result<Merged<'a>, Skip> {
         let merged = Merged::new(self.root, schemas);
         self.spend(BYTES_PER_SCHEMA * merged.parts.len());
@@ -99,12 +102,19 @@ impl<'p, 'a> Schemas<'p, 'a> {
                 .iter()
                 .all(|schemas| Merged::new(self.root, schemas).get("readOnly").is_some_and(|only| only == true))
         };
-        Ok((own.chain(in_branches))
-            .filter(|(name, variants)| is_object(merged) && seen.insert(*name) && !is_read_only(variants))
-            .map(|(name, variants)| Member { name, required: required.contains(name), variants })
-            .collect())
+        let mut members = Vec::new();
+        if is_object(merged) {
+            for (name, variants) in own.chain(in_branches) {
+                let is_first = seen.insert(name);
+                if is_first && !is_read_only(&variants) {
+                    members.push(Member { name, required: required.contains(name), variants });
+                }
+            }
+        }
+        Ok(members)
     }
 
+    /// The schema of one property.
     pub fn member(&mut self, member: &Member<'a>) -> Result<Object, Skip> {
         self.spend(member.name.len());
         let variants = member.variants.iter().map(|schemas| self.nested(schemas));
@@ -242,7 +252,10 @@ fn any_of(mut branches: Vec<Object>) -> Object {
     }
     let takes_null = branches.iter().any(is_null) && !branches.iter().all(is_null);
     let mut seen = HashSet::new();
-    branches.retain(|branch| !(takes_null && is_null(branch)) && seen.insert(json!(branch).to_string()));
+    if takes_null {
+        branches.retain(|branch| !is_null(branch));
+    }
+    branches.retain(|branch| seen.insert(json!(branch).to_string()));
     let mut schema = match branches.len() {
         0 => Object::new(),
         1 => branches.swap_remove(0),
@@ -274,6 +287,7 @@ fn allow_null(schema: &mut Object) {
     }
 }
 
+/// Takes null out of the schema's `type`, `enum` and `anyOf`.
 pub fn forbid_null(schema: &mut Object) {
     for (keyword, value) in schema {
         if let ("type" | "enum" | "anyOf", Value::Array(list)) = (keyword.as_str(), &mut *value) {

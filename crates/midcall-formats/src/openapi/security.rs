@@ -9,6 +9,7 @@ use super::{Skip, url};
 use crate::import::text::{has_placeholder, identifier, is_token};
 use crate::schema::Object;
 
+/// The fields of a tool, and of its file, that sign its requests in.
 #[derive(Default)]
 pub struct Credentials {
     env_prefix: String,
@@ -23,6 +24,7 @@ pub struct Credentials {
 }
 
 impl Credentials {
+    /// No credential yet.
     pub fn none(env_prefix: &str) -> Self {
         Self { env_prefix: env_prefix.into(), ..Self::default() }
     }
@@ -35,20 +37,17 @@ impl Credentials {
             let mut credentials = Self::none(env_prefix);
             let mut schemes = Vec::new();
             for (name, scopes) in way {
-                schemes.push((
-                    name,
-                    follow(operation.root, &operation.root["components"]["securitySchemes"][name])?,
-                    scopes,
-                ));
+                let scheme = follow(operation.root, &operation.root["components"]["securitySchemes"][name])?;
+                schemes.push((name, scheme, scopes));
             }
             // Only an API key can be sent another way than by `auth`.
             schemes.sort_by_key(|(_, scheme, _)| scheme["type"] == "apiKey");
-            match schemes
+            let added = schemes
                 .iter()
-                .find(|(name, scheme, scopes)| credentials.add(name, scheme, scopes, base_url).is_none())
-            {
-                None => return Ok(credentials),
-                Some((name, ..)) => failure = failure.or(Some(*name)),
+                .try_for_each(|(name, scheme, scopes)| credentials.add(name, scheme, scopes, base_url).ok_or(*name));
+            match added {
+                Ok(()) => return Ok(credentials),
+                Err(unsupported) => failure = failure.or(Some(unsupported)),
             }
         }
         match failure {
@@ -57,8 +56,9 @@ impl Credentials {
         }
     }
 
+    /// Whether a credential already fills this header or query parameter.
     pub fn covers(&self, place: &str, name: &str) -> bool {
-        self.covered.iter().any(|covered| covered.0 == place && covered.1.eq_ignore_ascii_case(name))
+        self.covered.iter().any(|(own_place, own_name)| own_place == place && own_name.eq_ignore_ascii_case(name))
     }
 
     /// For descriptions that list `Authorization` as a parameter, in place of a security scheme.
@@ -68,6 +68,7 @@ impl Credentials {
         self.covered.push(("header".into(), "authorization".into()));
     }
 
+    /// None if midcall cannot follow the scheme.
     fn add(&mut self, name: &str, scheme: &Value, scopes: &Value, base_url: &str) -> Option<()> {
         let http_scheme = scheme["scheme"].as_str().unwrap_or_default().to_ascii_lowercase();
         let token_url =
@@ -77,11 +78,13 @@ impl Credentials {
             // Two schemes cannot share the one header. Descriptions that list both mean either.
             _ if self.auth.is_some() => return Some(()),
             ("http", "basic", _) => {
-                let (username, password) = (self.variable(name, "USERNAME"), self.variable(name, "PASSWORD"));
+                let username = self.variable(name, "USERNAME");
+                let password = self.variable(name, "PASSWORD");
                 json!({"type": "basic", "username": username, "password": password})
             }
             ("oauth2", _, Some(token_url)) => {
-                let (id, secret) = (self.variable(name, "CLIENT_ID"), self.variable(name, "CLIENT_SECRET"));
+                let id = self.variable(name, "CLIENT_ID");
+                let secret = self.variable(name, "CLIENT_SECRET");
                 let mut auth =
                     json!({"type": "oauth2", "token_url": token_url, "client_id": id, "client_secret": secret});
                 let scopes = scopes.as_array().into_iter().flatten().filter_map(Value::as_str);
@@ -104,7 +107,9 @@ impl Credentials {
 
     fn add_key(&mut self, scheme: &str, place: &str, name: &str) -> Option<()> {
         let is_usable = if place == "query" { !name.is_empty() && !has_placeholder(name) } else { is_token(name) };
-        is_usable.then_some(())?;
+        if !is_usable {
+            return None;
+        }
         match place {
             _ if self.covers(place, name) => {}
             "header" | "query" if self.auth.is_none() => {
@@ -141,7 +146,8 @@ impl Credentials {
     }
 
     fn secret(&mut self, scheme: &str) -> String {
-        let (name, value) = (snake_case(scheme), self.variable(scheme, ""));
+        let name = snake_case(scheme);
+        let value = self.variable(scheme, "");
         self.secrets.insert(name.clone(), value.into());
         format!("{{{{secrets.{name}}}}}")
     }

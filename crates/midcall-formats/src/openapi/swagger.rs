@@ -8,6 +8,7 @@ use crate::schema::Object;
 /// The keys of a parameter that are not part of its schema.
 const NOT_SCHEMA: &[&str] = &["name", "in", "required", "collectionFormat", "allowEmptyValue"];
 
+/// The description as OpenAPI 3.
 pub fn upgraded(swagger: &Value) -> Value {
     let mut description = swagger.clone();
     description["servers"] = json!([{"url": server(swagger)}]);
@@ -49,7 +50,8 @@ fn upgrade_operation(swagger: &Value, shared: &Value, operation: &mut Value) {
     let own = operation["parameters"].take();
     let consumes = operation["consumes"].as_array().or(swagger["consumes"].as_array());
     let media_types: Vec<String> = consumes.into_iter().flatten().filter_map(Value::as_str).map(Into::into).collect();
-    let (mut parameters, mut form) = (Vec::new(), Vec::new());
+    let mut parameters = Vec::new();
+    let mut form = Vec::new();
     for written in [shared, &own].into_iter().filter_map(Value::as_array).flatten() {
         // What cannot be read is passed on as it is, and reported when the operation is.
         let parameter = follow(swagger, written).unwrap_or(written);
@@ -76,7 +78,9 @@ fn whole_body(parameter: &Value, media_types: &[String]) -> Value {
 }
 
 fn form_body(fields: &[&Value], media_types: &[String]) -> Value {
-    let (mut properties, mut encoding, mut required) = (Object::new(), Object::new(), Vec::new());
+    let mut properties = Object::new();
+    let mut encoding = Object::new();
+    let mut required = Vec::new();
     for field in fields {
         let name = field["name"].as_str().unwrap_or_default();
         properties.insert(name.into(), schema_of(field));

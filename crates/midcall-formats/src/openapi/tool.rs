@@ -14,7 +14,8 @@ use crate::schema::Object;
 /// The longest that every provider takes.
 const MAX_DESCRIPTION: usize = 1024;
 
-pub struct Tool {
+/// A tool's definition, and what its file needs for it.
+pub struct ImportedTool {
     pub definition: Value,
     pub credentials: Credentials,
     /// What the tool cannot do that the operation can.
@@ -32,7 +33,8 @@ pub struct Draft<'d, 'a> {
     pub losses: Vec<String>,
 }
 
-pub fn build(operation: &Operation, options: &Options, patterns: &mut Patterns) -> Result<Tool, Skip> {
+/// Makes a tool of an operation, or says why it cannot be one.
+pub fn build(operation: &Operation, options: &Options, patterns: &mut Patterns) -> Result<ImportedTool, Skip> {
     if !["GET", "POST", "PUT", "PATCH", "DELETE"].contains(&operation.method) {
         return Err(format!("a tool cannot use {}", operation.method));
     }
@@ -60,7 +62,7 @@ pub fn build(operation: &Operation, options: &Options, patterns: &mut Patterns) 
 }
 
 impl Draft<'_, '_> {
-    fn finish(mut self, url: String) -> Result<Tool, Skip> {
+    fn finish(mut self, url: String) -> Result<ImportedTool, Skip> {
         let definitions = self.schemas.finish(&mut self.losses)?;
         self.headers.append(&mut self.credentials.headers);
         if !self.arguments.placements.is_empty() {
@@ -85,7 +87,7 @@ impl Draft<'_, '_> {
                 definition[field] = value;
             }
         }
-        Ok(Tool { definition, credentials: self.credentials, losses: self.losses })
+        Ok(ImportedTool { definition, credentials: self.credentials, losses: self.losses })
     }
 }
 

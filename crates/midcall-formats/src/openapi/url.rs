@@ -6,11 +6,13 @@ use super::operation::Operation;
 use super::{Options, Skip};
 pub use crate::import::url::{absolute, literal};
 
+/// A stretch of a path or of a server's URL.
 pub enum Piece<'a> {
     Text(&'a str),
     Parameter(&'a str),
 }
 
+/// Whether this can be `--base-url`.
 pub fn is_usable_base(base: &str) -> bool {
     base.contains("${") || absolute(base).is_some()
 }

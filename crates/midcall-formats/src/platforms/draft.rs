@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::environment::Environment;
+use super::environment::SecretVariables;
 use super::variables::{self, Piece, without_environment};
 use super::{Platform, entries, filled, parameters};
 use crate::import::arguments::Arguments;
@@ -14,9 +14,10 @@ use crate::schema::Object;
 const FIELD_ORDER: &[&str] = &["name", "description", "profile", "method", "url", "headers", "parameters"];
 const LONGEST_TIMEOUT_MS: f64 = 300_000.0;
 
+/// A tool's fields so far, and what has been lost of the platform's.
 pub struct Draft<'e> {
     pub platform: &'static Platform,
-    pub environment: &'e mut Environment,
+    pub environment: &'e mut SecretVariables,
     pub tool: Value,
     /// What a variable is when the call does not set it.
     pub default_variables: Object,
@@ -30,7 +31,8 @@ pub struct UrlArgument {
 }
 
 impl<'e> Draft<'e> {
-    pub fn new(platform: &'static Platform, environment: &'e mut Environment) -> Self {
+    /// A tool with no fields yet.
+    pub fn new(platform: &'static Platform, environment: &'e mut SecretVariables) -> Self {
         let tool = FIELD_ORDER.iter().map(|field| (*field, Value::Null)).collect();
         Self { platform, environment, tool, default_variables: Object::new(), losses: Vec::new() }
     }
@@ -43,6 +45,7 @@ impl<'e> Draft<'e> {
         (self.tool, self.losses)
     }
 
+    /// Notes, once, something that the tool cannot do as the platform's did.
     pub fn lose(&mut self, loss: impl Into<String>) {
         let loss = loss.into();
         if !self.losses.contains(&loss) {
@@ -50,11 +53,12 @@ impl<'e> Draft<'e> {
         }
     }
 
+    /// Sets the description, with its variables translated.
     pub fn set_description(&mut self, written: &Value) {
         self.tool["description"] = filled(written).map(|text| self.text(text)).into();
     }
 
-    /// Gives the method, which is POST unless one is written.
+    /// Sets the method and gives it. It is POST unless one is written.
     pub fn set_method(&mut self, written: &Value) -> String {
         let method = filled(written).unwrap_or("POST").to_ascii_uppercase();
         if method != "POST" {
@@ -63,6 +67,7 @@ impl<'e> Draft<'e> {
         method
     }
 
+    /// Sets the timeout, of at most five minutes.
     pub fn set_timeout(&mut self, milliseconds: Option<f64>) {
         let Some(milliseconds) = milliseconds.filter(|milliseconds| *milliseconds >= 1.0) else { return };
         if milliseconds > LONGEST_TIMEOUT_MS {
@@ -121,6 +126,7 @@ impl<'e> Draft<'e> {
         self.append(&["response_vars"], json!({"name": identifier(name, "-."), "json_path": answer_path(path)}));
     }
 
+    /// Adds a header. A secret that is written out moves to the environment.
     pub fn add_header(&mut self, name: &str, value: &Value) {
         let name = name.trim();
         if is_reserved_header(name) || !is_token(name) {
@@ -136,12 +142,13 @@ impl<'e> Draft<'e> {
         self.tool["headers"][name.trim()] = placeholder.into();
     }
 
+    /// Adds a query parameter that is always sent. A secret that is written out moves to the environment.
     pub fn add_query_parameter(&mut self, key: &str, value: &Value) {
         let value = self.named_value(key, &as_text(value), without_environment);
         self.append(&["query_params"], json!({"key": key, "mode": "const", "value": value}));
     }
 
-    /// An origin that is missing, or is a variable or a blank to fill in, comes from the environment.
+    /// Sets the URL. An origin that is missing, or is a variable or a blank to fill in, comes from the environment.
     pub fn set_url(&mut self, written: &str, arguments: &[UrlArgument]) {
         let written = written.trim();
         let after_scheme = written.find("://").map_or(0, |at| at + 3);

@@ -9,6 +9,7 @@ use crate::import::arguments::{Argument, Arguments};
 use crate::import::text::as_text;
 use crate::schema::{Object, add_note};
 
+/// For `midcall import elevenlabs`.
 pub static ELEVENLABS: Platform = Platform {
     env_prefix: "ELEVENLABS_TOOL",
     built_ins: &[
@@ -29,7 +30,8 @@ struct Property<'a> {
 }
 
 fn read(exported: &Exported, draft: &mut Draft) -> Result<(), Skip> {
-    let (tool, api) = (exported.tool, &exported.tool["api_schema"]);
+    let tool = exported.tool;
+    let api = &exported.tool["api_schema"];
     match tool["type"].as_str() {
         Some("webhook") | None if api.is_object() => {}
         Some("webhook") | None => return Err("it has no `api_schema`".into()),
@@ -124,7 +126,8 @@ fn spread(property: Property, arguments: &mut Arguments, draft: &mut Draft) -> V
         return format!("{{{}}}", arguments.declare(argument("body", property, draft))).into();
     }
     let field = |member: Property| {
-        let (name, required) = (format!("{}_{}", property.name, member.name), property.required && member.required);
+        let name = format!("{}_{}", property.name, member.name);
+        let required = property.required && member.required;
         (member.name.to_owned(), spread(Property { name: &name, required, ..member }, arguments, draft))
     };
     members(property.schema).into_iter().map(field).collect()
@@ -133,8 +136,8 @@ fn spread(property: Property, arguments: &mut Arguments, draft: &mut Draft) -> V
 fn argument<'a>(place: &'static str, property: Property<'a>, draft: &mut Draft) -> Argument<'a> {
     let Property { name, schema, required } = property;
     match fixed_value(schema) {
-        Some(value) => Argument::new(place, name, draft.constant(name, &schema["type"], &value), false),
-        None => Argument::new(place, name, asked_schema(schema, draft), required),
+        Some(value) => Argument::optional(place, name, draft.constant(name, &schema["type"], &value)),
+        None => Argument { required, ..Argument::optional(place, name, asked_schema(schema, draft)) },
     }
 }
 
@@ -196,7 +199,9 @@ fn answer(tool: &Value, draft: &mut Draft) {
     match filter["mode"].as_str() {
         Some("allow") => {
             let paths = items(&filter["filters"]).filter_map(filled);
-            paths.for_each(|path| draft.append(&["response", "select"], answer_path(path).into()));
+            for path in paths {
+                draft.append(&["response", "select"], answer_path(path).into());
+            }
         }
         Some("hide_all") => draft.append(&["response", "hide"], "$.*".into()),
         _ => {}

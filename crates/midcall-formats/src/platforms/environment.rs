@@ -7,7 +7,7 @@ use serde_json::Value;
 use crate::import::text::{Names, identifier};
 
 /// Gives each secret one name, however many tools use it.
-pub struct Environment {
+pub struct SecretVariables {
     prefix: &'static str,
     pub is_secret_name: fn(&str) -> bool,
     names: Names,
@@ -15,7 +15,8 @@ pub struct Environment {
     given: HashMap<(String, String), String>,
 }
 
-impl Environment {
+impl SecretVariables {
+    /// Each name will begin with `prefix`.
     pub fn new(prefix: &'static str, is_secret_name: fn(&str) -> bool) -> Self {
         Self { prefix, is_secret_name, names: Names::default(), given: HashMap::new() }
     }
@@ -38,7 +39,8 @@ impl Environment {
     /// The names that are still needed, since a tool may have been skipped after it was given one.
     pub fn used_in(self, file: &Value) -> BTreeSet<String> {
         let text = file.to_string();
-        let written: BTreeSet<&str> = text.split("${").filter_map(|rest| Some(rest.split_once('}')?.0)).collect();
+        let written: BTreeSet<&str> =
+            text.split("${").filter_map(|rest| rest.split_once('}')).map(|(name, _)| name).collect();
         self.given.into_values().filter(|name| written.contains(name.as_str())).collect()
     }
 }

@@ -3,10 +3,11 @@
 use serde_json::Value;
 
 use super::draft::Draft;
-use super::{Exported, Platform, Rules, filled, parameters};
+use super::{Exported, LoaderRules, Platform, filled, parameters};
 use crate::import::text::{has_placeholder, prose};
 use crate::import::{Import, Skip};
 
+/// Why a platform's MCP tool is skipped.
 pub const USE_IMPORT_MCP: &str = "it is an MCP server's: use `midcall import mcp` with that server's URL";
 const MAX_DESCRIPTION: usize = 8000;
 
@@ -18,8 +19,8 @@ pub struct McpServer<'a> {
     pub headers: &'a [(String, String)],
 }
 
-/// From the entries of `tools/list`.
-pub fn import_mcp(server: &McpServer, listed: &[Value], rules: Rules) -> Import {
+/// Makes a tool of each entry of a server's `tools/list`.
+pub fn import_mcp(server: &McpServer, listed: &[Value], rules: LoaderRules) -> Import {
     let all: Vec<_> = listed.iter().map(|tool| Exported { tool, holders: Vec::new() }).collect();
     MCP.convert(&all, rules, |exported, draft| {
         if server.url.contains("${") {

@@ -17,7 +17,7 @@ use serde_json::{Value, json};
 
 use self::draft::Draft;
 pub use self::elevenlabs::ELEVENLABS;
-use self::environment::Environment;
+use self::environment::SecretVariables;
 pub use self::mcp::{McpServer, import_mcp};
 pub use self::retell::RETELL;
 pub use self::vapi::VAPI;
@@ -40,7 +40,7 @@ pub struct Platform {
 
 /// What an import needs to know of midcall's own rules.
 #[derive(Clone, Copy)]
-pub struct Rules<'a> {
+pub struct LoaderRules<'a> {
     /// Whether a header or a key of this name holds a secret.
     pub is_secret_name: fn(&str) -> bool,
     /// Loads one tool, or says what is wrong with it.
@@ -94,13 +94,13 @@ fn runs_inside(tool: &Value, platform: &str) -> Skip {
 
 /// Finds tools at any depth, since agents, squads, states and flows each keep them somewhere else.
 #[derive(Default)]
-struct Search<'a> {
+struct ToolSearch<'a> {
     holders: Vec<&'a Value>,
     found: Vec<Exported<'a>>,
     references: Vec<&'a str>,
 }
 
-impl<'a> Search<'a> {
+impl<'a> ToolSearch<'a> {
     /// `key` is the one that `value` or its list stands under, and None at the top.
     fn visit(&mut self, value: &'a Value, key: Option<&str>) {
         if let Value::Array(list) = value {
@@ -125,9 +125,9 @@ impl<'a> Search<'a> {
 }
 
 impl Platform {
-    /// From one tool, a list of them, or a whole agent.
-    pub fn import(&'static self, export: &Value, rules: Rules) -> Import {
-        let mut search = Search::default();
+    /// Makes a tools file from one tool, a list of them, or a whole agent.
+    pub fn import(&'static self, export: &Value, rules: LoaderRules) -> Import {
+        let mut search = ToolSearch::default();
         search.visit(export, None);
         let mut import = self.convert(&search.found, rules, self.read);
         let present: HashSet<_> = search.found.iter().flat_map(Exported::ids).collect();
@@ -135,7 +135,7 @@ impl Platform {
         if !missing.is_empty() {
             let ids = Vec::from_iter(missing).join(", ");
             let reason = format!("it names these tools only by id, so they may need an export of their own: {ids}");
-            import.notes.push(Note { subject: "the agent".into(), skipped: false, reason });
+            import.notes.push(Note::remark("the agent", reason));
         }
         import
     }
@@ -143,12 +143,15 @@ impl Platform {
     fn convert(
         &'static self,
         all: &[Exported],
-        rules: Rules,
+        rules: LoaderRules,
         read: impl Fn(&Exported, &mut Draft) -> Result<(), Skip>,
     ) -> Import {
-        let mut environment = Environment::new(self.env_prefix, rules.is_secret_name);
-        let (mut tools, mut notes, mut chosen) = (Vec::new(), Vec::new(), 0);
-        let (mut names, mut seen) = (Names::default(), HashSet::new());
+        let mut environment = SecretVariables::new(self.env_prefix, rules.is_secret_name);
+        let mut tools = Vec::new();
+        let mut notes = Vec::new();
+        let mut chosen = 0;
+        let mut names = Names::default();
+        let mut seen = HashSet::new();
         for exported in all {
             let subject = exported.name().or(exported.tool["type"].as_str()).unwrap_or("a tool");
             let mut draft = Draft::new(self, &mut environment);
@@ -166,24 +169,24 @@ impl Platform {
                 give_name(&mut tool, exported.name().ok_or("it has no name")?, &mut names);
                 (rules.check)(&tool)
             });
-            let note = |skipped, reason| Note { subject: subject.into(), skipped, reason };
             match outcome {
                 Ok(()) => {
                     if tool["name"] != subject {
-                        notes.push(note(false, format!("it is now named {}", tool["name"])));
+                        notes.push(Note::remark(subject, format!("it is now named {}", tool["name"])));
                     }
-                    notes.extend(losses.into_iter().map(|loss| note(false, loss)));
+                    notes.extend(losses.into_iter().map(|loss| Note::remark(subject, loss)));
                     tools.push(tool);
                 }
-                Err(reason) => notes.push(note(true, reason)),
+                Err(reason) => notes.push(Note::skipped(subject, reason)),
             }
         }
-        let (imported, file) = (tools.len(), json!({"tools": tools}));
+        let imported = tools.len();
+        let file = json!({"tools": tools});
         Import { environment: environment.used_in(&file), file, chosen, imported, notes }
     }
 }
 
-/// The endpoint goes on hearing the old name.
+/// Gives the tool a valid name. Its requests still carry the old one.
 fn give_name(tool: &mut Value, old: &str, names: &mut Names) {
     let name = names.claim(&identifier(old, "-"));
     if name != old && tool["profile"] != "plain" {

@@ -4,6 +4,7 @@ use super::draft::Draft;
 use super::{Exported, Platform, entries, filled, runs_inside};
 use crate::import::Skip;
 
+/// For `midcall import retell`.
 pub static RETELL: Platform = Platform {
     env_prefix: "RETELL_TOOL",
     built_ins: &[("user_number", "from_number"), ("agent_number", "to_number"), ("current_time", "now")],
@@ -32,10 +33,16 @@ fn read(exported: &Exported, draft: &mut Draft) -> Result<(), Skip> {
     if tool["parameters"].is_object() {
         draft.tool["parameters"] = draft.schema(&tool["parameters"]).into();
     }
-    entries(&tool["headers"]).for_each(|(name, value)| draft.add_header(name, value));
-    entries(&tool["query_params"]).for_each(|(key, value)| draft.add_query_parameter(key, value));
+    for (name, value) in entries(&tool["headers"]) {
+        draft.add_header(name, value);
+    }
+    for (key, value) in entries(&tool["query_params"]) {
+        draft.add_query_parameter(key, value);
+    }
     for (name, path) in entries(&tool["response_variables"]) {
-        filled(path).into_iter().for_each(|path| draft.keep_variable(name, path));
+        if let Some(path) = filled(path) {
+            draft.keep_variable(name, path);
+        }
     }
     draft.set_timeout(tool["timeout_ms"].as_f64());
     if tool["speak_during_execution"] == true {

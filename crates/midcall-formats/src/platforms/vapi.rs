@@ -10,6 +10,7 @@ use crate::import::arguments::{Argument, Arguments};
 use crate::import::text::as_text;
 use crate::schema::Object;
 
+/// For `midcall import vapi`.
 pub static VAPI: Platform = Platform {
     env_prefix: "VAPI_TOOL",
     built_ins: &[
@@ -91,7 +92,8 @@ fn request_tool(tool: &Value, draft: &mut Draft) {
     draft.set_description(own_or_function("description", "description"));
     draft.tool["profile"] = "plain".into();
     let mut arguments = Arguments::new(&draft.set_method(&tool["method"]));
-    let (place, url) = (arguments.default_place, tool["url"].as_str().unwrap_or_default());
+    let place = arguments.default_place;
+    let url = tool["url"].as_str().unwrap_or_default();
 
     let body = own_or_function("body", "parameters");
     let fixed: Vec<_> = static_parameters(tool).collect();
@@ -101,7 +103,8 @@ fn request_tool(tool: &Value, draft: &mut Draft) {
             Some(value) => (draft.constant(name, &property["type"], value), false),
             None => (asked_schema(property, draft), items(&body["required"]).any(|listed| listed == name)),
         };
-        let (argument, written) = (Argument::new(place, name, schema, required), format!("{{{{{name}}}}}"));
+        let argument = Argument { required, ..Argument::optional(place, name, schema) };
+        let written = format!("{{{{{name}}}}}");
         if !url.replace(' ', "").contains(&written) {
             arguments.add(argument);
             continue;
@@ -114,13 +117,13 @@ fn request_tool(tool: &Value, draft: &mut Draft) {
         in_url.push(UrlArgument { written, replacement });
     }
     for (key, value) in fixed {
-        arguments.add(Argument::new(place, key, draft.constant(key, &Value::Null, value), false));
+        arguments.add(Argument::optional(place, key, draft.constant(key, &Value::Null, value)));
     }
     for (name, property) in entries(&tool["headers"]["properties"]) {
         match static_value(property).or(property.get("default").filter(|value| filled(value).is_some())) {
             Some(value) => draft.add_header(name, value),
             None if (draft.environment.is_secret_name)(name) => draft.add_stored_header(name, ""),
-            None => drop(arguments.add(Argument::new("header", name, asked_schema(property, draft), false))),
+            None => drop(arguments.add(Argument::optional("header", name, asked_schema(property, draft)))),
         }
     }
     draft.set_url(url, &in_url);
@@ -183,7 +186,8 @@ fn spoken_lines(messages: &Value, draft: &mut Draft) {
 fn extracted_variables(plan: &Value, draft: &mut Draft) {
     extracted_properties(&plan["schema"], "", draft);
     for alias in items(&plan["aliases"]) {
-        let (name, value) = (as_text(&alias["key"]), as_text(&alias["value"]));
+        let name = as_text(&alias["key"]);
+        let value = as_text(&alias["value"]);
         let path = lone_expression(&value).map(|path| path.trim_start_matches("tool.response.body."));
         match path.filter(|path| !path.contains('|') && !path.starts_with("tool.")) {
             Some(path) => draft.keep_variable(&name, path),

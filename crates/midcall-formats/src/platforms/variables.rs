@@ -10,6 +10,7 @@ pub enum Piece<'a> {
     Expression(&'a str),
 }
 
+/// Splits text at each `{{expression}}`.
 pub fn pieces(mut text: &str) -> Vec<Piece<'_>> {
     let mut pieces = Vec::new();
     while let Some((before, rest)) = text.split_once("{{")

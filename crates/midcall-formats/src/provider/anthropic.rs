@@ -2,10 +2,11 @@
 
 use serde_json::{Value, json};
 
-use super::items::{self, Found, Generation, Item};
-use super::{Declaration, FormatError, Provider, ToolCall, ToolResult};
+use super::items::{self, Generation, Item, ItemContent};
+use super::{Declaration, FormatError, Provider, ToolCall, ToolOutput};
 use crate::schema;
 
+/// `format=anthropic`
 pub struct Anthropic;
 
 impl Provider for Anthropic {
@@ -29,14 +30,14 @@ impl Provider for Anthropic {
             }
             let is_message = matches!(item.text("type"), None | Some("message"));
             match item.take(&["content"]) {
-                Some(blocks @ Value::Array(_)) if is_message => Ok(Found::Inside(blocks)),
+                Some(blocks @ Value::Array(_)) if is_message => Ok(ItemContent::Inside(blocks)),
                 _ => item.skip("blocks of type `tool_use`"),
             }
         })
     }
 
-    fn results(&self, results: &[ToolResult]) -> Vec<Value> {
-        let block = |result: &ToolResult| {
+    fn results(&self, results: &[ToolOutput]) -> Vec<Value> {
+        let block = |result: &ToolOutput| {
             json!({
                 "type": "tool_result",
                 "tool_use_id": result.id.unwrap_or(""),

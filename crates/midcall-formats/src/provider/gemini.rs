@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::items::{self, Found, Generation, Item};
-use super::{Declaration, FormatError, Provider, ToolCall, ToolResult};
+use super::items::{self, Generation, Item, ItemContent};
+use super::{Declaration, FormatError, Provider, ToolCall, ToolOutput};
 use crate::schema;
 
 const WRAPPERS: &[&str] =
@@ -11,6 +11,7 @@ const WRAPPERS: &[&str] =
 
 const CANCELLATIONS: &[&str] = &["toolCallCancellation", "tool_call_cancellation"];
 
+/// `format=gemini`
 pub struct Gemini;
 
 impl Provider for Gemini {
@@ -40,7 +41,7 @@ impl Provider for Gemini {
             } else if let Some(candidates) = item.take(&["candidates"]) {
                 Ok(items::first_choice(candidates))
             } else if let Some(inner) = item.take(WRAPPERS) {
-                Ok(Found::Inside(inner))
+                Ok(ItemContent::Inside(inner))
             } else if item.has("name") || item.has("args") {
                 let id = item.text("id").map(str::to_owned);
                 item.into_call(id, "args")
@@ -57,8 +58,8 @@ impl Provider for Gemini {
         ids.filter_map(Value::as_str).map(str::to_owned).collect()
     }
 
-    fn results(&self, results: &[ToolResult]) -> Vec<Value> {
-        let part = |result: &ToolResult| {
+    fn results(&self, results: &[ToolOutput]) -> Vec<Value> {
+        let part = |result: &ToolOutput| {
             let output: Value = serde_json::from_str(result.output).unwrap_or_else(|_| result.output.into());
             // Gemini reads the keys `output` and `error`. A failure's output already has the second.
             let response = match result.is_error {

@@ -5,7 +5,7 @@ use serde_json::{Map, Value};
 use super::{FormatError, ToolCall};
 
 /// What a provider makes of one object.
-pub enum Found {
+pub enum ItemContent {
     Call(ToolCall),
     /// An item, or a list of items, that the object wraps.
     Inside(Value),
@@ -31,7 +31,7 @@ pub struct Item(Map<String, Value>);
 pub fn read(
     body: Value,
     generation: fn(&Item) -> Option<Generation>,
-    look: fn(Item) -> Result<Found, FormatError>,
+    look: fn(Item) -> Result<ItemContent, FormatError>,
 ) -> Result<Vec<ToolCall>, FormatError> {
     let mut calls = Vec::new();
     let mut unread = vec![(body, Generation::Finished)];
@@ -46,24 +46,25 @@ pub fn read(
             (_, own) => own.unwrap_or(outer),
         };
         match look(item)? {
-            Found::Call(_) if state == Generation::Streaming => {}
-            Found::Call(call) => calls.push(ToolCall { cut_off: state == Generation::CutOff, ..call }),
-            Found::Inside(inner) => unread.push((inner, state)),
-            Found::Nothing => {}
+            ItemContent::Call(_) if state == Generation::Streaming => {}
+            ItemContent::Call(call) => calls.push(ToolCall { cut_off: state == Generation::CutOff, ..call }),
+            ItemContent::Inside(inner) => unread.push((inner, state)),
+            ItemContent::Nothing => {}
         }
     }
     Ok(calls)
 }
 
 /// The first of a response's choices. The others are alternatives, and running them would repeat an action.
-pub fn first_choice(choices: Value) -> Found {
+pub fn first_choice(choices: Value) -> ItemContent {
     match choices {
-        Value::Array(choices) => choices.into_iter().next().map_or(Found::Nothing, Found::Inside),
-        other => Found::Inside(other),
+        Value::Array(choices) => choices.into_iter().next().map_or(ItemContent::Nothing, ItemContent::Inside),
+        other => ItemContent::Inside(other),
     }
 }
 
 impl Item {
+    /// Refuses anything but an object.
     pub fn new(value: Value) -> Result<Self, FormatError> {
         match value {
             Value::Object(fields) => Ok(Self(fields)),
@@ -71,6 +72,7 @@ impl Item {
         }
     }
 
+    /// Whether the field is present, and not null.
     pub fn has(&self, key: &str) -> bool {
         self.get(&[key]).is_some()
     }
@@ -80,6 +82,7 @@ impl Item {
         keys.iter().find_map(|key| self.0.get(*key).filter(|value| !value.is_null()))
     }
 
+    /// The field, if it is a string.
     pub fn text(&self, key: &str) -> Option<&str> {
         self.0.get(key)?.as_str()
     }
@@ -98,8 +101,8 @@ impl Item {
     }
 
     /// Reads this object's `name` and arguments as a call.
-    pub fn into_call(mut self, id: Option<String>, arguments_key: &str) -> Result<Found, FormatError> {
-        Ok(Found::Call(ToolCall {
+    pub fn into_call(mut self, id: Option<String>, arguments_key: &str) -> Result<ItemContent, FormatError> {
+        Ok(ItemContent::Call(ToolCall {
             // Some OpenAI-compatible servers give every call the id "".
             id: id.filter(|id| !id.is_empty()),
             name: self.require("name")?,
@@ -110,14 +113,15 @@ impl Item {
 
     /// Passes over an object that calls no tool, unless it looks like a call in another format:
     /// a wrong `format` should be an error, and not an agent whose tools silently never run.
-    pub fn skip(self, expected: &str) -> Result<Found, FormatError> {
-        let foreign = match self.text("type") {
+    pub fn skip(self, expected: &str) -> Result<ItemContent, FormatError> {
+        let is_foreign_call = match self.text("type") {
             Some(kind) => ["function", "function_call", "tool_use"].contains(&kind),
             None => ["name", "function", "functionCall", "toolCall", "candidates"].iter().any(|key| self.has(key)),
         };
-        if foreign || ["tool_calls", "choices", "parts"].iter().any(|key| self.has(key)) {
+        let is_foreign_message = ["tool_calls", "choices", "parts"].iter().any(|key| self.has(key));
+        if is_foreign_call || is_foreign_message {
             return Err(FormatError(format!("this is in another format: expected {expected}")));
         }
-        Ok(Found::Nothing)
+        Ok(ItemContent::Nothing)
     }
 }

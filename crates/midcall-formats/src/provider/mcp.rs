@@ -2,10 +2,11 @@
 
 use serde_json::{Value, json};
 
-use super::items::{self, Found};
-use super::{Declaration, FormatError, Provider, ToolCall, ToolResult};
+use super::items::{self, ItemContent};
+use super::{Declaration, FormatError, Provider, ToolCall, ToolOutput};
 use crate::schema;
 
+/// `format=mcp`
 pub struct Mcp;
 
 impl Provider for Mcp {
@@ -35,8 +36,8 @@ impl Provider for Mcp {
             body,
             |_| None,
             |mut item| match item.text("method") {
-                Some("tools/call") => Ok(Found::Inside(item.take(&["params"]).unwrap_or_default())),
-                Some(_) => Ok(Found::Nothing),
+                Some("tools/call") => Ok(ItemContent::Inside(item.take(&["params"]).unwrap_or_default())),
+                Some(_) => Ok(ItemContent::Nothing),
                 None if item.has("type") => item.skip("a `tools/call` request or its `params`"),
                 // A JSON-RPC id is no tool-call id: every client counts from the same start.
                 None => item.into_call(None, "arguments"),
@@ -44,7 +45,7 @@ impl Provider for Mcp {
         )
     }
 
-    fn results(&self, results: &[ToolResult]) -> Vec<Value> {
+    fn results(&self, results: &[ToolOutput]) -> Vec<Value> {
         results
             .iter()
             .map(|result| json!({"content": [{"type": "text", "text": result.output}], "isError": result.is_error}))

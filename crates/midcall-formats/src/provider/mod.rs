@@ -37,7 +37,7 @@ pub struct ToolCall {
 
 /// What a [`ToolCall`] gave.
 #[derive(Debug, Clone, Copy)]
-pub struct ToolResult<'a> {
+pub struct ToolOutput<'a> {
     pub id: Option<&'a str>,
     pub name: &'a str,
     /// JSON text.
@@ -67,9 +67,10 @@ pub trait Provider: Sync {
     }
 
     /// The items that give the results back to the model, in the same order.
-    fn results(&self, results: &[ToolResult]) -> Vec<Value>;
+    fn results(&self, results: &[ToolOutput]) -> Vec<Value>;
 }
 
+/// Every format that `format` can name.
 pub static PROVIDERS: &[&dyn Provider] = &[
     &openai_chat::OpenAiChat,
     &openai_responses::OpenAiResponses,
@@ -79,6 +80,7 @@ pub static PROVIDERS: &[&dyn Provider] = &[
     &Mcp,
 ];
 
+/// The provider of this name.
 pub fn provider(name: &str) -> Option<&'static dyn Provider> {
     PROVIDERS.iter().copied().find(|provider| provider.name() == name)
 }

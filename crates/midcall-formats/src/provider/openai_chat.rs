@@ -2,14 +2,15 @@
 
 use serde_json::{Value, json};
 
-use super::items::{self, Found, Generation, Item};
-use super::{Declaration, FormatError, Provider, ToolCall, ToolResult};
+use super::items::{self, Generation, Item, ItemContent};
+use super::{Declaration, FormatError, Provider, ToolCall, ToolOutput};
 use crate::schema;
 
 /// OpenAI's two, then those of Mistral, vLLM and DeepSeek. Other servers have many names for a normal end.
 const EARLY_ENDS: &[&str] =
     &["length", "content_filter", "model_length", "error", "abort", "insufficient_system_resource"];
 
+/// `format=openai-chat`
 pub struct OpenAiChat;
 
 impl Provider for OpenAiChat {
@@ -35,7 +36,7 @@ impl Provider for OpenAiChat {
             } else if let Some(choices) = item.take(&["choices"]) {
                 Ok(items::first_choice(choices))
             } else if let Some(inner) = item.take(&["message", "tool_calls"]) {
-                Ok(Found::Inside(inner))
+                Ok(ItemContent::Inside(inner))
             } else if item.has("delta") {
                 Err(FormatError("a streamed chunk holds part of a tool call: send the finished message".into()))
             } else {
@@ -44,7 +45,7 @@ impl Provider for OpenAiChat {
         })
     }
 
-    fn results(&self, results: &[ToolResult]) -> Vec<Value> {
+    fn results(&self, results: &[ToolOutput]) -> Vec<Value> {
         results
             .iter()
             .map(|result| json!({"role": "tool", "tool_call_id": result.id.unwrap_or(""), "content": result.output}))

@@ -3,9 +3,10 @@
 use serde_json::{Value, json};
 
 use super::openai_responses::OpenAiResponses;
-use super::{Declaration, FormatError, Provider, ToolCall, ToolResult};
+use super::{Declaration, FormatError, Provider, ToolCall, ToolOutput};
 use crate::schema;
 
+/// `format=openai-realtime`
 pub struct OpenAiRealtime;
 
 impl Provider for OpenAiRealtime {
@@ -28,7 +29,7 @@ impl Provider for OpenAiRealtime {
         Ok(calls)
     }
 
-    fn results(&self, results: &[ToolResult]) -> Vec<Value> {
+    fn results(&self, results: &[ToolOutput]) -> Vec<Value> {
         OpenAiResponses.results(results)
     }
 }

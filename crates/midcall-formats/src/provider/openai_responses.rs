@@ -3,12 +3,13 @@
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
-use super::items::{self, Found, Generation, Item};
-use super::{Declaration, FormatError, Provider, ToolCall, ToolResult};
+use super::items::{self, Generation, Item, ItemContent};
+use super::{Declaration, FormatError, Provider, ToolCall, ToolOutput};
 use crate::schema;
 
 const ARGUMENTS_DONE: &str = "response.function_call_arguments.done";
 
+/// `format=openai-responses`
 pub struct OpenAiResponses;
 
 impl Provider for OpenAiResponses {
@@ -47,15 +48,15 @@ impl Provider for OpenAiResponses {
                 // An item's own `output` is a result, not a list of items.
                 let wrappers: &[&str] = if kind.is_some() { &["response", "item"] } else { &["output"] };
                 match item.take(wrappers) {
-                    Some(inner) => Ok(Found::Inside(inner)),
+                    Some(inner) => Ok(ItemContent::Inside(inner)),
                     None => item.skip("items of type `function_call`"),
                 }
             }
         })
     }
 
-    fn results(&self, results: &[ToolResult]) -> Vec<Value> {
-        let item = |result: &ToolResult| {
+    fn results(&self, results: &[ToolOutput]) -> Vec<Value> {
+        let item = |result: &ToolOutput| {
             let call_id = result.id.unwrap_or("");
             json!({"type": "function_call_output", "call_id": call_id, "output": result.output})
         };

@@ -4,6 +4,7 @@ use serde_json::Value;
 
 use super::{Holds, holds};
 
+/// Removes them at every depth. A property whose name begins with `x-` stays.
 pub fn remove_extensions(schema: &mut Value) {
     let Value::Object(keywords) = schema else { return };
     keywords.retain(|keyword, _| !keyword.starts_with("x-"));

@@ -34,19 +34,22 @@ struct Inliner<'a> {
 }
 
 impl<'a> Inliner<'a> {
-    fn spend(&mut self, bytes: usize) -> bool {
+    fn spend(&mut self, bytes: usize) {
         self.budget = self.budget.saturating_sub(bytes);
-        self.budget > 0
     }
 
+    /// A copy of the value, unless the budget runs out.
     fn copy(&mut self, value: Option<&Value>) -> Option<Value> {
-        value.filter(|value| self.budget > 0 && self.spend(weight(value))).cloned()
+        let value = value.filter(|_| self.budget > 0)?;
+        self.spend(weight(value));
+        (self.budget > 0).then(|| value.clone())
     }
 
     /// Whether the value being written may show what it holds.
     fn may_descend(&self) -> bool {
         let Some((last, outer)) = self.path.split_last() else { return true };
-        self.budget > 0 && self.path.len() < self.max_depth && !outer.iter().any(|seen| std::ptr::eq(*seen, *last))
+        let is_cycle = outer.iter().any(|seen| std::ptr::eq(*seen, *last));
+        self.budget > 0 && self.path.len() < self.max_depth && !is_cycle
     }
 
     /// One value, to which all of `schemas` apply.
@@ -58,7 +61,9 @@ impl<'a> Inliner<'a> {
             choices.push(of_type("string"));
         }
         if nullable {
-            choices.iter_mut().for_each(|choice| drop(choice.insert("nullable".into(), true.into())));
+            for choice in &mut choices {
+                choice.insert("nullable".into(), true.into());
+            }
         }
         // Vertex AI takes nothing beside `anyOf`, so each choice carries its own description.
         if choices.len() == 1 { choices.swap_remove(0).into() } else { json!({"anyOf": choices}) }
@@ -97,9 +102,9 @@ impl<'a> Inliner<'a> {
         }
         let mut choices = self.choices(&[branch]);
         for choice in &mut choices {
-            if let Some(shared) = self.copy(union.get("description"))
-                && let Some(Value::String(own)) = choice.insert("description".into(), shared)
-            {
+            let Some(shared) = self.copy(union.get("description")) else { continue };
+            let replaced = choice.insert("description".into(), shared);
+            if let Some(Value::String(own)) = replaced {
                 add_note(choice, &own);
             }
         }

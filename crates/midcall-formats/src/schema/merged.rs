@@ -19,6 +19,7 @@ pub struct Merged<'a> {
 pub type Grouped<'a> = Vec<(&'a str, Vec<&'a Value>)>;
 
 impl<'a> Merged<'a> {
+    /// Gathers the schemas and what they include. References are looked up in `root`.
     pub fn new(root: &'a Value, schemas: &[&'a Value]) -> Self {
         let mut parts: Vec<&Object> = Vec::new();
         let mut unread: Vec<&Value> = schemas.iter().take(MAX_INCLUDED).rev().copied().collect();
@@ -84,6 +85,7 @@ impl<'a> Merged<'a> {
         Self::group(declared.map(|(name, schema)| (name.as_str(), schema)))
     }
 
+    /// The names that any part requires.
     pub fn required(&self) -> HashSet<&'a str> {
         self.all("required").filter_map(Value::as_array).flatten().filter_map(Value::as_str).collect()
     }
@@ -121,7 +123,8 @@ impl<'a> Merged<'a> {
             if place == groups.len() {
                 groups.push((name, Vec::new()));
             }
-            groups[place].1.push(value);
+            let (_, schemas) = &mut groups[place];
+            schemas.push(value);
         }
         groups
     }

@@ -20,6 +20,7 @@ pub use merged::Merged;
 pub use portable::portable;
 pub use strict::strict;
 
+/// A JSON object, such as a schema.
 pub type Object = Map<String, Value>;
 
 /// What a keyword's value is. Telling these apart is what keeps a property named `title` or `x-id` safe.
@@ -31,7 +32,7 @@ pub enum Holds {
     Data,
 }
 
-/// Knows the keywords of JSON Schema 2020-12 that say something about a value.
+/// What a keyword holds. None for any but those of JSON Schema 2020-12 that say something about a value.
 pub fn holds(keyword: &str) -> Option<Holds> {
     Some(match keyword {
         "items"
@@ -73,6 +74,7 @@ pub fn type_names(schema: &Object) -> Vec<&str> {
     }
 }
 
+/// Whether the value is of this JSON Schema type.
 pub fn is_of_type(value: &Value, kind: &str) -> bool {
     match value {
         Value::Null => kind == "null",
@@ -105,7 +107,7 @@ pub fn weight(value: &Value) -> usize {
     }
 }
 
-/// Draft 4 and OpenAPI 3.0 mark a bound as exclusive with a boolean beside it.
+/// Rewrites an exclusive bound of draft 4 or OpenAPI 3.0, which is a boolean beside the limit, as the limit itself.
 pub fn modernise_bounds(schema: &mut Object) {
     for (flag, bound) in [("exclusiveMinimum", "minimum"), ("exclusiveMaximum", "maximum")] {
         if let Some(&Value::Bool(exclusive)) = schema.get(flag) {

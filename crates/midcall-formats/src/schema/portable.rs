@@ -19,10 +19,10 @@ pub fn portable(root: &Value) -> Value {
     let mut top = rewriter.top_level();
     let mut definitions = Object::new();
     // Targets may lie inside one another, and each is a copy.
-    let mut allowance = 4 * weight(root);
+    let mut budget = 4 * weight(root);
     while let Some((name, target)) = rewriter.unwritten.pop() {
-        allowance = allowance.saturating_sub(weight(target));
-        definitions.insert(name, if allowance > 0 { rewriter.rewrite(target) } else { json!({}) });
+        budget = budget.saturating_sub(weight(target));
+        definitions.insert(name, if budget > 0 { rewriter.rewrite(target) } else { json!({}) });
     }
     if !definitions.is_empty() {
         top.insert("$defs".into(), definitions.into());
@@ -53,7 +53,8 @@ impl<'a> Rewriter<'a> {
         let mut listed = HashSet::new();
         let required: Vec<&str> = (merged.all("required").filter_map(Value::as_array).flatten())
             .filter_map(Value::as_str)
-            .filter(|name| properties.contains_key(*name) && listed.insert(*name))
+            .filter(|name| properties.contains_key(*name))
+            .filter(|name| listed.insert(*name))
             .collect();
 
         let mut top = Object::from_iter([("type".into(), "object".into()), ("properties".into(), properties.into())]);
@@ -127,9 +128,10 @@ impl<'a> Rewriter<'a> {
             let last = reference.rsplit('/').next().unwrap_or_default();
             let mut name = last.replace(|c: char| !c.is_ascii_alphanumeric() && !"._-".contains(c), "_");
             name.truncate(64);
-            while name.is_empty() || !self.taken.insert(name.clone()) {
+            while name.is_empty() || self.taken.contains(&name) {
                 name = format!("{name}_{}", self.taken.len());
             }
+            self.taken.insert(name.clone());
             self.unwritten.push((name.clone(), target));
             name
         });

@@ -41,14 +41,17 @@ pub fn strict(portable: &Value) -> Option<Value> {
 fn rewrite(schema: &Value, depth: usize, enum_values: &mut usize) -> Option<Object> {
     let written = schema.as_object()?;
     let known_format = written.get("format").is_none_or(|format| FORMATS.iter().any(|known| format == known));
-    if depth > MAX_DEPTH || !known_format || !written.keys().all(|keyword| KEYWORDS.contains(&keyword.as_str())) {
+    let known_keywords = written.keys().all(|keyword| KEYWORDS.contains(&keyword.as_str()));
+    if depth > MAX_DEPTH || !known_format || !known_keywords {
         return None;
     }
     let (&[kind] | &[kind, "null"] | &["null", kind]) = type_names(written).as_slice() else { return None };
     let mut result = written.clone();
     if let Some(values) = written.get("enum").and_then(Value::as_array) {
         *enum_values += values.len() + 1;
-        values.iter().all(is_plain_literal).then_some(())?;
+        if !values.iter().all(is_plain_literal) {
+            return None;
+        }
     }
     match kind {
         "array" => result["items"] = rewrite(written.get("items")?, depth + 1, enum_values)?.into(),
@@ -61,7 +64,9 @@ fn rewrite(schema: &Value, depth: usize, enum_values: &mut usize) -> Option<Obje
             let required = written.get("required").and_then(Value::as_array).map_or(&[][..], Vec::as_slice);
             let mut properties = Object::new();
             for (name, property) in declared {
-                is_plain_literal(&json!(name)).then_some(())?;
+                if !is_plain_literal(&json!(name)) {
+                    return None;
+                }
                 let mut property = rewrite(property, depth + 1, enum_values)?;
                 if !required.iter().any(|required| required == name) {
                     make_nullable(&mut property)?;

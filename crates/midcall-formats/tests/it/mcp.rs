@@ -1,4 +1,4 @@
-use midcall_formats::mcp::{Answer, Headers, Message, batch, read};
+use midcall_formats::mcp::{Headers, Message, RpcResponse, batch, read};
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
@@ -90,12 +90,12 @@ fn a_batch_is_taken_in_the_revision_that_has_them() {
             Message::Answered(answer) => Some(answer),
             _ => None,
         });
-        let answers: Value = serde_json::from_slice(&Answer::batch(answers).unwrap().body).unwrap();
+        let answers: Value = serde_json::from_slice(&RpcResponse::batch(answers).unwrap().body).unwrap();
         assert_eq!([&answers[0]["result"], &answers[1]["error"]["code"]], [&json!({}), &json!(-32600)]);
     }
     assert_eq!(batch(list.as_bytes(), headers("2025-06-18", "", "")), None);
     assert_eq!(batch(b"[]", None), None);
-    assert!(Answer::batch([]).is_none());
+    assert!(RpcResponse::batch([]).is_none());
 }
 
 #[test]

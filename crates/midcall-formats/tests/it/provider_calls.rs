@@ -1,4 +1,4 @@
-use midcall_formats::{PROVIDERS, ToolCall, ToolResult, provider};
+use midcall_formats::{PROVIDERS, ToolCall, ToolOutput, provider};
 use serde_json::{Value, json};
 
 fn read(format: &str, body: &Value) -> Vec<ToolCall> {
@@ -147,7 +147,7 @@ fn another_providers_call_is_an_error() {
 
 #[test]
 fn gemini_results_say_whether_they_failed() {
-    let result = |output, is_error| ToolResult { id: None, name: "book", output, is_error };
+    let result = |output, is_error| ToolOutput { id: None, name: "book", output, is_error };
     let parts = provider("gemini")
         .unwrap()
         .results(&[result("[1.50]", false), result(r#"{"error":{"code":"timeout"}}"#, true)]);

@@ -188,7 +188,7 @@ async fn invoke_in_format(request: &Request, provider: &dyn Provider, turn: Opti
     };
     let results = call.invoke_all(calls.into_iter().map(invocation).collect()).await?;
     let texts: Vec<_> = results.iter().map(|result| (result.text_for_model(), result.status.is_failure())).collect();
-    let results = asked.iter().zip(&texts).map(|((id, name), (output, is_error))| midcall_formats::ToolResult {
+    let results = asked.iter().zip(&texts).map(|((id, name), (output, is_error))| midcall_formats::ToolOutput {
         id: id.as_deref(),
         name,
         output,

@@ -5,7 +5,7 @@ use http::header::ORIGIN;
 use http::{HeaderName, HeaderValue, StatusCode};
 use midcall_core::outcome::Outcome;
 use midcall_engine::{Call, Invocation};
-use midcall_formats::mcp::{self, Answer, Headers, Message};
+use midcall_formats::mcp::{self, Headers, Message, RpcResponse};
 use url::{Host, Url};
 
 use super::{ApiError, Handled, Request, reply};
@@ -16,7 +16,7 @@ const METHOD: HeaderName = HeaderName::from_static("mcp-method");
 const NAME: HeaderName = HeaderName::from_static("mcp-name");
 
 /// None for a notification.
-type MaybeAnswer = Result<Option<Answer>, ApiError>;
+type MaybeAnswer = Result<Option<RpcResponse>, ApiError>;
 
 /// Serves one call's tools.
 pub async fn in_call(request: Request) -> Handled {
@@ -40,7 +40,7 @@ async fn serve(request: &Request, call: Option<Call>) -> Handled {
         None => answer(request, call, body, headers).await?,
     };
     Ok(match answer {
-        Some(Answer { status, body }) => {
+        Some(RpcResponse { status, body }) => {
             reply::whole(StatusCode::from_u16(status).unwrap_or(StatusCode::BAD_REQUEST), "application/json", body)
         }
         None => reply::empty(StatusCode::ACCEPTED),
@@ -57,7 +57,7 @@ async fn answer_batch(request: &Request, call: Option<Call>, messages: &[&[u8]],
     if answers.iter().all(Result::is_err) {
         return answers.into_iter().next().unwrap_or(Ok(None));
     }
-    Ok(Answer::batch(answers.into_iter().zip(messages).filter_map(|(answered, message)| {
+    Ok(RpcResponse::batch(answers.into_iter().zip(messages).filter_map(|(answered, message)| {
         answered.unwrap_or_else(|error| Some(mcp::responder_for(message).failure(&error.message)))
     })))
 }

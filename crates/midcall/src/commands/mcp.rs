@@ -9,7 +9,7 @@ use std::time::Duration;
 use futures_util::StreamExt;
 use futures_util::future::join_all;
 use midcall_engine::{Call, Engine, Error, Invocation, Options, Tenant};
-use midcall_formats::mcp::{self, Answer, Message};
+use midcall_formats::mcp::{self, Message, RpcResponse};
 use tokio::io::{AsyncWriteExt, stdin, stdout};
 use tokio::task::{AbortHandle, JoinHandle, JoinSet};
 use tokio_util::codec::{AnyDelimiterCodec, AnyDelimiterCodecError, FramedRead};
@@ -38,20 +38,20 @@ struct StdioServer {
     tenant: Tenant,
     vars: VarFlags,
     call: Call,
-    running: JoinSet<Option<Answer>>,
+    running: JoinSet<Option<RpcResponse>>,
     /// By the request's id.
     cancellable: HashMap<String, AbortHandle>,
 }
 
 /// What becomes of one message.
 enum Handling {
-    Ready(Option<Answer>),
-    Running(JoinHandle<Answer>),
+    Ready(Option<RpcResponse>),
+    Running(JoinHandle<RpcResponse>),
 }
 
 impl Handling {
     /// None for a notification, and for a request that was cancelled.
-    async fn answer(self) -> Option<Answer> {
+    async fn answer(self) -> Option<RpcResponse> {
         match self {
             Self::Ready(answer) => answer,
             Self::Running(task) => task.await.ok(),
@@ -87,7 +87,7 @@ impl StdioServer {
                     Some(Err(AnyDelimiterCodecError::MaxChunkLengthExceeded)) => {
                         // After an error, the stream gives one `None` and then goes on.
                         lines.next().await;
-                        Some(Answer::refusal("A message is at most 1 MiB"))
+                        Some(RpcResponse::refusal("A message is at most 1 MiB"))
                     }
                     None => {
                         is_open = false;
@@ -104,7 +104,7 @@ impl StdioServer {
     }
 
     /// The answer to one line, if it has one now.
-    async fn handle_line(&mut self, line: bytes::Bytes) -> Result<Option<Answer>, Error> {
+    async fn handle_line(&mut self, line: bytes::Bytes) -> Result<Option<RpcResponse>, Error> {
         if line.trim_ascii().is_empty() {
             return Ok(None);
         }
@@ -119,7 +119,7 @@ impl StdioServer {
         for message in messages {
             answering.push(self.start(message).await?.answer());
         }
-        self.running.spawn(async { Answer::batch(join_all(answering).await.into_iter().flatten()) });
+        self.running.spawn(async { RpcResponse::batch(join_all(answering).await.into_iter().flatten()) });
         Ok(None)
     }
 
@@ -168,7 +168,7 @@ impl StdioServer {
     }
 }
 
-async fn write(Answer { mut body, .. }: Answer) -> io::Result<()> {
+async fn write(RpcResponse { mut body, .. }: RpcResponse) -> io::Result<()> {
     body.push(b'\n');
     let mut output = stdout();
     output.write_all(&body).await?;
