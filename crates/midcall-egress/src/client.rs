@@ -39,9 +39,9 @@ pub struct Client {
 }
 
 /// Keeps a connection ready until it is dropped.
-pub struct Warmth(Arc<Pool>);
+pub struct WarmGuard(Arc<Pool>);
 
-impl Drop for Warmth {
+impl Drop for WarmGuard {
     fn drop(&mut self) {
         self.0.remove_call();
     }
@@ -70,7 +70,7 @@ impl Client {
     }
 
     /// Resolves and connects in the background, and sends no request.
-    pub fn warm(&self, destination: &Destination) -> Option<Warmth> {
+    pub fn warm(&self, destination: &Destination) -> Option<WarmGuard> {
         let mut pools = self.pools.lock();
         let is_warm = pools.get(destination).is_some_and(|pool| pool.is_wanted());
         if !is_warm && pools.values().filter(|pool| pool.is_wanted()).count() >= MOST_WARM {
@@ -78,7 +78,7 @@ impl Client {
         }
         let pool = self.pool(&mut pools, destination);
         pool.add_call();
-        Some(Warmth(pool))
+        Some(WarmGuard(pool))
     }
 
     fn pool(&self, pools: &mut HashMap<Destination, Arc<Pool>>, destination: &Destination) -> Arc<Pool> {

@@ -16,7 +16,7 @@ mod sender;
 mod tls;
 
 pub use answer::{Answer, BodyError};
-pub use client::{Client, Warmth};
+pub use client::{Client, WarmGuard};
 pub use connection::{Connection, Outgoing, SendError};
 pub use dial::{ConnectError, Setup};
 pub use egress::{Destination, Egress, Options};

@@ -239,10 +239,12 @@ impl Pool {
         self.state.lock().calls -= 1;
     }
 
+    /// Whether any call wants it kept warm.
     pub fn is_wanted(&self) -> bool {
         self.state.lock().calls > 0
     }
 
+    /// Whether it has no connection, and no call wants one.
     pub fn is_unused(&self) -> bool {
         let state = self.state.lock();
         state.calls + state.busy + state.idle.len() == 0

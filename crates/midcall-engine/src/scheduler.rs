@@ -44,7 +44,7 @@ impl Engine {
     /// Does at once what will be due at this time: ends idle calls, drops old ledgers and applies retention.
     ///
     /// The engine does all this by itself. This is for testing what takes hours or days.
-    pub async fn keep_house_at(&self, time: Time) -> Result<()> {
+    pub async fn run_maintenance_at(&self, time: Time) -> Result<()> {
         self.wake_calls(Some(time)).await?;
         Ok(self.store().apply_retention(time).await?)
     }

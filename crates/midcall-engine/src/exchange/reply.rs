@@ -31,18 +31,22 @@ pub struct AttemptError {
 }
 
 impl AttemptError {
+    /// A failure with no answer. `cause` is for the log.
     pub fn new(code: Code, kind: FailureKind, cause: impl ToString) -> Self {
         Self { reply: EndpointReply::Failed(code), kind, cause: Some(cause.to_string()) }
     }
 
+    /// The invocation was cancelled.
     pub fn cancelled() -> Self {
         Self::new(Code::Cancelled, FailureKind::Stopped, "cancelled")
     }
 
+    /// The request was sent, and the deadline came before its answer.
     pub fn timed_out() -> Self {
         Self::new(Code::Timeout, FailureKind::TimedOut, "no answer came before the deadline")
     }
 
+    /// The deadline came before the request was sent.
     pub fn too_late_to_send() -> Self {
         Self::new(Code::Timeout, FailureKind::Stopped, "the deadline came before the request could be sent")
     }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use midcall_core::id::InvocationId;
 use midcall_core::ledger::Label;
-use midcall_egress::Warmth;
+use midcall_egress::WarmGuard;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
@@ -19,7 +19,7 @@ pub struct Activity(Mutex<State>);
 struct State {
     running: Vec<Running>,
     streams: usize,
-    warmth: Option<Vec<Warmth>>,
+    warmth: Option<Vec<WarmGuard>>,
     prefetched: Vec<Prefetched>,
     used_at: Instant,
 }
@@ -77,7 +77,7 @@ impl Activity {
         self.0.lock().streams -= 1;
     }
 
-    pub fn keep_warm(&self, warmth: Vec<Warmth>) {
+    pub fn keep_warm(&self, warmth: Vec<WarmGuard>) {
         self.0.lock().warmth = Some(warmth);
     }
 

@@ -14,7 +14,7 @@ use http::HeaderValue;
 use midcall_core::credential::{OAuth, Tls};
 use midcall_core::mask::Masker;
 use midcall_egress::{Client, Destination};
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 use tokio::time::Instant;
 
 use self::backoff::Backoff;
@@ -55,6 +55,12 @@ pub struct TokenSource<'a> {
     pub tls: &'a Option<Arc<Tls>>,
 }
 
+impl Tokens {
+    fn lock(&self) -> MutexGuard<'_, HashMap<String, CachedToken>> {
+        self.0.lock()
+    }
+}
+
 impl CachedToken {
     fn valid_token(&self, now: Instant) -> Option<Arc<Token>> {
         self.token.clone().filter(|token| now < token.expires_at)
@@ -69,7 +75,7 @@ impl TokenSource<'_> {
     /// A token that has not expired, or the cause for the log.
     pub async fn token(&self) -> Result<Arc<Token>, String> {
         let renewal = {
-            let mut all = self.outbound.tokens.0.lock();
+            let mut all = self.outbound.tokens.lock();
             let now = Instant::now();
             let cached = all.entry(self.oauth.identity.clone()).or_default();
             let valid = cached.valid_token(now);
@@ -88,7 +94,7 @@ impl TokenSource<'_> {
 
     /// Gives up a token that the endpoint refused. False if the next attempt would have the same one.
     pub fn refused(&self, token: &Arc<Token>) -> bool {
-        let mut all = self.outbound.tokens.0.lock();
+        let mut all = self.outbound.tokens.lock();
         let now = Instant::now();
         let is_current = |cached: &&mut CachedToken| cached.token.as_ref().is_some_and(|own| Arc::ptr_eq(own, token));
         let Some(cached) = all.get_mut(&self.oauth.identity).filter(is_current) else { return true };
@@ -110,7 +116,7 @@ impl TokenSource<'_> {
         };
         let renewing = self.outbound.work.spawn(async move {
             let renewed = endpoint.obtain(&outbound.scope).await.map(Arc::new);
-            let mut all = outbound.tokens.0.lock();
+            let mut all = outbound.tokens.lock();
             let now = Instant::now();
             let cached = all.entry(endpoint.oauth.identity.clone()).or_default();
             cached.renewal = None;

@@ -21,7 +21,7 @@ const DAY: Duration = Duration::from_secs(86_400);
 
 async fn after(rig: &Rig, time: Duration) {
     rig.rest().await;
-    rig.engine.keep_house_at(now() + time).await.unwrap();
+    rig.engine.run_maintenance_at(now() + time).await.unwrap();
 }
 
 /// The number of calls and invocations that are kept, up to a page of each.
