@@ -99,6 +99,13 @@ def test_a_yes_counts_only_for_a_question_that_stands(server, endpoint, between)
     assert (result["status"], len(booked(endpoint))) == (("ok", 1) if between == "nothing" else ("error", 0))
 
 
+def test_a_question_with_a_gap_is_not_asked(server, endpoint):
+    call = prepared_call(server)
+    server.send("PATCH", f"/v1/calls/{call}", {"vars": {"patient": None}})
+    codes = [server.invoke(call, "book", TWO_PM, turn=turn)["error"]["code"] for turn in (2, 3)]
+    assert (codes, booked(endpoint)) == (["missing_variable"] * 2, [])
+
+
 def test_a_call_without_turns_cannot_confirm(server, endpoint):
     call = server.start_call()
     for name, arguments in [("verify_caller", ANN), ("find_slots", {}), ("book", TWO_PM)]:

@@ -94,6 +94,30 @@ def test_what_either_tool_hides_stays_hidden(tenant, endpoint, diary, call):
     assert output(tenant.invoke(call, "book", NINE)) == {"number": 1, **NINE}
 
 
+@pytest.mark.parametrize(
+    ("select", "told"),
+    [
+        ("$.bookings[*].start", NINE),
+        ("$.bookings", {"number": 1, **NINE, "notes": "anxious"}),
+        ("$.total", {"ok": True}),
+    ],
+)
+def test_the_model_gets_no_more_of_a_record_than_the_look_up_selects(tenant, endpoint, diary, call, select, told):
+    book, cancel, listing = diary.tools(reconcile=SAME_START)
+    tenant.define(book, cancel, {**listing, "response": {"select": [select], "hide": ["$.bookings[*].fee"]}})
+    endpoint.answers["/book"] = LOST
+    diary.bookings = [{"number": 1, **NINE, "fee": 80, "notes": "anxious"}]
+    result = tenant.invoke(call, "book", NINE)
+    assert (output(result), result["vars"]) == (told, {"booking": 1})
+
+
+def test_the_number_that_a_person_settles_with_sets_the_variable(tenant, endpoint, diary, call):
+    endpoint.answers["/book"] = LOST
+    lost = tenant.invoke(call, "book", NINE)
+    tenant.send("POST", f"/v1/invocations/{lost['id']}/settle", {"status": "ok", "output": {"number": 5}})
+    assert tenant.get(f"/v1/calls/{call}")["vars"]["booking"] == 5
+
+
 def test_the_look_up_sets_no_variable_and_counts_for_no_guard(tenant, diary, call):
     book, cancel, listing = diary.tools(reconcile=SAME_START)
     listing |= {"response_vars": [{"name": "first", "json_path": "bookings[0].number"}], "guard": {"at_most": 1}}

@@ -234,6 +234,30 @@ def test_a_step_is_not_sent_with_a_value_that_the_caller_did_not_hear(tenant, en
     assert [request.json() for request in endpoint.to("/pay")] == [{"amount": 600}]
 
 
+def test_questions_that_need_a_read_are_asked_together_before_any_action(tenant, endpoint, diary, call):
+    endpoint.answers["/quote"] = {"price": 500}
+    quote = diary.tool("quote", effect="read", response_vars=[{"name": "price", "json_path": "price"}])
+    hold = diary.tool("hold", guard={"confirm": "Hold it at {{price}}?"})
+    pay = diary.tool("pay", guard={"confirm": "Charge {amount}?"})
+    steps = [{"tool": name} for name in ("quote", "text", "hold")]
+    paying = {"tool": "pay", "arguments": {"amount": "{{price}}"}}
+    tenant.define(quote, diary.tool("text"), hold, pay, sequence("check_out", *steps, paying))
+    assert output(tenant.invoke(call, "check_out", turn=1))["error"]["say"] == "Hold it at 500? Charge 500?"
+    assert paths(endpoint) == ["/quote"]
+
+    assert verdict(tenant.invoke(call, "check_out", turn=2)) == "ok"
+    assert paths(endpoint) == ["/quote", "/quote", "/text", "/hold", "/pay"]
+
+
+def test_a_question_that_needs_an_actions_answer_waits_for_it(tenant, endpoint, diary, call):
+    text = diary.tool("text", guard={"confirm": "Text you {booking}?"})
+    tenant.define(*diary.tools(guard={"confirm": "Book {start}?"}), text, sequence("book_and_text", BOOK, TEXT))
+    questions = [output(tenant.invoke(call, "book_and_text", NINE, turn=turn))["error"]["say"] for turn in (1, 2)]
+    assert questions == ["Book 09:00?", f"Text you {diary.bookings[-1]['number']}?"]
+    assert verdict(tenant.invoke(call, "book_and_text", NINE, turn=3)) == "ok"
+    assert paths(endpoint) == ["/book", "/text"]
+
+
 def test_a_new_contact_whose_slot_is_taken_can_have_another(tenant, endpoint, diary, call):
     contact = diary.tool("contact", effect="once", identity=["name"], undone_by=[])
     sign_up = sequence("sign_up", {"tool": "contact", "arguments": {"name": "{name}"}}, BOOK)

@@ -18,7 +18,8 @@ use self::expression::{Expression, Inputs, StepBudget};
 pub(crate) use self::offered::{Offered, Source};
 use crate::call::CallState;
 use crate::id::Time;
-use crate::template::{Arguments, Template};
+use crate::outcome::Failure;
+use crate::template::{Arguments, Template, Values};
 use crate::time::Locale;
 use crate::tool::Tool;
 
@@ -102,6 +103,12 @@ impl Guard {
     /// Whether the caller must be asked first.
     pub fn confirms(&self) -> bool {
         self.confirm.is_some()
+    }
+
+    /// The refusal for a `confirm` line that has an unset variable with no fallback, and so would have a gap.
+    pub fn missing_from_question(&self, call: &CallState) -> Option<Failure> {
+        let values = Values { call, arguments: &Arguments::new() };
+        self.confirm.iter().flat_map(|line| &line.0).find_map(|part| part.value(values).err())
     }
 
     /// The `confirm` line, filled in.

@@ -5,7 +5,9 @@ use serde_json::value::{RawValue, to_raw_value};
 
 use super::decide::Decision;
 use super::retry::{self, Batch};
-use super::{Answer, Ask, Context, Delivery, Effect, Entry, Ledger, Origin, delivery, guards, order, prepare, steps};
+use super::{
+    Ask, Context, Delivery, Effect, Entry, FinalResult, Ledger, Origin, delivery, guards, order, prepare, steps,
+};
 use crate::id::InvocationId;
 use crate::log::{Detail, Record};
 use crate::mask::MASK;
@@ -72,7 +74,8 @@ fn arrive(ledger: &Ledger, batch: &Batch, index: usize, context: &Context) -> Ar
     };
     if let Some(bearer) = bearer.filter(is_given_again) {
         // Its tool may have been changed or removed since.
-        (entry.retries, entry.record.detail.effect) = (Some(bearer.id()), bearer.record.detail.effect);
+        entry.record.detail.effect = bearer.record.detail.effect;
+        entry.retries = Some(bearer.id());
     }
     Arrival { entry, refusal, first_try: bearer.map(Entry::id) }
 }
@@ -84,19 +87,21 @@ pub fn has_retry(ledger: &Ledger, batch: &Batch, context: &Context) -> bool {
 
 /// Gives the invocation its place in the call, and says why it cannot be run afresh, if it cannot.
 pub fn admit(ledger: &mut Ledger, batch: &Batch, index: usize, context: &Context) -> (Box<Entry>, Option<Failure>) {
-    let (ask, Arrival { mut entry, mut refusal, first_try }) =
-        (&batch.asks[index], arrive(ledger, batch, index, context));
+    let ask = &batch.asks[index];
+    let Arrival { mut entry, mut refusal, first_try } = arrive(ledger, batch, index, context);
     // Positions are stored with the next entry that is, since none matters before then.
     ledger.head.position = entry.position;
     if ask.origin.is_outside() && ledger.call.record.ended_at.is_some() {
         return (entry, Some(Failure::new(Code::Cancelled, "The call has ended, so nothing was sent.")));
     }
-    if let (Some(turn), None) = (ask.turn.filter(|_| !ask.is_rate_limited()), first_try) {
+    let is_new = first_try.is_none() && !ask.is_rate_limited();
+    if let Some(turn) = ask.turn.filter(|_| is_new) {
         ledger.set_turn(turn);
     }
     if ask.label.is_some_and(|label| delivery::take_held_cancel(ledger, label, context.now)) {
         refusal = Some(Code::Cancelled.into());
-        (entry.delivery, entry.record.detail.unseen) = (Delivery::Missed, true);
+        entry.delivery = Delivery::Missed;
+        entry.record.detail.unseen = true;
     }
     match (ask.origin, ask.tool.as_deref().filter(|_| entry.record.detail.effect.is_some())) {
         (Origin::Step(parent), tool) => steps::adopt(ledger, parent, &mut entry, tool, context),
@@ -168,8 +173,8 @@ pub fn needs_entry(
             let learns = sets_variables(tool) || !tool.reading.sensitive.is_empty();
             entry.is_action() || tool.background || tool.guard.is_some() || is_named || learns
         }
-        Decision::End(verdict) => {
-            let is_given_again = verdict.replays.is_some() || verdict.warns_of.is_some() || verdict.guard.is_some();
+        Decision::End(unsent) => {
+            let is_given_again = unsent.replays.is_some() || unsent.warns_of.is_some() || unsent.guard.is_some();
             let fails_its_batch = batch.len() > 1 && ask.tool.as_deref().is_some_and(sets_variables);
             let is_owed_as_an_outcome = entry.is_action() && entry.delivery == Delivery::Missed;
             is_given_again || fails_its_batch || is_owed_as_an_outcome
@@ -196,12 +201,16 @@ pub fn without_entry(
             dispatch.unrecorded = Some(entry.record);
             Effect::Send(dispatch)
         }
-        Decision::End(verdict) => {
+        Decision::End(unsent) => {
             prepare::show_arguments(ledger, &mut entry, ask, context);
-            entry.record.end(&verdict.ending, context.elapsed, context.catalog.settings.log_content());
+            entry.record.end(&unsent.ending, context.elapsed, context.catalog.settings.log_content());
             ledger.call.masker().iter().for_each(|masker| entry.record.mask(masker));
             guards::record_latest(ledger, &entry, context);
-            Effect::Answer(Box::new(Answer::unrecorded(&ledger.call.record.id, entry.record, verdict.ending.outcome)))
+            Effect::Answer(Box::new(FinalResult::unrecorded(
+                &ledger.call.record.id,
+                entry.record,
+                unsent.ending.outcome,
+            )))
         }
         _ => Effect::Wait { until: None },
     }

@@ -1,13 +1,17 @@
 //! `guard.confirm`: an invocation is sent only after the caller has heard its question and has had a turn to object.
 //!
-//! A tool with `steps` asks all of their questions before any step runs. A step whose question has come out otherwise
-//! by the time that it runs, because an earlier step set a variable, asks for itself.
+//! A tool with `steps` asks all of their questions together, before any step runs. If a question needs what its leading
+//! reads will find, those run first, and the first step that acts or has a question asks them all. A step whose
+//! question could not be worded then, or has come out otherwise since, asks when it is reached.
+
+use std::borrow::Cow;
 
 use super::ask::digest;
-use super::decide::{Decision, Verdict};
+use super::decide::{Decision, UnsentResult};
 use super::{Context, Delivery, Entry, Ledger, Origin, guards, order, prepare, steps};
 use crate::call::CallState;
-use crate::guard::{Kind, Refusal};
+use crate::catalog::Catalog;
+use crate::guard::{Guard, Kind, Refusal};
 use crate::json;
 use crate::outcome::{Failure, Outcome};
 use crate::response::Ending;
@@ -16,9 +20,36 @@ use crate::tool::Tool;
 
 /// For how many turns after the one that it was asked in a question can be answered.
 const TURNS_TO_CONFIRM: u32 = 3;
+/// Stands for a value that is not known yet, to see which lines it would change.
+const UNKNOWN_VALUE: &str = "\0";
 
+/// What the caller is asked.
+#[derive(Clone)]
+pub struct Question {
+    /// A digest of the values that it is about.
+    pub about: u64,
+    /// A digest of each of its lines.
+    pub lines: Vec<u64>,
+}
+
+/// An invocation that may have to ask, with the steps that are to follow it.
+struct Asker<'a> {
+    ledger: &'a Ledger,
+    entry: &'a Entry,
+    tool: &'a Tool,
+    catalog: &'a Catalog,
+}
+
+#[derive(Clone, Copy)]
+enum Audience {
+    Caller,
+    Log,
+}
+
+/// The error is a refusal, or a question.
 pub fn check(ledger: &Ledger, entry: &Entry, tool: &Tool, call: &CallState, context: &Context) -> Result<(), Decision> {
-    if !context.catalog.confirms(tool) {
+    let asker = Asker { ledger, entry, tool, catalog: context.catalog };
+    if !asker.may_have_to_ask() {
         return Ok(());
     }
     if !ledger.head.has_turns {
@@ -27,54 +58,107 @@ pub fn check(ledger: &Ledger, entry: &Entry, tool: &Tool, call: &CallState, cont
             "`guard.confirm` needs to know when the caller has spoken, and this call has never been given a `turn`.";
         return Err(guards::refuse(Refusal { kind: Kind::Confirm, message, hint: Some(hint.into()) }));
     }
-    let question = question(tool, entry);
-    if open_question(ledger, entry, question).is_some() || asks_after_its_reads(tool, entry, call, context) {
+    if let Some(missing) = asking_guard(tool).and_then(|guard| guard.missing_from_question(call)) {
+        return Err(order::name_the_setter(missing, tool, call, context.catalog).into());
+    }
+    let about = question(tool, entry);
+    if open_question(ledger, entry, about).is_some() {
         return Ok(());
     }
-    let lines = lines(tool, &entry.arguments, &call.without_secrets(), context);
-    let parent = if let Origin::Step(parent) = entry.origin { ledger.entry(parent) } else { None };
-    if parent.is_some_and(|parent| lines.iter().all(|line| parent.confirmed.contains(&digest(&[line])))) {
+    let spoken = asker.lines(call, Audience::Caller);
+    let due = asker.due(&spoken, call);
+    if due.is_empty() {
         return Ok(());
     }
-    let asking = |lines: Vec<String>| Outcome::error(Failure::needs_confirmation(lines.join(" ")));
-    let shown = call.masker().map(|_| {
-        asking(self::lines(tool, &prepare::concealed(tool, &entry.arguments, call), &call.concealed(), context))
-    });
-    let ending = Ending { shown, ..Ending::unsent(asking(lines)) };
-    Err(Verdict { guard: Some(Kind::Confirm), question: Some(question), ..Verdict::of(ending) }.into())
-}
-
-/// The questions of the tool and of its steps, as far as their values are known.
-fn lines(tool: &Tool, arguments: &Arguments, call: &CallState, context: &Context) -> Vec<String> {
-    let line = |(tool, arguments): (&Tool, Arguments)| tool.guard.as_ref()?.question(tool, &arguments, call);
-    steps::foreseen(tool, arguments, call, context.catalog).into_iter().filter_map(line).collect()
-}
-
-/// Whether a sequence's one question cannot be worded until the reads before it have set their variables.
-fn asks_after_its_reads(tool: &Tool, entry: &Entry, call: &CallState, context: &Context) -> bool {
-    if tool.steps.is_empty() {
-        return false;
+    let asking = |lines: &[Option<String>]| {
+        let lines: Vec<_> = due.iter().filter_map(|index| lines.get(*index)?.as_deref()).collect();
+        Outcome::error(Failure::needs_confirmation(lines.join(" ")))
+    };
+    let shown = call.masker().map(|_| asking(&asker.lines(call, Audience::Log)));
+    let ending = Ending { shown, ..Ending::unsent(asking(&spoken)) };
+    let lines = due.iter().filter_map(|index| spoken[*index].as_deref()).map(|line| digest(&[line])).collect();
+    Err(UnsentResult {
+        guard: Some(Kind::Confirm),
+        question: Some(Question { about, lines }),
+        ..UnsentResult::of(ending)
     }
-    let foreseen = steps::foreseen(tool, &entry.arguments, call, context.catalog);
-    let asks = |tool: &Tool| tool.guard.as_ref().is_some_and(|guard| guard.confirms());
-    let mut after_reads = call.clone();
-    for (step, _) in foreseen.iter().take_while(|(step, _)| !asks(step)).filter(|(step, _)| step.steps.is_empty()) {
-        if step.effect().is_action() {
-            return false;
+    .into())
+}
+
+fn asking_guard(tool: &Tool) -> Option<&Guard> {
+    tool.guard.as_ref().filter(|guard| guard.confirms())
+}
+
+impl<'a> Asker<'a> {
+    /// The sequences that it is a step of, the innermost first.
+    fn sequences(&self) -> impl Iterator<Item = (&'a Entry, &'a Tool)> {
+        let sequences = steps::ancestry(self.ledger, self.entry).skip(1);
+        sequences.filter_map(|sequence| Some((sequence, &**self.catalog.tool(sequence.name())?)))
+    }
+
+    fn may_have_to_ask(&self) -> bool {
+        let is_in_a_sequence_that_asks = || self.sequences().any(|(_, tool)| self.catalog.confirms(tool));
+        self.catalog.confirms(self.tool) || (self.entry.is_action() && is_in_a_sequence_that_asks())
+    }
+
+    /// Its own tool, its steps, and then the steps that are left of its sequences.
+    fn ahead(&self, call: &CallState, audience: Audience) -> Vec<(&'a Tool, Arguments)> {
+        let arguments_of = |entry: &'a Entry, tool: &Tool| match audience {
+            Audience::Caller => Cow::Borrowed(&entry.arguments),
+            Audience::Log => prepare::concealed(tool, &entry.arguments, call),
+        };
+        let mut ahead = steps::foreseen(self.tool, &arguments_of(self.entry, self.tool), call, self.catalog);
+        for (sequence, tool) in self.sequences() {
+            ahead.extend(steps::left(sequence, tool, &arguments_of(sequence, tool), call, self.catalog));
         }
-        order::variables_set(step, context.catalog).for_each(|name| after_reads.substitute(name, "\0".into()));
+        ahead
     }
-    let lines = |call: &CallState| lines(tool, &entry.arguments, call, context);
-    let known_now = lines(call);
-    known_now.len() == 1 && known_now != lines(&after_reads)
-}
 
-/// What a sequence that has passed [`check`] has asked the caller, for [`Entry::confirmed`].
-pub fn questions_of_steps(tool: &Tool, entry: &Entry, call: &CallState, context: &Context) -> Vec<u64> {
-    if !context.catalog.confirms(tool) || asks_after_its_reads(tool, entry, call, context) {
-        return Vec::new();
+    /// For each tool [`ahead`](Self::ahead), its line, if it has one whose variables are set.
+    fn lines(&self, call: &CallState, audience: Audience) -> Vec<Option<String>> {
+        let visible = match audience {
+            Audience::Caller => call.without_secrets(),
+            Audience::Log => call.concealed(),
+        };
+        let line = |(tool, arguments): (&Tool, Arguments)| {
+            let guard = asking_guard(tool).filter(|guard| guard.missing_from_question(call).is_none())?;
+            guard.question(tool, &arguments, &visible)
+        };
+        self.ahead(&visible, audience).into_iter().map(line).collect()
     }
-    lines(tool, &entry.arguments, &call.without_secrets(), context).iter().map(|line| digest(&[line])).collect()
+
+    /// The indexes of the lines to ask now.
+    fn due(&self, lines: &[Option<String>], call: &CallState) -> Vec<usize> {
+        let is_confirmed =
+            |line: &str| self.sequences().any(|(sequence, _)| sequence.confirmed.contains(&digest(&[line])));
+        let mut due: Vec<_> = (0..lines.len()).collect();
+        due.retain(|index| lines[*index].as_deref().is_some_and(|line| !is_confirmed(line)));
+        if lines.len() == 1 {
+            return due;
+        }
+        let tools: Vec<_> = self.ahead(call, Audience::Caller).into_iter().map(|(tool, _)| tool).collect();
+        let is_leading = |tool: &&&Tool| {
+            let is_single_action = tool.steps.is_empty() && tool.effect().is_action();
+            !is_single_action && asking_guard(tool).is_none()
+        };
+        let leading_reads = tools.iter().take_while(is_leading).filter(|tool| tool.steps.is_empty());
+        let found_by_reads = leading_reads.flat_map(|tool| order::variables_set(tool, self.catalog));
+        if self.lines_without(found_by_reads, call) != lines {
+            return Vec::new();
+        }
+        let set_by_steps = tools.iter().flat_map(|tool| order::variables_set(tool, self.catalog));
+        let once_set = self.lines_without(set_by_steps.filter(|name| call.variable(name).is_none()), call);
+        // Its own line cannot wait.
+        due.retain(|index| *index == 0 || once_set.get(*index) == lines.get(*index));
+        due
+    }
+
+    /// The lines as they would be with other values for these variables.
+    fn lines_without<'n>(&self, variables: impl Iterator<Item = &'n String>, call: &CallState) -> Vec<Option<String>> {
+        let mut call = call.clone();
+        variables.for_each(|name| call.substitute(name, UNKNOWN_VALUE.into()));
+        self.lines(&call, Audience::Caller)
+    }
 }
 
 /// A digest of the values that a question is about.
@@ -92,14 +176,24 @@ fn open_question<'l>(ledger: &'l Ledger, entry: &Entry, question: u64) -> Option
     })
 }
 
-/// The entry is about to be sent.
+/// The entry is about to be sent. The caller's yes covers the steps that were asked about with it.
 pub fn use_up_question(ledger: &mut Ledger, entry: &mut Entry, tool: &Tool) {
-    if ledger.entries().any(|asked| asked.question.is_some()) {
-        let question = question(tool, entry);
-        entry.record.detail.confirms = open_question(ledger, entry, question).map(Entry::id);
-        let is_used_up = |asked: &Entry| asked.question == Some(question) && asked.name() == tool.name;
-        ledger.change_each(is_used_up, |asked| asked.question = None);
+    if ledger.entries().all(|asked| asked.question.is_none()) {
+        return;
     }
+    let question = question(tool, entry);
+    if let Some(asked) = open_question(ledger, entry, question) {
+        let (asker, lines) = (asked.id(), asked.asked_lines.clone());
+        entry.record.detail.confirms = Some(asker);
+        let outermost = steps::outermost(ledger, entry).id();
+        match entry.origin {
+            Origin::Step(_) => ledger.entry_mut(outermost).into_iter().for_each(|run| run.confirmed.extend(&lines)),
+            _ if !tool.steps.is_empty() => entry.confirmed.extend(lines),
+            _ => {}
+        }
+    }
+    let is_used_up = |asked: &Entry| asked.question == Some(question) && asked.name() == tool.name;
+    ledger.change_each(is_used_up, |asked| asked.question = None);
 }
 
 /// If the entry asks a question, that replaces its tool's questions of earlier turns.

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
+use super::confirm::Question;
 use super::prepare::{self, Prepared};
 use super::repeat::{self, Earlier, Repeat};
 use super::{Ask, Context, Entry, Ledger, confirm, guards, order, retry, sharing};
@@ -25,39 +26,26 @@ pub enum Reconciled {
 }
 
 pub(super) enum Decision {
-    Wait {
-        until: Option<Time>,
-    },
-    Reconcile {
-        action: InvocationId,
-        call: Option<String>,
-    },
+    Wait { until: Option<Time> },
+    Reconcile { action: InvocationId, call: Option<String> },
     Join(Earlier),
     Send(Box<Prepared>),
-    /// `confirmed` is for [`Entry::confirmed`].
-    RunSteps {
-        goes_on_from: Option<InvocationId>,
-        confirmed: Vec<u64>,
-    },
-    RunStep {
-        tool: String,
-        arguments: Value,
-        cancellable: bool,
-    },
-    End(Box<Verdict>),
+    RunSteps { goes_on_from: Option<InvocationId> },
+    RunStep { tool: String, arguments: Value, cancellable: bool },
+    End(Box<UnsentResult>),
 }
 
 /// A result that needs no request.
-pub(super) struct Verdict {
+pub(super) struct UnsentResult {
     pub ending: Ending,
     /// The invocation whose result this is.
     pub replays: Option<Earlier>,
     pub warns_of: Option<InvocationId>,
-    pub question: Option<u64>,
+    pub question: Option<Question>,
     pub guard: Option<guard::Kind>,
 }
 
-impl Verdict {
+impl UnsentResult {
     pub fn of(ending: Ending) -> Self {
         Self { ending, replays: None, warns_of: None, question: None, guard: None }
     }
@@ -68,7 +56,10 @@ impl Verdict {
             Some(earlier) => repeat::follow(entry, earlier),
             None => repeat::stop_following(entry),
         }
-        (entry.warns_of, entry.question, entry.record.detail.guard) = (self.warns_of, self.question, self.guard);
+        entry.warns_of = self.warns_of;
+        entry.record.detail.guard = self.guard;
+        entry.question = self.question.as_ref().map(|question| question.about);
+        entry.asked_lines = self.question.map(|question| question.lines).unwrap_or_default();
         if entry.retries.is_none() {
             guards::record_refusal(ledger, entry);
         }
@@ -76,15 +67,15 @@ impl Verdict {
     }
 }
 
-impl From<Verdict> for Decision {
-    fn from(verdict: Verdict) -> Self {
-        Self::End(Box::new(verdict))
+impl From<UnsentResult> for Decision {
+    fn from(unsent: UnsentResult) -> Self {
+        Self::End(Box::new(unsent))
     }
 }
 
 impl From<Failure> for Decision {
     fn from(refusal: Failure) -> Self {
-        Verdict::of(Ending::unsent(Outcome::error(refusal))).into()
+        UnsentResult::of(Ending::unsent(Outcome::error(refusal))).into()
     }
 }
 
@@ -154,10 +145,7 @@ fn begin(
     let mut outgoing = prepare::outgoing(tool, &entry.arguments, &call).map_err(with_advice)?;
     guards::check_values(ledger, tool, &entry.arguments, &mut outgoing, &call, context)?;
     let decision = match resends {
-        _ if !tool.steps.is_empty() => {
-            let confirmed = confirm::questions_of_steps(tool, entry, &call, context);
-            Decision::RunSteps { goes_on_from: resends.map(Entry::id), confirmed }
-        }
+        _ if !tool.steps.is_empty() => Decision::RunSteps { goes_on_from: resends.map(Entry::id) },
         Some(first) => Decision::Send(Box::new(prepare::resend(tool, first, ask, call.clone(), context)?)),
         None => Decision::Send(Box::new(
             prepare::request(tool, outgoing, entry, ask, call.clone(), context).map_err(with_advice)?,

@@ -5,7 +5,7 @@
 
 use std::time::Duration;
 
-use super::{Answer, Context, Delivery, Effect, Entry, Label, Ledger, Origin, Sighting, retry, steps};
+use super::{Context, Delivery, Effect, Entry, FinalResult, Label, Ledger, Origin, Sighting, retry, steps};
 use crate::catalog::Catalog;
 use crate::id::{InvocationId, Time};
 use crate::mask::MASK;
@@ -24,7 +24,8 @@ pub fn answer(ledger: &mut Ledger, id: InvocationId, context: &Context) -> Effec
         let is_an_actions_result = entry.is_action() && status != Status::Error;
         let wants_receipt = is_an_actions_result || entry.warns_of.is_some() || !listed.is_empty();
         if let Some(entry) = ledger.entry_mut(id) {
-            (entry.listed, entry.delivery) = (listed, Delivery::OnItsWay { status, position, since: context.now.0 });
+            entry.listed = listed;
+            entry.delivery = Delivery::OnItsWay { status, position, since: context.now.0 };
         }
         if !wants_receipt {
             delivered(ledger, id, status);
@@ -34,7 +35,7 @@ pub fn answer(ledger: &mut Ledger, id: InvocationId, context: &Context) -> Effec
     let meanwhile = entry.listed.iter().filter_map(|(id, _)| ledger.entry(*id)).map(|action| outcome(ledger, action));
     let result = ToolResult { meanwhile: meanwhile.collect(), ..result(ledger, entry) };
     let wants_receipt = matches!(entry.delivery, Delivery::OnItsWay { .. });
-    Effect::Answer(Box::new(Answer { result, record: entry.record.clone(), is_recorded: true, wants_receipt }))
+    Effect::Answer(Box::new(FinalResult { result, record: entry.record.clone(), is_recorded: true, wants_receipt }))
 }
 
 fn result(ledger: &Ledger, entry: &Entry) -> ToolResult {
@@ -78,14 +79,15 @@ pub fn delivered(ledger: &mut Ledger, id: InvocationId, status: Status) {
     };
     let turn = ledger.call.record.turn.max(entry.record.detail.turn);
     let (sighting, listed) = (Sighting { label: entry.label, turn, position }, entry.listed.clone());
-    let action = entry.follows.unwrap_or(id);
+    let action = entry.action();
     for shown in steps::actions_shown(ledger, action) {
         // Being told `unknown` is not seeing the `ok` that came later.
         let is_current = |entry: &Entry| entry.is_action() && (entry.id() != action || entry.status() == status);
         if let Some(entry) = ledger.entry(shown).is_some_and(is_current).then(|| ledger.entry_mut(shown)).flatten() {
             entry.sightings.truncate(MOST_SIGHTINGS - 1);
             entry.sightings.push(sighting);
-            (entry.is_news, entry.announced) = (false, None);
+            entry.is_news = false;
+            entry.announced = None;
         }
     }
     ledger.change_each(|news| listed.contains(&(news.id(), news.status())), |news| news.is_news = false);
@@ -111,7 +113,7 @@ pub fn cancelled(ledger: &mut Ledger, label: Label, bearer: Option<InvocationId>
         return false;
     }
     // A runtime that retried has been given the same result more than once, and one id may be a whole message's.
-    let shares_result = |entry: &Entry| entry.follows.unwrap_or(entry.id()) == latest.follows.unwrap_or(latest.id());
+    let shares_result = |entry: &Entry| entry.action() == latest.action();
     let is_cancelled = |entry: &&Entry| shares_result(entry) || retry::batch_start(entry) == retry::batch_start(latest);
     for id in bearers.filter(is_cancelled).map(Entry::id).collect::<Vec<_>>() {
         take_back(ledger, id);
@@ -123,8 +125,10 @@ pub fn cancelled(ledger: &mut Ledger, label: Label, bearer: Option<InvocationId>
 fn take_back(ledger: &mut Ledger, id: InvocationId) {
     let Some(entry) = ledger.entry_mut(id) else { return };
     let was_seen = matches!(std::mem::replace(&mut entry.delivery, Delivery::Missed), Delivery::Seen { .. });
-    (entry.record.detail.unseen, entry.record.detail.told) = (true, None);
-    let (action, label, listed) = (entry.follows.unwrap_or(id), entry.label, std::mem::take(&mut entry.listed));
+    entry.record.detail.unseen = true;
+    entry.record.detail.told = None;
+    let (action, label) = (entry.action(), entry.label);
+    let listed = std::mem::take(&mut entry.listed);
     if was_seen {
         let shown = steps::actions_shown(ledger, action);
         ledger.change_each(
@@ -168,7 +172,7 @@ pub fn announce_if_missed(ledger: &mut Ledger, id: InvocationId) {
             Delivery::OnItsWay { status: given, .. } => given == status,
             Delivery::Seen { .. } | Delivery::Missed => false,
         };
-        is_coming && entry.follows.unwrap_or(entry.id()) == id
+        is_coming && entry.action() == id
     };
     if !is_the_models || !has_ended_unseen || action.announced == Some(status) || ledger.entries().any(will_give_it) {
         return;
@@ -177,7 +181,8 @@ pub fn announce_if_missed(ledger: &mut Ledger, id: InvocationId) {
     ledger.publish(id, outcome);
     if let Some(action) = ledger.entry_mut(id) {
         // Later results need not mention one that was never sent.
-        (action.announced, action.is_news) = (Some(status), action.was_sent());
+        action.announced = Some(status);
+        action.is_news = action.was_sent();
     }
 }
 
@@ -198,7 +203,8 @@ pub fn publish_background_result(ledger: &mut Ledger, entry: &mut Entry) {
     }
     // Not every runtime listens to the stream.
     if entry.is_action() && entry.follows.is_none() && entry.origin == Origin::Model {
-        (entry.announced, entry.is_news) = (Some(entry.status()), true);
+        entry.announced = Some(entry.status());
+        entry.is_news = true;
     }
 }
 

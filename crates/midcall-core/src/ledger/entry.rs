@@ -5,7 +5,6 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::ask::{Label, Origin};
-use super::is_default;
 use super::order::FailedSetter;
 use super::reconcile::Schedule;
 use super::retry::RequestKey;
@@ -13,6 +12,7 @@ use super::sharing::Share;
 use crate::call::{self, Found, Vars};
 use crate::guard::Remembered;
 use crate::id::InvocationId;
+use crate::json::is_default;
 use crate::log::Record;
 use crate::outcome::{Outcome, Status};
 use crate::template::Arguments;
@@ -36,6 +36,13 @@ pub enum State {
     InDoubt,
     /// It ended `ok` or `error`.
     Done,
+}
+
+impl State {
+    /// Of an invocation that has a result with this status.
+    pub(super) fn ended(status: Status) -> Self {
+        if status == Status::Unknown { Self::InDoubt } else { Self::Done }
+    }
 }
 
 /// Whether the runtime has had an invocation's result.
@@ -152,13 +159,16 @@ pub struct Entry {
     /// It was answered `needs_confirmation`, about the values with this digest, and the question is still open.
     #[serde(skip_serializing_if = "is_default")]
     pub question: Option<u64>,
+    /// A digest of each line of that question.
+    #[serde(skip_serializing_if = "is_default")]
+    pub asked_lines: Vec<u64>,
     /// Its answer, for the guards that read it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub evidence: Option<Remembered>,
     /// Its steps so far.
     #[serde(skip_serializing_if = "is_default")]
     pub steps: Vec<InvocationId>,
-    /// Digests of its steps' questions that the caller has been asked.
+    /// Digests of its steps' lines that the caller has been asked, and has had a turn to object to.
     #[serde(skip_serializing_if = "is_default")]
     pub confirmed: Vec<u64>,
     /// The variables that its steps have set.
@@ -180,7 +190,7 @@ pub struct Entry {
 impl Entry {
     /// What is left of an invocation once its call's ledger has been dropped.
     pub fn from_log(record: Record, follows: Option<InvocationId>) -> Self {
-        let state = if record.status == Status::Unknown { State::InDoubt } else { State::Done };
+        let state = State::ended(record.status);
         Self { record, state, follows, delivery: Delivery::Seen { position: 0 }, ..Self::default() }
     }
 
@@ -205,6 +215,11 @@ impl Entry {
     /// Whether it stands for something done at the business, which a replay or a refusal does not.
     pub fn was_sent(&self) -> bool {
         self.sent_at.is_some() && self.follows.is_none()
+    }
+
+    /// The invocation whose result it has: the one that it follows, or else itself.
+    pub fn action(&self) -> InvocationId {
+        self.follows.unwrap_or(self.id())
     }
 
     /// Whose calls share it, if any do.

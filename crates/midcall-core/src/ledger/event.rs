@@ -81,7 +81,7 @@ pub enum Effect {
     /// Ask the business's own system about an action in doubt, which may be another call's.
     Reconcile { action: InvocationId, call: Option<String> },
     /// Give the runtime its result.
-    Answer(Box<Answer>),
+    Answer(Box<FinalResult>),
     /// Run a `call_end` tool.
     RunAtCallEnd(String),
     /// Delete what the store holds of the ledger. The call and its log stay.
@@ -105,7 +105,7 @@ pub struct Dispatch {
 }
 
 /// An invocation's result.
-pub struct Answer {
+pub struct FinalResult {
     pub result: ToolResult,
     /// What the log shows.
     pub record: Record,
@@ -158,7 +158,7 @@ impl Effect {
     }
 }
 
-impl Answer {
+impl FinalResult {
     /// For an invocation that has no entry.
     pub fn unrecorded(call_id: &str, record: Record, outcome: crate::outcome::Outcome) -> Self {
         let result = record.result(call_id, outcome, Default::default());

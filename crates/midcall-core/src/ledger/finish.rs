@@ -73,7 +73,8 @@ fn replace_result(entry: &mut Entry, ending: &Ending, context: &Context) {
         record.detail.told = Some(Told { status: record.status, output: record.detail.output.take() });
     }
     record.conclude(ending.shown.as_ref().unwrap_or(&ending.outcome), context.catalog.settings.log_content());
-    (record.detail.response, record.detail.hint) = (ending.response.clone(), ending.hint.clone());
+    record.detail.response = ending.response.clone();
+    record.detail.hint = ending.hint.clone();
     record.detail.awaited = false;
 }
 
@@ -88,7 +89,7 @@ pub fn record_attempts(entry: &mut Entry, ending: &Ending) {
 fn conclude(ledger: &mut Ledger, entry: &mut Entry, ending: &Ending, context: &Context) {
     let tool = context.catalog.tool(entry.name());
     let status = ending.outcome.status;
-    entry.state = if status == Status::Unknown { State::InDoubt } else { State::Done };
+    entry.state = State::ended(status);
     entry.sent.take_if(|_| status != Status::Unknown);
     entry.body = ending.body.clone().filter(|_| entry.lasting && entry.is_action());
     let keeps_variables = status != Status::Ok && tool.is_some_and(|tool| tool.declares_effect && entry.is_action());
@@ -117,8 +118,15 @@ fn conclude(ledger: &mut Ledger, entry: &mut Entry, ending: &Ending, context: &C
         };
         entry.record.detail.vars = entry.found.iter().filter_map(shown).collect();
     }
-    // The call may have met a sensitive value since the request left, and a retold result may be from before that.
-    ledger.call.masker().iter().for_each(|masker| entry.record.mask(masker));
+    mask_record(ledger, entry, outcome);
+}
+
+/// The call may have met a sensitive value since the request left, and a retold result may be from before that.
+/// Where the log then shows something other than the `outcome`, the entry keeps that too.
+fn mask_record(ledger: &Ledger, entry: &mut Entry, outcome: Outcome) {
+    if let Some(masker) = ledger.call.masker() {
+        entry.record.mask(masker);
+    }
     entry.unmasked = Some(outcome).filter(|outcome| !entry.record.shows(outcome));
 }
 
@@ -194,9 +202,8 @@ fn update_followers(ledger: &mut Ledger, action: &Entry, context: &Context) {
         let status_before = follower.status();
         replace_result(&mut follower, &ending, context);
         ledger.changes.tallies.extend(Tally::correction(&follower.record, status_before));
-        follower.state = if action.status() == Status::Unknown { State::InDoubt } else { State::Done };
-        ledger.call.masker().iter().for_each(|masker| follower.record.mask(masker));
-        follower.unmasked = Some(ending.outcome).filter(|outcome| !follower.record.shows(outcome));
+        follower.state = State::ended(action.status());
+        mask_record(ledger, &mut follower, ending.outcome);
         follower.found = ending.found;
         follower.record.detail.settled_by = action.record.detail.settled_by;
         if follower.sent_at.is_some() {

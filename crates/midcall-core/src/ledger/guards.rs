@@ -1,6 +1,6 @@
 //! What guards need of a call's past: how tools ended, how often they were used, and their answers.
 
-use super::decide::{Decision, Verdict};
+use super::decide::{Decision, UnsentResult};
 use super::{Context, Delivery, Entry, Ledger, Origin, confirm, steps};
 use crate::call::CallState;
 use crate::guard::{Evidence, Facts, Kind, Refusal, Remembered};
@@ -22,7 +22,7 @@ pub struct Latest {
 
 pub fn refuse(Refusal { kind, message, hint }: Refusal) -> Decision {
     let ending = Ending { hint, ..Ending::unsent(Outcome::error(Failure::new(Code::NotAllowed, message))) };
-    Verdict { guard: Some(kind), ..Verdict::of(ending) }.into()
+    UnsentResult { guard: Some(kind), ..UnsentResult::of(ending) }.into()
 }
 
 pub fn check_after(ledger: &Ledger, tool: &Tool, context: &Context) -> Result<(), Decision> {
@@ -117,7 +117,8 @@ pub fn record_evidence(ledger: &mut Ledger, entry: &mut Entry, ending: &Ending, 
     let (mut count, mut bytes) = (1, entry.evidence.as_ref().map_or(0, Remembered::bytes));
     let is_past_the_limit = |older: &&Entry| {
         let Some(evidence) = &older.evidence else { return false };
-        (count, bytes) = (count + 1, bytes + evidence.bytes());
+        count += 1;
+        bytes += evidence.bytes();
         count > MOST_EVIDENCE || bytes > MOST_EVIDENCE_BYTES
     };
     for id in ledger.entries().rev().filter(is_past_the_limit).map(Entry::id).collect::<Vec<_>>() {

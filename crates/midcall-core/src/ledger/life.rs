@@ -208,16 +208,16 @@ impl Ledger {
                 self.begin(&mut entry, prepared.resends, ask, context);
                 Effect::Send(prepare::dispatch(self, &mut entry, *prepared))
             }
-            Decision::RunSteps { goes_on_from, confirmed } => {
-                (entry.state, entry.confirmed) = (State::RunningSteps, confirmed);
+            Decision::RunSteps { goes_on_from } => {
+                entry.state = State::RunningSteps;
                 self.begin(&mut entry, goes_on_from, ask, context);
                 let first_step = steps::next(self, &entry, ask, context);
                 return self.carry_out(entry, ask, first_step, context);
             }
             Decision::RunStep { tool, arguments, cancellable } => Effect::RunStep { tool, arguments, cancellable },
-            Decision::End(verdict) => {
+            Decision::End(unsent) => {
                 prepare::show_arguments(self, &mut entry, ask, context);
-                let ending = verdict.record(self, &mut entry);
+                let ending = unsent.record(self, &mut entry);
                 finish::end(self, entry, &ending, context);
                 return delivery::answer(self, ask.id, context);
             }
@@ -230,7 +230,8 @@ impl Ledger {
     /// From here on the invocation may take effect. If it `resends` an action in doubt, it takes that one's place.
     fn begin(&mut self, entry: &mut Entry, resends: Option<InvocationId>, ask: &Ask, context: &Context) {
         repeat::stop_following(entry);
-        (entry.sent_at, entry.finished_before) = (Some(context.now.0), self.head.finished);
+        entry.sent_at = Some(context.now.0);
+        entry.finished_before = self.head.finished;
         entry.lasting |= ask.tool.as_deref().is_some_and(|tool| repeat::outlasts_sighting(tool, context.catalog));
         if entry.is_action() {
             self.head_mut().latest_action = self.head.latest_action.max(entry.position);
@@ -267,7 +268,8 @@ impl Ledger {
             return Ok(self.answer_or_reconcile(id, context));
         }
         // The answer is late, or this node was taken for dead. If a resend has gone since, that is the action now.
-        let (action, was_awaited) = (entry.follows.unwrap_or(id), entry.state == State::AwaitingLateAnswer);
+        let action = entry.action();
+        let was_awaited = entry.state == State::AwaitingLateAnswer;
         self.put_back(entry);
         let status = ending.outcome.status;
         let is_conclusive = status == Status::Ok || (status == Status::Error && action == id);
@@ -289,7 +291,8 @@ impl Ledger {
             _ => self.put_back(entry),
         }
         if let Some(entry) = self.entry_mut(id).filter(|entry| entry.state == State::InDoubt && entry.was_sent()) {
-            (entry.state, entry.owner) = (State::AwaitingLateAnswer, context.node);
+            entry.state = State::AwaitingLateAnswer;
+            entry.owner = context.node;
             entry.record.detail.awaited = true;
             finish::record_attempts(entry, ending);
         }

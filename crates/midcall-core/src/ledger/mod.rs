@@ -34,7 +34,7 @@ pub use self::ask::{Ask, Label, Origin};
 pub use self::changes::{Changes, Claim, Published};
 pub use self::decide::Reconciled;
 pub use self::entry::{Delivery, Entry, SentRequest, Sighting, State};
-pub use self::event::{Answer, Dispatch, Effect, Event, Missing, Rejection};
+pub use self::event::{Dispatch, Effect, Event, FinalResult, Missing, Rejection};
 pub use self::prepare::Lookup;
 pub use self::reconcile::{Candidate, Inquiry};
 pub use self::schedule::IDLE_ENDS_AFTER;
@@ -42,6 +42,7 @@ pub use self::sharing::{Shared, SharedEntry};
 use crate::call::CallState;
 use crate::catalog::Catalog;
 use crate::id::{DeliveryId, InvocationId, Time};
+use crate::json::is_default;
 
 /// The state of one call.
 #[derive(Default)]
@@ -226,8 +227,4 @@ impl Ledger {
     fn put_back(&mut self, entry: Box<Entry>) {
         self.entries.insert(entry.id(), entry);
     }
-}
-
-fn is_default<T: Default + PartialEq>(value: &T) -> bool {
-    *value == T::default()
 }

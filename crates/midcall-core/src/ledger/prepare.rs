@@ -23,14 +23,20 @@ pub struct Prepared {
     pub tool: Arc<Tool>,
     call: Arc<CallState>,
     request: Request,
-    shown_arguments: Option<Box<RawValue>>,
-    shown_request: Option<String>,
-    shown_variables: Vars,
+    shown: Shown,
     keep_body: bool,
     /// Only where `reconcile` will compare them with the business's records.
     sent_arguments: Option<Arguments>,
     /// The action in doubt that it sends again.
     pub resends: Option<InvocationId>,
+}
+
+/// What the log may show of a request. The default shows nothing.
+#[derive(Default)]
+struct Shown {
+    arguments: Option<Box<RawValue>>,
+    request: Option<String>,
+    variables: Vars,
 }
 
 /// Why a request is built outside the call's order. It has no entry, sets no variable and counts for no guard.
@@ -105,30 +111,20 @@ pub fn request(
     let endpoint = tool.endpoint.as_ref().ok_or(Code::NoEndpoint)?;
     let input = input(tool, &arguments, entry, &call, &ask.idempotency_key);
     let request = endpoint.build(input)?;
-    let (mut shown_arguments, mut shown_request, mut shown_variables) = (None, None, Vars::new());
+    let mut shown = Shown::default();
     if context.catalog.settings.log_content() {
-        let (shown, shown_call) = (concealed(tool, &arguments, &call), call.concealed());
-        let is_plain = matches!((&shown, &shown_call), (Cow::Borrowed(_), Cow::Borrowed(_)));
+        let shown_arguments = concealed(tool, &arguments, &call);
+        let shown_call = call.concealed();
+        let is_plain = matches!((&shown_arguments, &shown_call), (Cow::Borrowed(_), Cow::Borrowed(_)));
         let body = is_plain.then_some(&request.body[..]);
-        shown_request = endpoint.show(Input { call: &shown_call, arguments: &shown, ..input }, body).ok();
-        shown_arguments = to_raw_value(&*shown).ok();
-        shown_variables = variables_used(tool, &shown_call, context);
+        shown.request = endpoint.show(Input { call: &shown_call, arguments: &shown_arguments, ..input }, body).ok();
+        shown.arguments = to_raw_value(&*shown_arguments).ok();
+        shown.variables = variables_used(tool, &shown_call, context);
     }
     let is_matched_later = entry.is_action() && (!tool.undos.is_empty() || tool.reconcile.is_some());
     let keep_body = is_matched_later || context.catalog.is_source(&tool.name) || !tool.prefetch.is_empty();
     let sent_arguments = tool.reconcile.is_some().then_some(arguments);
-    let tool = tool.clone();
-    Ok(Prepared {
-        tool,
-        call,
-        request,
-        shown_arguments,
-        shown_request,
-        shown_variables,
-        keep_body,
-        sent_arguments,
-        resends: None,
-    })
+    Ok(Prepared { tool: tool.clone(), call, request, shown, keep_body, sent_arguments, resends: None })
 }
 
 fn input<'a>(
@@ -152,11 +148,8 @@ pub fn resend(
 ) -> Result<Prepared, Failure> {
     let sent = first.sent.as_ref().ok_or(Code::Interrupted)?;
     let mut call = with_variables(call, &first.variables);
-    if call.moment.is_some() {
-        Arc::make_mut(&mut call)
-            .moment
-            .iter_mut()
-            .for_each(|at| at.idempotency_key = Some(sent.idempotency_key.clone()));
+    if let Some(now) = call.moment.as_ref().map(|moment| moment.now) {
+        Arc::make_mut(&mut call).moment = Some(Moment { now, idempotency_key: Some(sent.idempotency_key.clone()) });
     }
     let ask = Ask { idempotency_key: sent.idempotency_key.clone(), ..ask.clone() };
     let mut prepared = request(tool, outgoing(tool, &first.arguments, &call)?, first, &ask, call, context)?;
@@ -164,36 +157,23 @@ pub fn resend(
     if tool.endpoint.as_ref().is_some_and(|endpoint| endpoint.url.origin.to_string() == sent.origin) {
         prepared.request.target = sent.target.clone();
     }
-    let Detail { arguments, request, .. } = &first.record.detail;
-    Ok(Prepared {
-        shown_arguments: arguments.clone(),
-        shown_request: request.clone(),
-        resends: Some(first.id()),
-        ..prepared
-    })
+    prepared.shown.arguments = first.record.detail.arguments.clone();
+    prepared.shown.request = first.record.detail.request.clone();
+    prepared.resends = Some(first.id());
+    Ok(prepared)
 }
 
 /// Notes the request on its entry, and hands it over.
 pub fn dispatch(ledger: &Ledger, entry: &mut Entry, prepared: Prepared) -> Box<Dispatch> {
-    let Prepared {
-        tool,
-        call,
-        request,
-        shown_arguments,
-        shown_request,
-        shown_variables,
-        keep_body,
-        sent_arguments,
-        resends,
-    } = prepared;
+    let Prepared { tool, call, request, shown, keep_body, sent_arguments, resends } = prepared;
     entry.sent_arguments = sent_arguments;
-    if call.masker().is_some() && shown_arguments.is_some() {
+    if call.masker().is_some() && shown.arguments.is_some() {
         // Until now only their keys could be shown.
         entry.record.detail.given = to_raw_value(&*concealed(&tool, &entry.arguments, &call)).ok();
     }
-    set_shown_arguments(&mut entry.record, shown_arguments);
-    entry.record.detail.request = shown_request;
-    entry.record.detail.used_vars = shown_variables;
+    set_shown_arguments(&mut entry.record, shown.arguments);
+    entry.record.detail.request = shown.request;
+    entry.record.detail.used_vars = shown.variables;
     let may_be_needed = matches!(tool.effect(), Effect::Idempotent | Effect::Write) || tool.reconcile.is_some();
     if let Some(endpoint) = tool.endpoint.as_ref().filter(|_| may_be_needed) {
         entry.sent = Some(SentRequest {

@@ -58,9 +58,10 @@ impl Ledger {
         context: &Context,
     ) -> Option<(Box<Dispatch>, Inquiry)> {
         let action = self.entry(action).filter(|action| action.reconcile.is_some())?;
-        let (tool, call) =
-            (context.catalog.tool(action.name())?, prepare::with_variables(self.call.clone(), &action.variables));
-        let (rule, mut at_sending) = (tool.reconcile.as_ref()?, CallState::clone(&call));
+        let tool = context.catalog.tool(action.name())?;
+        let rule = tool.reconcile.as_ref()?;
+        let call = prepare::with_variables(self.call.clone(), &action.variables);
+        let mut at_sending = CallState::clone(&call);
         let sent_at = Time(action.sent_at?);
         let idempotency_key_sent = action.sent.as_ref().map(|sent| sent.idempotency_key.clone());
         at_sending.moment = Some(Moment { now: context.calendar, idempotency_key: idempotency_key_sent });
@@ -95,6 +96,12 @@ impl Inquiry {
         };
         let candidate = |value: Value| {
             let mut ending = self.tool.reading.read_value(&self.lookup.reading.hide_within(&body, &value), &context);
+            // Variables and undos read the whole record, but the model gets no more of it than the look-up would give.
+            if let Some(selected) = self.lookup.reading.select_within(&body, &value) {
+                let for_model = self.tool.reading.read_value(&selected, &context);
+                ending.outcome = for_model.outcome;
+                ending.shown = for_model.shown;
+            }
             ending.sensitive.extend(sensitive.iter().cloned());
             ending.response.take_if(|_| !catalog.settings.log_content());
             Candidate { value, ending }

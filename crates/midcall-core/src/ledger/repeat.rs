@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use super::decide::{Decision, Reconciled, Verdict};
+use super::decide::{Decision, Reconciled, UnsentResult};
 use super::undo::{self, Standing};
 use super::{Ask, Context, Delivery, Entry, Ledger, Origin, State, guards, order, prepare, sharing, steps};
 use crate::call::CallState;
@@ -265,7 +265,7 @@ fn seen(ledger: &Ledger, action: &Entry, repeat: &Entry, now: Time) -> Seen {
     if let Some(turn) = before.map(|sighting| sighting.turn).min() {
         return Seen::InTurn(turn);
     }
-    let giving = ledger.entries().filter(|entry| entry.follows.unwrap_or(entry.id()) == action.id());
+    let giving = ledger.entries().filter(|entry| entry.action() == action.id());
     let waits = giving.filter_map(|entry| match entry.delivery {
         Delivery::OnItsWay { status, position, since } if status == action.status() && position < repeat.position => {
             Some(Time(since) + RECEIPT_TIMEOUT)
@@ -291,23 +291,23 @@ fn retell(action: &Entry, words: impl Fn(&Value, &Outcome) -> Outcome) -> Ending
 }
 
 /// The earlier action's result: bare if the repeat asked for the very same, and otherwise with the earlier arguments.
-pub fn replay(action: &Entry, repeat: &Entry, tool: Option<&Tool>) -> Verdict {
+pub fn replay(action: &Entry, repeat: &Entry, tool: Option<&Tool>) -> UnsentResult {
     let differs = tool.map_or(repeat.arguments != action.arguments, |tool| differs(tool, repeat, action));
     let ending = retell(action, |arguments, outcome| match outcome.status {
         Status::Ok if differs => Outcome::already_done(arguments, outcome, &[]),
         Status::Unknown if differs => outcome.of_other_arguments(arguments),
         _ => outcome.clone(),
     });
-    Verdict { replays: Some(Earlier::in_this_call(action)), ..Verdict::of(ending) }
+    UnsentResult { replays: Some(Earlier::in_this_call(action)), ..UnsentResult::of(ending) }
 }
 
-fn already_done(action: &Entry, since: &[String]) -> Verdict {
+fn already_done(action: &Entry, since: &[String]) -> UnsentResult {
     let ending = retell(action, |arguments, outcome| Outcome::already_done(arguments, outcome, since));
-    Verdict { replays: Some(Earlier::in_this_call(action)), ..Verdict::of(ending) }
+    UnsentResult { replays: Some(Earlier::in_this_call(action)), ..UnsentResult::of(ending) }
 }
 
 /// What the other call's caller gave as sensitive stays in that call.
-fn from_earlier_call(action: &Entry, earlier: Earlier, tool: &Tool, call: &CallState) -> Verdict {
+fn from_earlier_call(action: &Entry, earlier: Earlier, tool: &Tool, call: &CallState) -> UnsentResult {
     let arguments = prepare::concealed(tool, &action.arguments, call).into_owned();
     let mut ending = retell(&Entry { arguments, ..action.clone() }, |arguments, outcome| match outcome.status {
         Status::Ok => Outcome::already_done(arguments, outcome, &[]).of_earlier_call(),
@@ -316,7 +316,7 @@ fn from_earlier_call(action: &Entry, earlier: Earlier, tool: &Tool, call: &CallS
     let in_variables = action.found.iter().filter(|found| found.sensitive).filter_map(|found| found.value.clone());
     let own = [action.arguments.clone().into(), json::parse(&action.outcome().output).unwrap_or_default()];
     ending.sensitive = own.iter().flat_map(|value| tool.reading.sensitive_values(value)).chain(in_variables).collect();
-    Verdict { replays: Some(earlier), ..Verdict::of(ending) }
+    UnsentResult { replays: Some(earlier), ..UnsentResult::of(ending) }
 }
 
 /// An undo may or may not have freed the action. The model is told so once, and may then ask again.
@@ -337,31 +337,37 @@ fn maybe_done<'l>(ledger: &Ledger, repeat: &Entry, action: &Entry, undo: Option<
         Outcome::maybe_done(&arguments, &result, undo.map(Entry::name).zip(undo_arguments))
     });
     let ending = Ending { shown: Some(shown), ..Ending::unsent(outcome) };
-    Repeat::Decided(Verdict { warns_of: Some(action.id()), ..Verdict::of(ending) }.into())
+    Repeat::Decided(UnsentResult { warns_of: Some(action.id()), ..UnsentResult::of(ending) }.into())
 }
 
 pub fn follow(entry: &mut Entry, earlier: Earlier) {
     entry.follows = Some(earlier.action);
     entry.retries = entry.retries.filter(|_| earlier.is_retried);
-    (entry.record.detail.replay_of, entry.record.detail.earlier_call) = (Some(earlier.action), earlier.call);
+    entry.record.detail.replay_of = Some(earlier.action);
+    entry.record.detail.earlier_call = earlier.call;
 }
 
 pub fn stop_following(entry: &mut Entry) {
-    (entry.follows, entry.retries) = (None, None);
-    (entry.record.detail.replay_of, entry.record.detail.earlier_call) = (None, None);
+    entry.follows = None;
+    entry.retries = None;
+    entry.record.detail.replay_of = None;
+    entry.record.detail.earlier_call = None;
 }
 
 /// A resend and the action that it repeats are one action, which the resend stands for from now on.
 pub fn take_over(ledger: &mut Ledger, resend: &mut Entry, first: InvocationId, context: &Context) {
     let Some(action) = ledger.entry(first) else { return };
     resend.record.detail.resend_of = Some(first);
-    (resend.sent_at, resend.variables) = (action.sent_at, action.variables.clone());
+    resend.sent_at = action.sent_at;
+    resend.variables = action.variables.clone();
     steps::go_on_from(ledger, resend, action, context);
     ledger.change_each(
         |entry| entry.id() == first || entry.follows == Some(first),
         |entry| {
             entry.follows = Some(resend.id());
-            (entry.sent, entry.reconcile, entry.is_news) = (None, None, false);
+            entry.sent = None;
+            entry.reconcile = None;
+            entry.is_news = false;
         },
     );
 }

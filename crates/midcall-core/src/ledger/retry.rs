@@ -6,9 +6,11 @@
 use serde::{Deserialize, Serialize};
 
 use super::ask::digest;
-use super::decide::{Decision, Verdict};
+use super::confirm::Question;
+use super::decide::{Decision, UnsentResult};
 use super::repeat::Earlier;
-use super::{Ask, Context, Entry, Head, Label, Ledger, State, is_default};
+use super::{Ask, Context, Entry, Head, Label, Ledger, State};
+use crate::json::is_default;
 use crate::outcome::{Code, Status};
 use crate::response::Ending;
 
@@ -144,11 +146,8 @@ pub fn may_be_undone_now(ledger: &Ledger, bearer: &Entry, retry: &Entry, context
 pub fn decide(ledger: &Ledger, entry: &Entry) -> Option<Decision> {
     let bearer = ledger.entry(entry.retries?)?;
     let action = bearer.follows.and_then(|action| ledger.entry(action)).unwrap_or(bearer);
-    let earlier = Earlier {
-        action: bearer.follows.unwrap_or(bearer.id()),
-        call: bearer.record.detail.earlier_call.clone(),
-        is_retried: true,
-    };
+    let earlier =
+        Earlier { action: bearer.action(), call: bearer.record.detail.earlier_call.clone(), is_retried: true };
     if bearer.is_running() || (bearer.state == State::InDoubt && action.is_running()) {
         return Some(Decision::Join(earlier));
     }
@@ -159,6 +158,7 @@ pub fn decide(ledger: &Ledger, entry: &Entry) -> Option<Decision> {
     }
     let ending =
         Ending { shown: Some(bearer.record.outcome()), found: bearer.found.clone(), ..Ending::unsent(outcome) };
-    let (warns_of, question, guard) = (bearer.warns_of, bearer.question, bearer.record.detail.guard);
-    Some(Verdict { ending, replays: Some(earlier), warns_of, question, guard }.into())
+    let question = bearer.question.map(|about| Question { about, lines: bearer.asked_lines.clone() });
+    let guard = bearer.record.detail.guard;
+    Some(UnsentResult { ending, replays: Some(earlier), warns_of: bearer.warns_of, question, guard }.into())
 }

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::decide::{Decision, Verdict};
+use super::decide::{Decision, UnsentResult};
 use super::undo::{self, Standing};
 use super::{Ask, Context, Entry, Ledger, Origin, Rejection, State, order, prepare};
 use crate::call::CallState;
@@ -25,7 +25,7 @@ fn steps_of<'l>(ledger: &'l Ledger, parent: &Entry) -> impl Iterator<Item = &'l 
 }
 
 /// The entry, then its parent, and so on.
-fn ancestry<'l>(ledger: &'l Ledger, entry: &'l Entry) -> impl Iterator<Item = &'l Entry> {
+pub fn ancestry<'l>(ledger: &'l Ledger, entry: &'l Entry) -> impl Iterator<Item = &'l Entry> {
     let parent = |step: &&'l Entry| if let Origin::Step(parent) = step.origin { ledger.entry(parent) } else { None };
     std::iter::successors(Some(entry), parent)
 }
@@ -46,8 +46,11 @@ pub fn adopt(ledger: &mut Ledger, parent: InvocationId, step: &mut Entry, tool: 
     let call = ledger.call.clone();
     let Some(parent) = ledger.entry_mut(parent) else { return };
     parent.steps.push(step.id());
-    (step.position, step.request.index, step.lasting) = (parent.position, parent.request.index, true);
-    (step.record.detail.turn, step.record.detail.parent) = (parent.record.detail.turn, Some(parent.id()));
+    step.position = parent.position;
+    step.request.index = parent.request.index;
+    step.lasting = true;
+    step.record.detail.turn = parent.record.detail.turn;
+    step.record.detail.parent = Some(parent.id());
     for name in tool.into_iter().flat_map(|tool| order::variables_named(tool, context.catalog)) {
         let value =
             parent.step_variables.get(name).or(parent.variables.get(name)).cloned().or_else(|| call.own_variable(name));
@@ -88,7 +91,7 @@ pub fn release_reads(ledger: &mut Ledger, parent: &mut Entry) {
 
 /// The next step, or the parent's result.
 pub fn next(ledger: &Ledger, parent: &Entry, ask: &Ask, context: &Context) -> Decision {
-    let end = |ending: Ending| Decision::from(Verdict::of(ending));
+    let end = |ending: Ending| Decision::from(UnsentResult::of(ending));
     if let Some(failure) = steps_of(ledger, parent).last().and_then(|last| reason_to_stop(ledger, parent, last)) {
         return end(stop(ledger, parent, failure));
     }
@@ -258,7 +261,7 @@ pub fn effect(ledger: &Ledger, parent: &Entry, tool: &Tool) -> Effect {
 /// The entry and, if it has steps, the actions whose results its own shows.
 pub fn actions_shown(ledger: &Ledger, id: InvocationId) -> Vec<InvocationId> {
     let steps = ledger.entry(id).into_iter().flat_map(|parent| steps_of(ledger, parent));
-    steps.flat_map(|step| actions_shown(ledger, step.follows.unwrap_or(step.id()))).chain([id]).collect()
+    steps.flat_map(|step| actions_shown(ledger, step.action())).chain([id]).collect()
 }
 
 /// A tool and its steps in their order, each with its arguments as far as they are known before any has run.
@@ -277,4 +280,22 @@ pub fn foreseen<'c>(
         foreseen.push((tool, arguments));
     }
     foreseen
+}
+
+/// The same for the steps of a running sequence that have yet to begin.
+pub fn left<'c>(
+    sequence: &Entry,
+    tool: &Tool,
+    arguments: &Arguments,
+    call: &CallState,
+    catalog: &'c Catalog,
+) -> Vec<(&'c Tool, Arguments)> {
+    let arguments = tool.with_hidden(arguments, call);
+    let mut left = Vec::new();
+    for step in tool.steps.iter().skip(sequence.steps.len()) {
+        if let Some(step_tool) = catalog.tool(&step.tool) {
+            left.extend(foreseen(step_tool, &step.known_arguments(&arguments, call), call, catalog));
+        }
+    }
+    left
 }

@@ -10,6 +10,7 @@ use serde_json::value::RawValue;
 use crate::call::Vars;
 use crate::guard;
 use crate::id::{InvocationId, Time};
+use crate::json::is_default;
 use crate::mask::Masker;
 use crate::outcome::{Code, Failure, Outcome, Status, ToolResult};
 use crate::request::ShownRequest;
@@ -38,10 +39,6 @@ pub struct Told {
 pub struct Verdict {
     pub status: Status,
     pub at: Time,
-}
-
-fn is_default<T: Default + PartialEq>(value: &T) -> bool {
-    *value == T::default()
 }
 
 /// The part of an entry that is never searched. This is a stored format: fields may be added, with defaults.
@@ -121,8 +118,10 @@ impl Record {
     pub fn end(&mut self, ending: &Ending, elapsed: Duration, content: bool) {
         self.conclude(ending.shown.as_ref().unwrap_or(&ending.outcome), content);
         let detail = &mut self.detail;
-        (detail.attempts, detail.response) = (ending.attempts.clone(), ending.response.clone());
-        (detail.hint, detail.micros) = (ending.hint.clone(), elapsed.as_micros() as u64);
+        detail.attempts = ending.attempts.clone();
+        detail.response = ending.response.clone();
+        detail.hint = ending.hint.clone();
+        detail.micros = elapsed.as_micros() as u64;
     }
 
     /// The arguments, masked. Null where the log has none.
@@ -134,7 +133,8 @@ impl Record {
     pub fn conclude(&mut self, outcome: &Outcome, content: bool) {
         self.status = outcome.status;
         let detail = &mut self.detail;
-        (detail.http_status, detail.truncated) = (outcome.http_status, outcome.truncated);
+        detail.http_status = outcome.http_status;
+        detail.truncated = outcome.truncated;
         detail.output = content.then(|| outcome.output.clone());
         detail.error = if content { outcome.error.clone() } else { outcome.code().map(Failure::from) };
     }
@@ -319,8 +319,7 @@ impl From<Attempt> for AttemptEntry {
 
 pub const HELD_BACK: &str = "A retry was held back, because it could have doubled a write. Declare `effect: read` or \
     `idempotent` if that is true; `execution.retry: always` (or `--retry always`) restores Audact's rule. Meanwhile, \
-    ask \
-    the business's own system whether the action took effect, and settle it.";
+    ask the business's own system whether the action took effect, and settle it.";
 
 fn hint(status: Status, detail: &Detail) -> Option<&'static str> {
     let Some(failure) = &detail.error else {

@@ -1,5 +1,7 @@
 //! Dates and times written out for a voice to say.
 
+use std::cell::RefCell;
+
 use icu_calendar::Gregorian;
 use icu_datetime::fieldsets::{E, YMDE, YMDET};
 use icu_datetime::options::TimePrecision;
@@ -8,6 +10,17 @@ use icu_locale_core::locale;
 use jiff::civil::Date;
 
 use super::{Locale, WrittenTime};
+
+struct DateTimeFormatter {
+    language: Option<DateTimeFormatterPreferences>,
+    precision: TimePrecision,
+    formatter: Formatter<Gregorian, YMDET>,
+}
+
+thread_local! {
+    /// Making one takes longer than all of a guard's checks.
+    static LATEST_FORMATTER: RefCell<Option<DateTimeFormatter>> = const { RefCell::new(None) };
+}
 
 impl Locale {
     /// As in "Tuesday, January 5, 2027".
@@ -24,10 +37,18 @@ impl Locale {
         };
         let [hour, minute, second] = [local.hour(), local.minute(), local.second()].map(i8::unsigned_abs);
         let precision = if second == 0 { TimePrecision::Minute } else { TimePrecision::Second };
-        let formatter =
-            Formatter::try_new(self.spoken_language(), YMDET::long().with_time_precision(precision)).ok()?;
         let time = input::Time::try_new(hour, minute, second, 0).ok()?;
-        Some(with_plain_spaces(formatter.format(&input::DateTime { date: gregorian(local.date())?, time })))
+        let date_time = input::DateTime { date: gregorian(local.date())?, time };
+        LATEST_FORMATTER.with_borrow_mut(|latest| {
+            let language = self.language;
+            latest.take_if(|latest| latest.language != language || latest.precision != precision);
+            if latest.is_none() {
+                let fields = YMDET::long().with_time_precision(precision);
+                let formatter = Formatter::try_new(self.spoken_language(), fields).ok()?;
+                *latest = Some(DateTimeFormatter { language, precision, formatter });
+            }
+            Some(with_plain_spaces(latest.as_ref()?.formatter.format(&date_time)))
+        })
     }
 
     pub(super) fn say_weekday(&self, date: Date) -> Option<String> {

@@ -4,7 +4,7 @@ use midcall_core::id::InvocationId;
 use midcall_core::ledger::Event;
 use midcall_core::log::Entry;
 use midcall_core::outcome::{Outcome, Status};
-use midcall_core::response::Ending;
+use midcall_core::response::{self, Ending};
 use midcall_core::{json, path};
 use serde_json::Value;
 
@@ -13,7 +13,8 @@ use crate::{Result, Tenant};
 impl Tenant {
     /// Says what became of an `unknown` action. The model's next identical request is answered accordingly.
     ///
-    /// `id` may also be a replay or a resend of it. `output` is what the model is told if it asks again.
+    /// `id` may also be a replay or a resend of it. `output` is what the model is told if it asks again, and sets the
+    /// tool's variables as its answer would have.
     pub async fn settle(&self, id: InvocationId, succeeded: bool, output: Option<Value>) -> Result<Entry> {
         let catalog = self.catalog().await?;
         let mut entry = self.invocation(id).await?;
@@ -28,7 +29,7 @@ impl Tenant {
         let masker = call.read(|ledger| ledger.call().masker().cloned()).await?;
         let sensitive = catalog.tool(&entry.name).map_or(&[][..], |tool| &tool.reading.sensitive);
         let mut shown = output.as_ref().map(|output| path::conceal(output, sensitive));
-        if let (Some(shown), Some(masker)) = (&mut shown, masker) {
+        if let (Some(shown), Some(masker)) = (&mut shown, &masker) {
             masker.value(shown);
         }
         let unknown = Outcome {
@@ -38,7 +39,15 @@ impl Tenant {
             attempts: entry.attempts as u8,
             ..Outcome::ok(String::new())
         };
+        let context = response::Context { sensitive: masker.as_deref(), is_action: true, ..Default::default() };
+        let as_answer = match (catalog.tool(&entry.name), &output) {
+            (Some(tool), Some(output)) if succeeded => Some(tool.reading.read_value(output, &context)),
+            _ => None,
+        };
+        let (found, sensitive) = as_answer.map(|ending| (ending.found, ending.sensitive)).unwrap_or_default();
         let ending = Ending {
+            found,
+            sensitive,
             shown: Some(unknown.settled(succeeded, shown.as_ref())),
             body: output.as_ref().filter(|output| succeeded && !json::is_scalar(output)).map(json::text),
             response: entry.response.clone(),

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use midcall_core::call::CallState;
 use midcall_core::id::Time;
-use midcall_core::ledger::{Answer, Ask, Dispatch, Effect, Event, Reconciled};
+use midcall_core::ledger::{Ask, Dispatch, Effect, Event, FinalResult, Reconciled};
 use midcall_core::log::Record;
 use midcall_core::outcome::{Code, Outcome, ToolResult};
 use midcall_core::response::Ending;
@@ -199,7 +199,7 @@ impl<'s> Run<'s> {
                 record.end(&ending, self.started.elapsed(), self.session.catalog().settings.log_content());
                 record.detail.prefetched = is_prefetched;
                 lookups::prefetch(self.session, &tool, &ending);
-                let answer = Answer::unrecorded(&self.call.record.id, record, ending.outcome);
+                let answer = FinalResult::unrecorded(&self.call.record.id, record, ending.outcome);
                 return Some(Next { effect: Effect::Answer(Box::new(answer)), mark: 0 });
             }
             (None, Some(overdue)) => {
@@ -270,7 +270,7 @@ impl<'s> Run<'s> {
     }
 
     /// Gives the runtime its result, and tells the ledger whether it took it.
-    async fn give_answer(&mut self, Answer { result, mut record, is_recorded, wants_receipt }: Answer) {
+    async fn give_answer(&mut self, FinalResult { result, mut record, is_recorded, wants_receipt }: FinalResult) {
         self.arrival.admission = None;
         self.report(&record);
         let id = self.ask.id;

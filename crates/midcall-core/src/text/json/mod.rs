@@ -165,3 +165,8 @@ pub fn prefix(text: &str, limit: usize) -> &str {
     }
     text.char_indices().nth(limit).map_or(text, |(end, _)| &text[..end])
 }
+
+/// For `skip_serializing_if`.
+pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}

@@ -10,7 +10,7 @@ use serde_json_path::JsonPath;
 
 pub use self::marks::Marks;
 use self::query::{Query, Segment, Selector};
-pub use self::tree::{conceal, outermost, remove_within};
+pub use self::tree::{conceal, outermost, remove_within, select_within};
 use crate::json::{self, Node};
 
 /// A path whose cost is bounded by a small multiple of the size of what it is applied to.

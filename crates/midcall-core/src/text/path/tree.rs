@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use serde_json::Value;
+use serde_json::{Map, Value, json};
 
 use super::Path;
 use crate::json;
@@ -87,5 +87,43 @@ pub fn remove_within(whole: &Value, part: &Value, paths: &[Path]) -> Option<Valu
         None => rebuild(&sought, &|value| {
             drop_if(json::is_scalar(value) && hidden_scalars.contains(&*json::as_text(value)))
         }),
+    }
+}
+
+/// `part`, which was copied from `whole`, with only what the `selected` paths name in `whole` and the `hidden` do not.
+/// None if it is no copy of anything in `whole`.
+pub fn select_within(whole: &Value, part: &Value, selected: &[Path], hidden: &[Path]) -> Option<Value> {
+    let (whole, sought) = (json::by_meaning(whole), json::by_meaning(part));
+    let (mut selected, hidden) = (Named::new(selected, &whole), Named::new(hidden, &whole));
+    let is_within =
+        |outer: &Value, inner: &Value| !find_outermost(outer, |value| std::ptr::eq(value, inner)).is_empty();
+    let in_the_open = find_outermost(&whole, |value| hidden.has(value) || *value == sought);
+    let original = in_the_open.into_iter().find(|value| !hidden.has(value))?;
+    let selections = find_outermost(&whole, |value| selected.has(value));
+    if selections.iter().any(|selection| is_within(selection, original)) {
+        selected.0.insert(std::ptr::from_ref(original));
+    }
+    Some(pick(original, &selected, &hidden).unwrap_or_else(|| json!({"ok": true})))
+}
+
+/// What is selected within a value and not hidden, where it stood.
+fn pick(value: &Value, selected: &Named, hidden: &Named) -> Option<Value> {
+    if hidden.has(value) {
+        return None;
+    }
+    if selected.has(value) {
+        return rebuild(value, &|value| if hidden.has(value) { Edit::Drop } else { Edit::Keep });
+    }
+    let inner = |value| pick(value, selected, hidden);
+    match value {
+        Value::Array(items) => {
+            let kept: Vec<_> = items.iter().filter_map(inner).collect();
+            (!kept.is_empty()).then(|| kept.into())
+        }
+        Value::Object(fields) => {
+            let kept: Map<_, _> = fields.iter().filter_map(|(key, field)| Some((key.clone(), inner(field)?))).collect();
+            (!kept.is_empty()).then(|| kept.into())
+        }
+        _ => None,
     }
 }

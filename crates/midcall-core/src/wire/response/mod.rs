@@ -155,6 +155,11 @@ impl Reading {
         path::remove_within(body, found, &self.hide).unwrap_or_else(|| json!({"ok": true}))
     }
 
+    /// The same, with only what this tool selects. None if it selects everything, or `found` was put together by hand.
+    pub fn select_within(&self, body: &Value, found: &Value) -> Option<Value> {
+        if self.select.is_empty() { None } else { path::select_within(body, found, &self.select, &self.hide) }
+    }
+
     /// The strings and numbers at the sensitive paths of, for example, the arguments. JSON inside a string counts too.
     pub fn sensitive_values(&self, value: &Value) -> Vec<Value> {
         if self.sensitive.is_empty() {
