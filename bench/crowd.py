@@ -7,6 +7,7 @@ import asyncio
 import collections
 import itertools
 import json
+import multiprocessing
 import os
 import resource
 import socket
@@ -73,6 +74,23 @@ async def exchange(client: Client, method: str, path: str, body: bytes = b"") ->
     return int(answer.split()[1]), await client.reader.readexactly(length)
 
 
+def give_way(pid: int) -> None:
+    """A neighbour's clients and servers stand for other machines, so they wait for the quiet tenant's."""
+    os.sched_setscheduler(pid, os.SCHED_IDLE, os.sched_param(0))
+
+
+def repeat(port: int, key: str, method: str, path: str, bodies: list[bytes]) -> None:
+    async def forever() -> None:
+        client = await Client.open(port, key)
+        for body in itertools.cycle(bodies):
+            status, answer = await exchange(client, method, path, body)
+            if status >= 300 and status != 429:
+                raise RuntimeError(f"{path}: {answer[:200]!r}")
+
+    give_way(os.getpid())
+    asyncio.run(forever())
+
+
 @dataclass
 class Neighbour:
     """A tenant of its own, with one call. Its methods each keep up one kind of noise."""
@@ -91,7 +109,7 @@ class Neighbour:
     async def loading(self, path: str, body: Json, connections: int) -> AsyncIterator[None]:
         """From another process, so that the timing client is not held up. `{n}` differs in each request."""
         command = harness.wrk(self.port, path, json.dumps(body), 600, key=self.key, connections=connections)
-        with subprocess.Popen(command, stdout=subprocess.DEVNULL) as load:
+        with subprocess.Popen(["chrt", "--idle", "0", *command], stdout=subprocess.DEVNULL) as load:
             try:
                 await asyncio.sleep(1)
                 yield
@@ -103,20 +121,14 @@ class Neighbour:
 
     @asynccontextmanager
     async def repeating(self, method: str, path: str, bodies: list[bytes]) -> AsyncIterator[None]:
-        client = await Client.open(self.port, self.key)
-
-        async def repeat() -> None:
-            for body in itertools.cycle(bodies):
-                status, answer = await exchange(client, method, path, body)
-                if status >= 300 and status != 429:
-                    raise RuntimeError(f"{path}: {answer[:200]!r}")
-
-        repeating = asyncio.create_task(repeat())
+        arguments = (self.port, self.key, method, path, bodies)
+        client = multiprocessing.get_context("spawn").Process(target=repeat, args=arguments, daemon=True)
+        client.start()
+        await asyncio.sleep(1)
         yield
-        if repeating.done():
-            repeating.result()
-        repeating.cancel()
-        client.writer.close()
+        if not client.is_alive():
+            raise RuntimeError(f"{path}: the noise stopped")
+        client.terminate()
 
     @asynccontextmanager
     async def streaming(self) -> AsyncIterator[None]:
@@ -192,8 +204,8 @@ async def live_calls(server: Process, url: str) -> None:
     await table.beside(f"{CALLS:,} live calls, {WAITING:,} of them waiting", crowd)
 
 
-async def burst_of_writes(server: Process, url: str) -> None:
-    table = await Table.begin(server, [tool(f"{url}/small")])
+async def burst_of_writes(server: Process, url: str, quiet_url: str) -> None:
+    table = await Table.begin(server, [tool(f"{quiet_url}/small")])
     writer = await Neighbour.move_in(server.port, [tool(f"{url}/small", effect="write")])
     await table.beside(f"{BURST} writes at once in one call, on PostgreSQL", writer.invoking("search", BURST))
 
@@ -253,6 +265,8 @@ def silent_endpoint() -> Iterator[str]:
 def main() -> None:
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+    # The node has the other core to itself.
+    os.sched_setaffinity(0, {1})
     with (
         tempfile.TemporaryDirectory() as scratch,
         harness.endpoint(Path(scratch)) as (url, _),
@@ -261,13 +275,14 @@ def main() -> None:
         harness.endpoint(Path(quiet_scratch)) as (quiet_url, _),
     ):
         folder = Path(scratch)
+        give_way(int((folder / "endpoint.pid").read_text()))
         (folder / "dense").write_text("[" + ",".join(['{"a":1}'] * 1_000_000) + "]")
-        commands(folder, f"{url}/small")
+        commands(folder, f"{quiet_url}/small")
         with harness.midcall(folder, tool(f"{url}/dense"), str(folder / "large.db")) as server:
             asyncio.run(large_answers_at_once(server))
         if postgres := os.environ.get("MIDCALL_BENCH_POSTGRES"):
             with harness.midcall(folder, tool(f"{url}/small"), postgres) as server:
-                asyncio.run(burst_of_writes(server, url))
+                asyncio.run(burst_of_writes(server, url, quiet_url))
         with silent_endpoint() as silent_url:
             with harness.midcall(folder, [], str(folder / "neighbours.db")) as server:
                 asyncio.run(compare(server, url, quiet_url, silent_url))

@@ -148,6 +148,14 @@ def test_a_refusal_that_stays_is_not_asked_for_every_time(start, endpoint):
     assert len(endpoint.to("/token")) < 5
 
 
+def test_a_huge_answer_from_the_token_endpoint_is_not_read(start, endpoint):
+    endpoint.answers["/token"] = {"access_token": "a-token-with-ballast", "ballast": [0] * 200_000}
+    server = start()
+    result = orders(server)
+    assert (result["error"]["code"], endpoint.to("/orders")) == ("auth_failed", [])
+    assert "over 256 KiB" in json.dumps(server.get(f"/v1/invocations/{result['id']}"))
+
+
 def test_a_token_endpoint_s_passing_failure_is_retried(start, endpoint):
     server, real, failures = start("POST"), endpoint.answers["/token"], [(503, {}), (502, {})]
     endpoint.answers["/token"] = lambda request: failures.pop() if failures else real(request)

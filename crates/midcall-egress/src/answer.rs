@@ -2,6 +2,7 @@
 
 use std::io;
 use std::pin::Pin;
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use async_compression::tokio::bufread::{BrotliDecoder, GzipDecoder, ZlibDecoder};
@@ -19,6 +20,7 @@ use crate::pool::Checkout;
 use crate::room::{BodyBuffer, Room, SMALL_BODY};
 use crate::sender::Sender;
 
+const SHORT_BODY: usize = 256 << 10;
 const DECODED_AT_ONCE: usize = 32 << 10;
 
 /// A response whose body has not been read.
@@ -46,7 +48,14 @@ impl Answer {
         self.headers.get(name)?.to_str().ok()
     }
 
-    /// As [`read_into`](Self::read_into), outside any budget.
+    /// Reads at most 256 KiB, for an answer that is no tool's result, such as a token. That needs no budget.
+    pub async fn read_short(self) -> Result<Response, BodyError> {
+        // One for all, so that such bodies are decoded one at a time.
+        static ROOM: LazyLock<Room> = LazyLock::new(Room::default);
+        self.read_into(&mut BodyBuffer::with_limit(&ROOM, SHORT_BODY)).await
+    }
+
+    /// As [`read_into`](Self::read_into), outside any budget. It is for commands, which serve no tenant.
     pub async fn read(self) -> Result<Response, BodyError> {
         self.read_into(&mut BodyBuffer::new(&Room::default())).await
     }
@@ -101,10 +110,10 @@ async fn collect_brotli(body: &mut Incoming, buffer: &mut BodyBuffer<'_>) -> io:
     Ok(buffer.finish())
 }
 
-fn decode_brotli(packed: &[u8]) -> io::Result<Vec<u8>> {
+fn decode_brotli(packed: &[u8], limit: usize) -> io::Result<Vec<u8>> {
     let mut decoded = Vec::new();
     if !packed.is_empty() {
-        let mut decoder = BrotliDecoder::new(packed).take(MAX_BODY_BYTES as u64 + 1);
+        let mut decoder = BrotliDecoder::new(packed).take(limit as u64 + 1);
         // A slice is always ready.
         decoder.read_to_end(&mut decoded).now_or_never().unwrap_or(Err(io::ErrorKind::WouldBlock.into()))?;
     }

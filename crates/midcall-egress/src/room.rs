@@ -51,9 +51,10 @@ impl Room {
     }
 }
 
-/// A body as it is read, of at most [`MAX_BODY_BYTES`]. It holds its room until the last copy of its bytes is dropped.
+/// A body as it is read, up to a limit. It holds its room until the last copy of its bytes is dropped.
 pub struct BodyBuffer<'a> {
     room: &'a Room,
+    limit: usize,
     held: ReservedBytes,
     /// How many bytes it has room for.
     reserved: usize,
@@ -75,9 +76,13 @@ impl AsRef<[u8]> for ReservedBytes {
 }
 
 impl<'a> BodyBuffer<'a> {
-    /// An empty buffer that draws on this room.
+    /// An empty buffer that draws on this room, and takes [`MAX_BODY_BYTES`].
     pub fn new(room: &'a Room) -> Self {
-        Self { room, held: ReservedBytes::default(), reserved: 0, overflowed: false, has_waited: false }
+        Self::with_limit(room, MAX_BODY_BYTES)
+    }
+
+    pub(crate) fn with_limit(room: &'a Room, limit: usize) -> Self {
+        Self { room, limit, held: ReservedBytes::default(), reserved: 0, overflowed: false, has_waited: false }
     }
 
     /// Whether it had to wait for room. If so, a late body is not the endpoint's fault.
@@ -95,19 +100,19 @@ impl<'a> BodyBuffer<'a> {
 
     /// Makes room for a body whose length is known.
     pub(crate) async fn expect(&mut self, length: u64) {
-        let length = length.min(MAX_BODY_BYTES as u64) as usize;
+        let length = length.min(self.limit as u64) as usize;
         if length > self.reserved.max(SMALL_BODY) {
             self.wait_for(length).await;
         }
     }
 
     pub(crate) async fn push(&mut self, data: &[u8]) {
-        let kept = &data[..data.len().min(MAX_BODY_BYTES - self.held.bytes.len())];
+        let kept = &data[..data.len().min(self.limit - self.held.bytes.len())];
         let needed = self.held.bytes.len() + kept.len();
         if needed > self.reserved.max(SMALL_BODY) {
-            let doubled = (2 * needed).min(MAX_BODY_BYTES);
-            if !self.take_now(doubled, MAX_BODY_BYTES) {
-                self.wait_for(MAX_BODY_BYTES).await;
+            let doubled = (2 * needed).min(self.limit);
+            if !self.take_now(doubled, self.limit) {
+                self.wait_for(self.limit).await;
             }
         }
         self.overflowed |= kept.len() < data.len();
@@ -119,18 +124,19 @@ impl<'a> BodyBuffer<'a> {
         }
     }
 
-    /// Replaces what has been read by what `decode` makes of it on another thread. It must have room for any body.
-    pub(crate) async fn decode_with(&mut self, decode: fn(&[u8]) -> io::Result<Vec<u8>>) -> io::Result<()> {
+    /// Replaces what has been read by what `decode` makes of it, given the limit, on another thread. It must have room for any body.
+    pub(crate) async fn decode_with(&mut self, decode: fn(&[u8], usize) -> io::Result<Vec<u8>>) -> io::Result<()> {
         let turn = self.room.decoding.clone().lock_owned().await;
         let mut held = std::mem::take(&mut self.held);
+        let limit = self.limit;
         let decoding = tokio::task::spawn_blocking(move || {
             let _turn = turn;
-            held.bytes = decode(&held.bytes)?;
+            held.bytes = decode(&held.bytes, limit)?;
             io::Result::Ok(held)
         });
         self.held = decoding.await??;
-        self.overflowed |= self.held.bytes.len() > MAX_BODY_BYTES;
-        self.held.bytes.truncate(MAX_BODY_BYTES);
+        self.overflowed |= self.held.bytes.len() > self.limit;
+        self.held.bytes.truncate(self.limit);
         Ok(())
     }
 

@@ -1,7 +1,7 @@
 //! Keys and tokens. Both name their tenant, so checking one needs only that tenant's snapshot.
 
 use midcall_core::id::{Id, KeyId};
-use midcall_store::{ApiKey, KeyScope, OPERATOR, Page, Paging, Store};
+use midcall_store::{ApiKey, KeyScope, OPERATOR, OldKeys, Page, Paging, Store};
 use schemars::JsonSchema;
 use serde::Serialize;
 use sha2::{Digest, Sha256};
@@ -58,13 +58,6 @@ pub struct GeneratedKeys {
 pub(crate) struct GivenKeys {
     default: Option<Hash>,
     operator: Vec<Vec<u8>>,
-}
-
-/// What a new key does to the tenant's stored `manage` keys.
-#[derive(PartialEq)]
-enum OldKeys {
-    Keep,
-    Revoke,
 }
 
 type Hash = [u8; 32];
@@ -185,7 +178,7 @@ impl Tenant {
 
     async fn add_key(&self, scope: KeyScope, old_keys: OldKeys) -> Result<IssuedKey> {
         let issued = issue(self.store(), self.key(), scope);
-        self.scope().add_key(issued.record.clone(), old_keys == OldKeys::Revoke).await?;
+        self.scope().add_key(issued.record.clone(), old_keys).await?;
         Ok(issued)
     }
 

@@ -5,12 +5,12 @@ use std::time::Duration;
 use foldhash::HashMap;
 use http::header::CONTENT_TYPE;
 use http::{HeaderValue, Method};
-use midcall_core::id::{DeliveryId, Time};
+use midcall_core::id::DeliveryId;
 use midcall_core::log::milliseconds;
 use midcall_core::notice::{self, Delivery, DeliveryAttempt, Webhook};
 use midcall_core::signature::Message;
 use midcall_egress::{Client, Destination, Outgoing};
-use midcall_store::{DeliveryFilter, Due, Page, Paging, now};
+use midcall_store::{Attempted, DeliveryFilter, DueNotice, Page, Paging, now};
 use parking_lot::Mutex;
 use tokio::time::{Instant, timeout};
 
@@ -84,7 +84,7 @@ impl Tenant {
         let attempts =
             futures_util::future::join_all(due.into_iter().map(|due| attempt(&snapshot.client, webhook, due))).await;
         if let Some(observer) = &self.node().observer {
-            attempts.iter().for_each(|(_, attempt, _)| observer.observe_notice(attempt.error.is_none()));
+            attempts.iter().for_each(|Attempted { attempt, .. }| observer.observe_notice(attempt.error.is_none()));
         }
         if count > 0 {
             self.scope().record_attempts(attempts).await?;
@@ -116,8 +116,8 @@ impl Tenant {
     }
 }
 
-/// Sends one notice. Also gives when to try again, if ever.
-async fn attempt(client: &Client, webhook: Option<&Webhook>, due: Due) -> (Due, DeliveryAttempt, Option<Time>) {
+/// Sends one notice.
+async fn attempt(client: &Client, webhook: Option<&Webhook>, due: DueNotice) -> Attempted {
     let at = now();
     let began = Instant::now();
     let answered = match webhook {
@@ -134,10 +134,11 @@ async fn attempt(client: &Client, webhook: Option<&Webhook>, due: Due) -> (Due, 
     let may_retry = error.is_some() && webhook.is_some();
     let wait = notice::retry_in(due.failures + 1, rand::random()).filter(|_| may_retry);
     let duration_ms = milliseconds(began.elapsed().as_micros() as u64);
-    (due, DeliveryAttempt { at, http_status, error, duration_ms }, wait.map(|wait| now() + wait))
+    let attempt = DeliveryAttempt { at, http_status, error, duration_ms };
+    Attempted { notice: due, attempt, next_at: wait.map(|wait| now() + wait) }
 }
 
-async fn post(client: &Client, webhook: &Webhook, due: &Due) -> Result<u16, String> {
+async fn post(client: &Client, webhook: &Webhook, due: &DueNotice) -> Result<u16, String> {
     let message = Message { now: now(), method: "POST", target: &webhook.target, body: due.body.as_bytes() };
     let mut headers = notice::sign(webhook.profile, &webhook.keys, &due.id.to_string(), message);
     headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
@@ -146,6 +147,6 @@ async fn post(client: &Client, webhook: &Webhook, due: &Due) -> Result<u16, Stri
     let answer = client.fetch(&Destination { origin: webhook.url.origin.clone(), tls: None }, outgoing).await?;
     let status = answer.status;
     // The status is the receipt. A short body is read only so that the connection can be used again.
-    let _ = timeout(Duration::from_millis(100), answer.read()).await;
+    let _ = timeout(Duration::from_millis(100), answer.read_short()).await;
     Ok(status)
 }

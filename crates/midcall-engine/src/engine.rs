@@ -11,7 +11,7 @@ use midcall_core::id::{Id, Time};
 use midcall_core::ledger::Event;
 use midcall_core::load;
 use midcall_egress::Egress;
-use midcall_store::{Access, EncryptionKey, Location, Signal, Store, TenantProfile, TenantRecord};
+use midcall_store::{Access, DefaultTenantId, EncryptionKey, Location, Signal, Store, TenantProfile, TenantRecord};
 use parking_lot::RwLock;
 use tokio::runtime::Handle;
 use tokio::time::timeout;
@@ -95,7 +95,8 @@ async fn default_record(store: &Store, tools: &Catalog) -> Result<TenantRecord> 
     let id = id_in_file.clone().unwrap_or_else(|| crate::random_uuid().to_string());
     let profile = TenantProfile { name: "default".into(), ..TenantProfile::default() };
     let new = TenantRecord { key, id, created_at: key.time(), default: true, profile };
-    let record = store.default_tenant(new, id_in_file.is_some());
+    let id_is = if id_in_file.is_some() { DefaultTenantId::Chosen } else { DefaultTenantId::Generated };
+    let record = store.default_tenant(new, id_is);
     record.await?.ok_or_else(|| Error::Exists("a tenant with the tools file's `tenant_id`".into()))
 }
 

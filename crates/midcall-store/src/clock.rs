@@ -5,10 +5,12 @@ use std::time::SystemTime;
 
 use midcall_core::id::{self, Id, Time};
 
+/// The system's time.
 pub fn now() -> Time {
     Time(SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_millis() as i64))
 }
 
+/// Makes one node's keys.
 pub struct Ids {
     slot: i64,
     tick: AtomicI64,

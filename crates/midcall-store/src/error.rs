@@ -1,16 +1,21 @@
 //! Why the store could not do something.
 
+/// Why the store could not do something.
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum StoreError {
     /// A full or failing disk, or a database that is away. Service returns when it does.
     #[error("the store is unavailable: {0}")]
     Unavailable(String),
+    /// The node is stopping.
     #[error("the store has been closed")]
     Closed,
+    /// A row is damaged.
     #[error("the store holds a record that cannot be read: {0}")]
     Corrupt(String),
+    /// Another process serves this SQLite file.
     #[error("{0} is in use by another midcall process; stop that one, or use PostgreSQL to run several")]
     InUse(String),
+    /// The operator's key does not open the data key.
     #[error("the encryption key is not the one that this store was sealed with; check MIDCALL_ENCRYPTION_KEY")]
     WrongKey,
     /// The operator must change something.

@@ -3,11 +3,14 @@
 //! The store holds no rule. Each operation is one function over a transaction, written once for both databases. A
 //! tenant's data is reached only through its [`Scope`]; the few operations that span tenants are on [`Store`] itself.
 
+#![warn(missing_docs)]
+
 mod calls;
 mod clock;
 mod database;
 mod error;
 mod ledgers;
+mod location;
 mod log;
 mod open;
 mod outbox;
@@ -22,22 +25,24 @@ use std::sync::Arc;
 
 use midcall_core::id::Id;
 
-pub use self::calls::{AmbiguousNumber, CallActivity, CallFilter, Unsettled};
+pub use self::calls::{AmbiguousNumber, Brief, CallActivity, CallFilter, Unsettled};
 pub use self::clock::now;
 pub use self::database::cluster::LeaseTerm;
 pub use self::error::StoreError;
 pub use self::ledgers::{Change, Committed, DueCall, Loaded, Orphan, Urgency};
+pub use self::location::Location;
 pub use self::log::LogFilter;
-pub use self::open::{Access, Location};
-pub use self::outbox::{DeliveryFilter, Due};
+pub use self::open::Access;
+pub use self::outbox::{Attempted, DeliveryFilter, DueNotice};
 pub use self::page::{Page, Paging};
 pub use self::schema::copy::{back_up, migrate};
 pub use self::sealing::EncryptionKey;
 pub use self::sealing::data_key::rotate_key;
 pub use self::signal::Signal;
-pub use self::tenants::definitions::{Definition, Edit, Kind, StoredTenant};
+pub use self::tenants::definitions::{Definition, Edit, Kind, SealedDefinitions, SealedEdit, StoredTenant};
+pub use self::tenants::keys::{ApiKey, KeyScope, OPERATOR, OldKeys};
 pub use self::tenants::tokens::TokenTurn;
-pub use self::tenants::{ApiKey, KeyScope, OPERATOR, TenantProfile, TenantRecord};
+pub use self::tenants::{DefaultTenantId, TenantProfile, TenantRecord};
 
 /// The result of an operation on the store.
 pub type Result<T, E = StoreError> = std::result::Result<T, E>;

@@ -1,9 +1,7 @@
 //! Opening and closing a store.
 
-use std::fs::{self, File, OpenOptions, TryLockError};
+use std::fs::File;
 use std::io;
-use std::path::{Path, PathBuf};
-use std::str::FromStr;
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
@@ -17,11 +15,10 @@ use crate::clock::Ids;
 use crate::database::cluster::{self, Lease, LeaseTerm};
 use crate::database::postgres::Postgres;
 use crate::database::postgres_url::Address;
-use crate::database::sqlite::Sqlite;
 use crate::database::{Connection, Grouping, Mode, Shared, Workers, params, pooler};
 use crate::log::journal::Journal;
 use crate::sealing::{EncryptionKey, Sealer};
-use crate::{Result, Signal, Store, StoreError, ledgers, schema};
+use crate::{Location, Result, Signal, Store, StoreError, ledgers, schema};
 
 const NO_CALL: Id = Id(0);
 const SQLITE_READERS: usize = 2;
@@ -31,29 +28,9 @@ const POSTGRES_READERS: usize = 3;
 const POSTGRES_LEDGERS: usize = 6;
 pub const POSTGRES_COMMITS: usize = 4;
 /// How long a readiness check, and each step of closing, waits for a database that has gone silent.
-const SILENCE: Duration = Duration::from_secs(1);
+const SILENCE_TIMEOUT: Duration = Duration::from_secs(1);
 
-#[derive(Clone, Default)]
-pub enum Location {
-    /// Lost when the process ends.
-    #[default]
-    Memory,
-    Sqlite(PathBuf),
-    Postgres(Box<Address>),
-}
-
-impl FromStr for Location {
-    type Err = StoreError;
-
-    fn from_str(text: &str) -> Result<Self> {
-        match text.split_once("://") {
-            None => Ok(Self::Sqlite(text.into())),
-            Some(("postgres" | "postgresql", _)) => Ok(Self::Postgres(Box::new(Address::parse(text)?))),
-            Some(_) => Err(StoreError::Setup("the database is a file's path or a postgres:// URL".into())),
-        }
-    }
-}
-
+/// What a store is opened for.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Access {
     /// Creates and migrates the store, and runs invocations.
@@ -62,6 +39,7 @@ pub enum Access {
     Inspect,
 }
 
+/// All that the clones of a [`Store`] share.
 pub struct Opened {
     pub shared: Arc<Shared>,
     pub writers: Workers,
@@ -74,123 +52,96 @@ pub struct Opened {
     lock: Mutex<Option<File>>,
 }
 
-pub(crate) fn beside(database: &Path, ending: &str) -> PathBuf {
-    let mut name = fs::canonicalize(database).unwrap_or_else(|_| database.into()).into_os_string();
-    name.push(ending);
-    name.into()
-}
-
-pub(crate) fn about(path: &Path) -> impl Fn(io::Error) -> StoreError {
-    move |error| StoreError::Setup(format!("{}: {error}", path.display()))
-}
-
-/// Creates the file if need be, for its owner alone. SQLite gives its other files the same permissions.
-pub(crate) fn private_file(path: &Path) -> Result<File> {
-    let mut options = OpenOptions::new();
-    #[cfg(unix)]
-    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-    options.create(true).write(true).truncate(false).open(path).map_err(about(path))
-}
-
-impl Location {
-    pub(crate) fn connect(&self) -> Result<Box<dyn Connection>> {
-        Ok(match self {
-            Self::Memory => Box::new(Sqlite::open(None)?),
-            Self::Sqlite(path) => {
-                fs::metadata(path).map_err(about(path))?;
-                Box::new(
-                    Sqlite::open(Some(path))
-                        .map_err(|error| StoreError::Setup(format!("{}: {error}", path.display())))?,
-                )
-            }
-            Self::Postgres(address) => Box::new(Postgres::new(Address::clone(address), None)?),
-        })
-    }
-
-    /// Creates a SQLite file if need be, and keeps other processes from serving it until the result is dropped.
-    pub(crate) fn take_over(&self) -> Result<Option<File>> {
-        let Self::Sqlite(path) = self else { return Ok(None) };
-        // Closing a file drops the locks that this process's SQLite holds on it, so one that exists is left alone.
-        if !path.exists() {
-            private_file(path)?;
-        }
-        let lock = private_file(&beside(path, ".lock"))?;
-        match lock.try_lock() {
-            Ok(()) => Ok(Some(lock)),
-            Err(TryLockError::WouldBlock) => Err(StoreError::InUse(path.display().to_string())),
-            Err(TryLockError::Error(error)) => Err(about(path)(error)),
-        }
-    }
-}
-
-pub(crate) async fn off_the_runtime<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+pub(crate) async fn run_blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
     spawn_blocking(work).await.map_err(io::Error::other)?
 }
 
-fn open(location: &Location, key: Option<EncryptionKey>, access: Access) -> Result<Opened> {
-    let (serves, clustered) = (access == Access::Serve, matches!(location, Location::Postgres(_)));
-    let lock = if serves { location.take_over()? } else { None };
-    let mut first = location.connect()?;
-    first.begin(if serves { Mode::Durable } else { Mode::Read })?;
-    let migrated = if serves {
-        Some(schema::migrate(&mut *first)?)
-    } else {
-        schema::expect_current(&mut *first).map(|()| None)?
+/// Brings the store up to date and joins its cluster, in one transaction.
+fn set_up(
+    connection: &mut dyn Connection,
+    location: &Location,
+    key: Option<EncryptionKey>,
+    access: Access,
+) -> Result<Shared> {
+    let is_clustered = matches!(location, Location::Postgres(_));
+    let migrated = match access {
+        Access::Serve => {
+            connection.begin(Mode::Durable)?;
+            Some(schema::migrate(connection)?)
+        }
+        Access::Inspect => {
+            connection.begin(Mode::Read)?;
+            schema::expect_current(connection)?;
+            None
+        }
     };
-    let sealer = Sealer::new(&location.data_key(&mut *first, key)?);
-    migrated.into_iter().try_for_each(|migrated| migrated.finish(&mut *first, &sealer))?;
-    let (node, lease) = (rand::random(), Lease::unlimited());
+    let sealer = Sealer::new(&location.data_key(connection, key)?);
+    if let Some(migrated) = migrated {
+        migrated.finish(connection, &sealer)?;
+    }
+    let node = rand::random();
+    let lease = Lease::unlimited();
     let mut slot = 0;
-    if serves && clustered {
+    if access == Access::Serve && is_clustered {
         lease.renewed(Instant::now());
-        slot = cluster::join(&mut *first, node)?;
+        slot = cluster::join(connection, node)?;
     }
     let newest = "SELECT max(id) FROM (SELECT max(id) AS id FROM midcall_invocations \
         UNION ALL SELECT max(key) FROM midcall_calls UNION ALL SELECT max(id) FROM midcall_notices \
         UNION ALL SELECT max(id) FROM midcall_api_keys) AS newest";
-    let ids = Ids::new(slot, Id(first.number(newest, &[])?.unwrap_or(0)));
-    first.commit()?;
-    let shared =
-        Arc::new(Shared { sealer, ids, node, lease, clustered, listener: OnceLock::new(), failing: false.into() });
-    let (writers, grouping, readers) = match location {
-        Location::Memory => (1, Grouping::Together, 0),
-        Location::Sqlite(_) => (1, Grouping::Together, SQLITE_READERS),
-        Location::Postgres(_) => (POSTGRES_WRITERS, Grouping::Apart, POSTGRES_READERS),
+    let ids = Ids::new(slot, Id(connection.number(newest, &[])?.unwrap_or(0)));
+    connection.commit()?;
+    Ok(Shared { sealer, ids, node, lease, is_clustered, listener: OnceLock::new(), is_failing: false.into() })
+}
+
+fn open(location: &Location, key: Option<EncryptionKey>, access: Access) -> Result<Opened> {
+    let lock = if access == Access::Serve { location.take_over()? } else { None };
+    let mut first = location.connect()?;
+    let shared = Arc::new(set_up(&mut *first, location, key, access)?);
+    let connect = |count| (0..count).map(|_| location.connect()).collect::<Result<Vec<_>>>();
+    let writers = match location {
+        Location::Memory | Location::Sqlite(_) => Workers::start(vec![first], Grouping::Together, &shared)?,
+        Location::Postgres(_) => {
+            let mut connections = connect(POSTGRES_WRITERS - 1)?;
+            connections.insert(0, first);
+            Workers::start(connections, Grouping::Apart, &shared)?
+        }
     };
-    let more = |count| (0..count).map(|_| location.connect()).collect::<Result<Vec<_>>>();
-    let for_ledgers = |address: &Address| {
-        let connect = |_| {
-            let mut connection: Box<dyn Connection> = Box::new(Postgres::new(address.clone(), Some(ledgers::prepare))?);
-            connection.begin(Mode::Read).map(|()| connection)
-        };
-        Workers::start((0..POSTGRES_LEDGERS).map(connect).collect::<Result<_>>()?, Grouping::Apart, &shared)
+    let readers = match location {
+        Location::Memory => None,
+        Location::Sqlite(_) => Some(Workers::start(connect(SQLITE_READERS)?, Grouping::Apart, &shared)?),
+        Location::Postgres(_) => Some(Workers::start(connect(POSTGRES_READERS)?, Grouping::Apart, &shared)?),
     };
-    Ok(Opened {
-        writers: Workers::start([first].into_iter().chain(more(writers - 1)?).collect(), grouping, &shared)?,
-        readers: (readers > 0).then(|| Workers::start(more(readers)?, Grouping::Apart, &shared)).transpose()?,
-        ledgers: match location {
-            Location::Postgres(address) if serves => Some(for_ledgers(address)?),
-            _ => None,
-        },
-        shared,
-        journal: Arc::default(),
-        tasks: Mutex::default(),
-        lock: Mutex::new(lock),
-    })
+    let ledgers = match (location, access) {
+        (Location::Postgres(address), Access::Serve) => Some(ledger_workers(address, &shared)?),
+        _ => None,
+    };
+    let (journal, tasks) = Default::default();
+    Ok(Opened { shared, writers, readers, ledgers, journal, tasks, lock: Mutex::new(lock) })
+}
+
+/// Their connections are opened now, so that no caller waits for one.
+fn ledger_workers(address: &Address, shared: &Arc<Shared>) -> Result<Workers> {
+    let connect = |_| {
+        let mut connection: Box<dyn Connection> = Box::new(Postgres::new(address.clone(), Some(ledgers::prepare))?);
+        connection.begin(Mode::Read)?;
+        Ok(connection)
+    };
+    Workers::start((0..POSTGRES_LEDGERS).map(connect).collect::<Result<_>>()?, Grouping::Apart, shared)
 }
 
 impl Store {
-    /// With SQLite and no `key`, one is kept in a private file beside the database.
+    /// Opens a store. With SQLite and no `key`, one is kept in a private file beside the database.
     pub async fn open(location: Location, key: Option<EncryptionKey>, access: Access) -> Result<Self> {
         if let (Location::Postgres(address), Access::Serve) = (&location, access) {
             pooler::check_for_sessions(address).await?;
         }
         let place = location.clone();
-        let store = Self(Arc::new(off_the_runtime(move || open(&place, key, access)).await?));
+        let store = Self(Arc::new(run_blocking(move || open(&place, key, access)).await?));
         let mut tasks = store.0.tasks.lock();
-        tasks.spawn(store.0.journal.clone().keep(Arc::downgrade(&store.0)));
+        tasks.spawn(store.0.journal.clone().write_batches(Arc::downgrade(&store.0)));
         if let (Location::Postgres(address), Access::Serve) = (location, access) {
-            tasks.spawn(cluster::keep(*address, store.0.shared.clone()));
+            tasks.spawn(cluster::stay_joined(*address, store.0.shared.clone()));
         }
         drop(tasks);
         Ok(store)
@@ -203,7 +154,7 @@ impl Store {
 
     /// Whether other nodes may be using it.
     pub fn is_clustered(&self) -> bool {
-        self.0.shared.clustered
+        self.0.shared.is_clustered
     }
 
     /// After a failure this tries a write as large as an action's, so that readiness returns with the disk.
@@ -214,8 +165,12 @@ impl Store {
                 tx.execute("DELETE FROM midcall_streams WHERE call = ?1", params![NO_CALL])
             })
         };
-        let is_failing = self.0.shared.failing.load(Ordering::Relaxed);
-        self.lease_term().is_some() && (!is_failing || matches!(timeout(SILENCE, probe()).await, Ok(Ok(()))))
+        let is_failing = self.0.shared.is_failing.load(Ordering::Relaxed);
+        match self.lease_term() {
+            None => false,
+            Some(_) if is_failing => matches!(timeout(SILENCE_TIMEOUT, probe()).await, Ok(Ok(()))),
+            Some(_) => true,
+        }
     }
 
     /// None while other nodes may have taken this one for dead, when it must send no action.
@@ -228,18 +183,18 @@ impl Store {
         let (opened, node) = (&self.0, self.node());
         opened.shared.lease.give_up();
         let silent = |_| Err(StoreError::Unavailable("the last of the log could not be written in time".into()));
-        let patience = if self.is_clustered() { SILENCE } else { Duration::MAX };
-        let flushed = timeout(patience, self.flush()).await.unwrap_or_else(silent);
+        let longest = if self.is_clustered() { SILENCE_TIMEOUT } else { Duration::MAX };
+        let flushed = timeout(longest, self.flush()).await.unwrap_or_else(silent);
         opened.tasks.lock().abort_all();
         if opened.ledgers.is_some() && flushed.is_ok() {
-            let _ = timeout(SILENCE, self.run(Mode::Write, move |tx| cluster::leave(&mut **tx, node))).await;
+            let _ = timeout(SILENCE_TIMEOUT, self.run(Mode::Write, move |tx| cluster::leave(&mut **tx, node))).await;
         }
         let workers = opened.readers.iter().chain(&opened.ledgers).chain([&opened.writers]);
         let threads: Vec<_> = workers.flat_map(Workers::close).collect();
         // A SQLite file is not free until its connections are. A thread that waits on a server is left to time out.
         if !self.is_clustered() {
             let join = move || threads.into_iter().try_for_each(|thread| thread.join());
-            off_the_runtime(move || join().map_err(|_| io::Error::other("a thread failed").into())).await?;
+            run_blocking(move || join().map_err(|_| io::Error::other("a thread failed").into())).await?;
         }
         self.0.lock.lock().take();
         flushed

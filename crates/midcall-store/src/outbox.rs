@@ -34,9 +34,12 @@ pub(crate) const NOTICES: Table = Table {
 const ATTEMPTS_KEPT: usize = 10;
 const SELECT: &str = "SELECT id, webhook, kind, status, next_at, attempts, attempt_log, body FROM midcall_notices";
 
+/// Which deliveries to list.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 pub struct DeliveryFilter {
+    /// Only this event endpoint's.
     pub webhook_id: Option<String>,
+    /// Only those with this status.
     pub status: Option<DeliveryStatus>,
     /// Only those that have been tried and are not delivered, whether or not they will be tried again.
     #[serde(default)]
@@ -44,11 +47,24 @@ pub struct DeliveryFilter {
 }
 
 /// A notice that this node has taken to deliver.
-pub struct Due {
+pub struct DueNotice {
+    /// Its delivery's id.
     pub id: DeliveryId,
+    /// How many attempts have failed since it was last queued.
     pub failures: u32,
+    /// What to send.
     pub body: String,
     attempt_log: Vec<DeliveryAttempt>,
+}
+
+/// A notice that this node has tried to deliver.
+pub struct Attempted {
+    /// As it was taken.
+    pub notice: DueNotice,
+    /// How that went.
+    pub attempt: DeliveryAttempt,
+    /// When to try again. With none, a notice that failed is given up on, and kept.
+    pub next_at: Option<Time>,
 }
 
 /// The row of a notice that is due now.
@@ -92,6 +108,7 @@ impl Transaction<'_> {
 }
 
 impl Scope {
+    /// Queues a notice that is about no call.
     pub async fn queue(&self, notice: Notice) -> Result<Option<Delivery>> {
         self.run(Mode::Durable, move |tx, tenant| {
             let (id, webhook) = (notice.id, notice.webhook_id.clone());
@@ -116,12 +133,14 @@ impl Scope {
         .await
     }
 
+    /// One notice, with its attempts.
     pub async fn delivery(&self, id: DeliveryId) -> Result<Option<Delivery>> {
         self.run(Mode::Read, move |tx, tenant| tx.delivery(tenant, id)).await
     }
 
+    /// The tenant's notices, newest first.
     pub async fn deliveries(&self, filter: DeliveryFilter, paging: Paging) -> Result<Page<Delivery>> {
-        let _ = self.store.flush().await;
+        self.catch_up().await;
         self.run(Mode::Read, move |tx, tenant| {
             let status = filter.status.as_ref().map(word);
             // This repeats the condition of a partial index, without which that index is not used.
@@ -139,24 +158,24 @@ impl Scope {
     }
 
     /// Takes up to `most` due notices. If this node dies, they fall due again when the `lease` runs out.
-    pub async fn take_due(&self, webhook: String, most: u32, lease: Duration) -> Result<Vec<Due>> {
+    pub async fn take_due(&self, webhook: String, most: u32, lease: Duration) -> Result<Vec<DueNotice>> {
         self.run(Mode::Write, move |tx, tenant| {
             let sql = "UPDATE midcall_notices SET next_at = ?4 WHERE id IN (SELECT id FROM midcall_notices WHERE tenant = ?1 \
                 AND webhook = ?2 AND next_at <= ?3 \
                 ORDER BY next_at LIMIT ?5 /*pg FOR UPDATE SKIP LOCKED*/) RETURNING id, failures, body, attempt_log";
             let rows = tx.query(sql, params![tenant, webhook, now(), now() + lease, most])?.into_iter();
             rows.map(|mut row| {
-                Ok(Due { id: row.id()?, failures: row.int()? as u32, body: row.text()?, attempt_log: row.json()? })
+                Ok(DueNotice { id: row.id()?, failures: row.int()? as u32, body: row.text()?, attempt_log: row.json()? })
             })
             .collect()
         })
         .await
     }
 
-    /// With no `next_at`, a notice that failed is given up on, and kept.
-    pub async fn record_attempts(&self, attempts: Vec<(Due, DeliveryAttempt, Option<Time>)>) -> Result<()> {
+    /// Notes how each attempt went, and when the next is due.
+    pub async fn record_attempts(&self, attempts: Vec<Attempted>) -> Result<()> {
         self.run(Mode::Write, move |tx, tenant| {
-            attempts.into_iter().try_for_each(|(mut due, attempt, next_at)| {
+            attempts.into_iter().try_for_each(|Attempted { notice: mut due, attempt, next_at }| {
                 let status = match (&attempt.error, next_at) {
                     (None, _) => DeliveryStatus::Delivered,
                     (Some(_), Some(_)) => DeliveryStatus::Pending,

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::Result;
 use crate::database::{Connection, Param, Row, ToParam};
 
+/// Which page of a list to give.
 #[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema)]
 pub struct Paging {
     /// 50 by default. More than 200 counts as 200.
@@ -16,9 +17,12 @@ pub struct Paging {
     pub cursor: Option<Id>,
 }
 
+/// A part of a list.
 #[derive(Debug, Serialize, JsonSchema)]
 pub struct Page<T> {
+    /// Newest first.
     pub data: Vec<T>,
+    /// The `cursor` of the next page. Null on the last.
     pub next_cursor: Option<Id>,
 }
 
@@ -62,11 +66,13 @@ impl<'a> Search<'a> {
         format!("?{}", self.params.len())
     }
 
+    /// Adds a condition that has no value of its own, if there is one.
     pub fn and_only(mut self, condition: Option<&str>) -> Self {
         self.sql.extend(condition.into_iter().flat_map(|condition| [" AND ", condition]));
         self
     }
 
+    /// Runs the query, and has `read` make an item of each row.
     pub fn page<T>(
         self,
         connection: &mut dyn Connection,

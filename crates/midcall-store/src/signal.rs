@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 /// What has changed in the store.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[allow(missing_docs, reason = "the fields only name the tenant and what of its has changed")]
 pub enum Signal {
     /// Its profile, keys or definitions changed, or it is gone.
     Tenant(Id),

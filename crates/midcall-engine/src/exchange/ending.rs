@@ -74,7 +74,7 @@ impl Exchange<'_> {
         let own_job = job.clone();
         tokio::select! {
             biased;
-            ending = self.outbound.heavy(move || own_job.run(&response, Some(&abandoned))) => ending,
+            ending = self.outbound.heavy.run(move || own_job.run(&response, Some(&abandoned))) => ending,
             () = sleep_until(deadline) => {
                 if bodiless.is_success() { self.unread(bodiless.status) } else { job.run(&bodiless, None) }
             }

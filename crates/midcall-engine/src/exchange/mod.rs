@@ -6,6 +6,7 @@
 mod attempts;
 mod breakers;
 mod ending;
+mod heavy;
 mod outbound;
 mod reply;
 #[cfg(test)]
@@ -70,6 +71,7 @@ impl Exchange<'_> {
         let Some(endpoint) = &self.tool.endpoint else {
             return (Ending::unsent(Outcome::error(Code::NoEndpoint)), None);
         };
+        self.outbound.heavy.note_use();
         if !self.outbound.breakers.admit(&self.tool.name, &destination(endpoint), Instant::now().into_std()) {
             return (Ending::unsent(Outcome::failed(Code::CircuitOpen.into(), self.in_doubt)), None);
         }

@@ -497,9 +497,9 @@ async fn one_tenants_heavy_work_leaves_a_turn_for_another() {
     let budgets = Budgets::new(0);
     let [noisy, quiet] = [1, 2].map(|key| Outbound::new(budgets.clone(), STORE.0.scope(Id(key)), TaskTracker::new()));
     let gate = Arc::new(std::sync::OnceLock::new());
-    let blocked = (0..1000).map(|_| gate.clone()).map(|gate| noisy.heavy(move || *gate.wait()));
+    let blocked = (0..1000).map(|_| gate.clone()).map(|gate| noisy.heavy.run(move || *gate.wait()));
     let (_, in_time) = tokio::join!(biased; futures_util::future::join_all(blocked), async {
-        let in_time = tokio::time::timeout(ms(30_000), quiet.heavy(|| ())).await;
+        let in_time = tokio::time::timeout(ms(30_000), quiet.heavy.run(|| ())).await;
         gate.set(()).unwrap();
         in_time
     });

@@ -236,7 +236,7 @@ async fn make_ask(session: &CallSession, arrival: &mut Arrival, invocation: Invo
         Some(refusal) => Ask::refused(catalog, id, &name, &arguments, refusal),
         None if is_heavy => {
             let catalog = catalog.clone();
-            Box::pin(session.outbound().heavy(move || Ask::new(&catalog, id, &name, arguments, key))).await
+            Box::pin(session.outbound().heavy.run(move || Ask::new(&catalog, id, &name, arguments, key))).await
         }
         None => Ask::new(catalog, id, &name, arguments, key),
     };

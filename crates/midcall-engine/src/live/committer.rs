@@ -77,7 +77,8 @@ impl Committer {
             queue.under_way += 1;
             self.runtime.spawn(self.clone().commit(calls));
             if queue.calls.is_empty() {
-                (queue.is_awaited, queue.is_being_served) = (false, false);
+                queue.is_awaited = false;
+                queue.is_being_served = false;
                 return;
             }
         }
@@ -118,7 +119,8 @@ impl Committer {
             if bytes > MOST_BYTES {
                 self.queue(Some(call), Haste::Now(Urgency::Soon));
             } else if let Some(taken) = call.take_change() {
-                (bytes, urgency) = (bytes + taken.change.bytes(), urgency.max(taken.urgency));
+                bytes += taken.change.bytes();
+                urgency = urgency.max(taken.urgency);
                 changes.push(taken.change);
                 waiting.push((call, taken.receipt));
             }

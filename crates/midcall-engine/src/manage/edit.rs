@@ -68,9 +68,10 @@ impl Tenant {
             let change = change.clone();
             let prepare = move || -> Result<_> {
                 let edit = change(&tenant, &snapshot)?;
-                Ok((compile_edit(&snapshot.compiled, &edit)?, edit))
+                Ok((compile_edit(&snapshot.compiled, &edit)?, tenant.scope().seal(edit)))
             };
             let (draft, edit) = self.heavy(prepare).await?;
+            self.outbound().heavy.pace(edit.bytes()).await;
             let retention_days = draft.catalog.settings.retention_days();
             self.keep_compilation(draft);
             if self.scope().edit(revision, edit, retention_days).await? {

@@ -13,6 +13,8 @@ use midcall_egress::{Answer, Client, ConnectError, Destination, Outgoing, Setup}
 use midcall_store::now;
 use serde_json::{Map, Value, json};
 
+/// Only the import asks for this, and only its answer may be long.
+const LIST_TOOLS: &str = "tools/list";
 /// Ends a listing whose cursor never does.
 const MOST_PAGES: usize = 1000;
 
@@ -81,7 +83,7 @@ impl Server {
         let session = Session::settled(&greeted.result, greeted.session_id.as_deref());
         let session = session.ok_or(McpError::NoResult { method: "initialize" })?;
         // Reading the empty answer gives its connection back for the tool's own request.
-        let _ = self.post(&session, "notifications/initialized", json!({})).await?.read().await;
+        let _ = self.post(&session, "notifications/initialized", json!({})).await?.read_short().await;
         Ok(session)
     }
 
@@ -101,7 +103,8 @@ impl Server {
         let answer = self.post(session, method, params).await?;
         let session_id = answer.header(SESSION_ID).map(str::to_owned);
         let content_type = answer.header(CONTENT_TYPE).map(str::to_owned);
-        let body = answer.read().await.map_err(|error| McpError::Lost { method, cause: error.to_string() })?.body;
+        let read = if method == LIST_TOOLS { answer.read().await } else { answer.read_short().await };
+        let body = read.map_err(|error| McpError::Lost { method, cause: error.to_string() })?.body;
         let body = response_in(content_type.as_deref(), &body).unwrap_or(body);
         let result = json::parse(&json::utf8(&body)).and_then(|mut message| message.get_mut("result").map(Value::take));
         Ok(RpcResult { result: result.filter(Value::is_object).ok_or(McpError::NoResult { method })?, session_id })
@@ -133,8 +136,8 @@ impl Server {
         let mut tools = Vec::new();
         let mut params = json!({});
         for _ in 0..MOST_PAGES {
-            let mut page = self.request_result(session, "tools/list", params).await?.result;
-            tools.append(page["tools"].as_array_mut().ok_or(McpError::NoResult { method: "tools/list" })?);
+            let mut page = self.request_result(session, LIST_TOOLS, params).await?.result;
+            tools.append(page["tools"].as_array_mut().ok_or(McpError::NoResult { method: LIST_TOOLS })?);
             match page["nextCursor"].as_str().filter(|cursor| !cursor.is_empty()) {
                 Some(cursor) => params = json!({"cursor": cursor}),
                 None => return Ok(tools),

@@ -102,7 +102,10 @@ impl TokenEndpoint {
 
         let answer = self.client.fetch(&self.destination, outgoing).await.map_err(unavailable)?;
         let asked_wait = answer.header(RETRY_AFTER).and_then(|seconds| seconds.trim().parse().ok());
-        let response = answer.read().await.map_err(unavailable)?;
+        let response = answer.read_short().await.map_err(unavailable)?;
+        if response.overflowed && response.is_success() {
+            return Err(TokenError::Refused("the token endpoint's answer is over 256 KiB".into()));
+        }
         let body: Value = serde_json::from_slice(&response.body).unwrap_or_default();
         let code = ERROR_CODES.into_iter().find(|code| body["error"] == *code).unwrap_or_default();
         let cause = format!("the token endpoint answered {} {code}", response.status).trim_end().to_owned();

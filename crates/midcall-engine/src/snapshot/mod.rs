@@ -11,7 +11,7 @@ use midcall_core::fault::{Fault, Faults, Place};
 use midcall_core::load::{self, Links};
 use midcall_core::tool::Tool;
 use midcall_egress::Client;
-use midcall_store::{ApiKey, Definition, Kind, TenantRecord};
+use midcall_store::{ApiKey, Definition, Kind, SealedDefinitions, StoreError, TenantRecord};
 
 use crate::exchange::Outbound;
 
@@ -57,15 +57,19 @@ impl Compiled {
     /// Compiles in the tenant's turn for heavy work, since one tenant's schemas can take long.
     pub async fn build(
         file: Arc<Catalog>,
-        stored: Vec<Definition>,
+        stored: SealedDefinitions,
         previous: Arc<Self>,
         outbound: &Outbound,
-    ) -> Arc<Self> {
+    ) -> Result<Arc<Self>, StoreError> {
         if stored.is_empty() {
-            return Arc::new(Self { catalog: file.clone(), file, ..Self::default() });
+            return Ok(Arc::new(Self { catalog: file.clone(), file, ..Self::default() }));
         }
         let keyed = |definition: Definition| ((definition.kind, definition.name.clone()), Arc::new(definition));
-        outbound.heavy(move || Arc::new(Self::compile(file, stored.into_iter().map(keyed).collect(), &previous))).await
+        let compile = move || {
+            let definitions = stored.open()?.into_iter().map(keyed).collect();
+            Ok(Arc::new(Self::compile(file, definitions, &previous)))
+        };
+        outbound.heavy.run(compile).await
     }
 
     /// The settings that the API has stored.

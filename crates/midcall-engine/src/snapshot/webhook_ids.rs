@@ -10,7 +10,7 @@ use midcall_core::catalog::Catalog;
 use midcall_core::json;
 use midcall_core::notice::DeliveryStatus;
 use midcall_core::spec::EventProfile;
-use midcall_store::{Definition, DeliveryFilter, Edit, Kind, Paging, Scope, StoredTenant};
+use midcall_store::{Definition, DeliveryFilter, Edit, Kind, Paging, Scope};
 use serde::{Deserialize, Serialize};
 
 use crate::{Error, Result};
@@ -43,12 +43,13 @@ pub(crate) async fn restore(scope: &Scope, file: &mut Catalog) -> Result<()> {
         .collect();
     let kept = loop {
         let stored = scope.load().await?.ok_or(Error::NotFound("tenant"))?;
-        let own = stored.definitions.iter().find(|stored| stored.kind == Kind::Settings && stored.name == NAME);
+        let definitions = stored.definitions.open()?;
+        let own = definitions.iter().find(|stored| stored.kind == Kind::Settings && stored.name == NAME);
         let history: Option<History> = own.and_then(|own| serde_json::from_value(own.fields.clone().into()).ok());
         let next = match &history {
             Some(history) => history.followed_by(&loaded),
             None if loaded.is_empty() => return Ok(()),
-            None => guess_history(scope, &stored, &loaded).await?.followed_by(&loaded),
+            None => guess_history(scope, &definitions, &loaded).await?.followed_by(&loaded),
         };
         let fields = json::value(&next).as_object().cloned().unwrap_or_default();
         let put = Definition {
@@ -62,7 +63,7 @@ pub(crate) async fn restore(scope: &Scope, file: &mut Catalog) -> Result<()> {
         if history.as_ref() == Some(&next) {
             break next.last;
         }
-        let was_stored = scope.edit(stored.revision, edit, retention_days(file, &stored)).await?;
+        let was_stored = scope.edit(stored.revision, scope.seal(edit), retention_days(file, &definitions)).await?;
         if was_stored {
             break next.last;
         }
@@ -74,18 +75,18 @@ pub(crate) async fn restore(scope: &Scope, file: &mut Catalog) -> Result<()> {
 }
 
 /// An edit stores this too. It is set again once the file is in use, but a sweep may come first.
-fn retention_days(file: &Catalog, stored: &StoredTenant) -> u32 {
-    let settings = stored.definitions.iter().find(|stored| stored.kind == Kind::Settings && stored.name.is_empty());
+fn retention_days(file: &Catalog, definitions: &[Definition]) -> u32 {
+    let settings = definitions.iter().find(|stored| stored.kind == Kind::Settings && stored.name.is_empty());
     let through_api = settings.and_then(|settings| json::as_text(settings.fields.get("retention_days")?).parse().ok());
     file.settings.retention_days.or(through_api).unwrap_or(file.settings.retention_days())
 }
 
 /// For a store that has no history. One id with waiting notices and one endpoint that never had any are taken as a pair.
-async fn guess_history(scope: &Scope, stored: &StoredTenant, loaded: &[FileWebhook]) -> Result<History> {
+async fn guess_history(scope: &Scope, definitions: &[Definition], loaded: &[FileWebhook]) -> Result<History> {
     let waiting = DeliveryFilter { status: Some(DeliveryStatus::Pending), ..DeliveryFilter::default() };
     let waiting = scope.deliveries(waiting, Paging::default()).await?.data;
     let is_known = |id: &String| {
-        loaded.iter().any(|endpoint| endpoint.id == *id) || stored.definitions.iter().any(|stored| stored.name == *id)
+        loaded.iter().any(|endpoint| endpoint.id == *id) || definitions.iter().any(|stored| stored.name == *id)
     };
     let mut stranded: BTreeSet<_> =
         waiting.into_iter().map(|notice| notice.webhook_id).filter(|id| !is_known(id)).collect();

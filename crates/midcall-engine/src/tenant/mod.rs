@@ -71,7 +71,7 @@ impl Tenant {
 
     /// Does work that may take long off the runtime's threads, in turns with the other tenants'.
     pub async fn heavy<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> T {
-        self.outbound().heavy(work).await
+        self.outbound().heavy.run(work).await
     }
 
     pub(crate) async fn snapshot(&self) -> Result<Arc<Snapshot>> {

@@ -44,7 +44,7 @@ impl Snapshots {
         &self,
         node: &Node,
         scope: &Scope,
-        outbound: &Outbound,
+        outbound: &Arc<Outbound>,
         compiled: &Mutex<Arc<Compiled>>,
     ) -> Result<Arc<Snapshot>> {
         // The time spent waiting for the lock counts, or each request in the queue would wait a whole timeout more.
@@ -63,7 +63,7 @@ impl Snapshots {
         let record = stored.record;
         let previous = compiled.lock().clone();
         let file = if record.default { node.file.read().clone() } else { previous.file.clone() };
-        let built = Compiled::build(file, stored.definitions, previous, outbound).await;
+        let built = Compiled::build(file, stored.definitions, previous, outbound).await?;
         for fault in &built.faults {
             tracing::warn!(tenant = record.id, fault = ?fault.to_string(), "a stored definition is left out");
         }
@@ -80,7 +80,8 @@ impl Snapshots {
         let outdated = latest.replace((as_of, snapshot.clone()));
         if !replaced.definitions.is_empty() {
             // Freeing large schemas takes milliseconds.
-            tokio::task::spawn_blocking(move || drop((replaced, outdated)));
+            let outbound = outbound.clone();
+            tokio::spawn(async move { outbound.heavy.run(move || drop((replaced, outdated))).await });
         }
         Ok(snapshot)
     }

@@ -20,6 +20,7 @@ const FAILURES_LISTED: i64 = 20;
 /// A call, and what its tools did.
 #[derive(Debug, Serialize, JsonSchema)]
 pub struct CallActivity {
+    /// The call.
     #[serde(flatten)]
     pub call: CallRecord,
     /// Its latest 4 invocations, and its first 20 that are `error` or `unknown`, oldest first.
@@ -31,18 +32,24 @@ pub struct CallActivity {
 /// An invocation, in few words.
 #[derive(Debug, Serialize, JsonSchema)]
 pub struct Brief {
+    /// Its id in the log.
     pub id: InvocationId,
+    /// Its tool's name.
     pub name: String,
+    /// How it ended, or `pending`.
     pub status: Status,
     /// Why it failed.
     pub code: Option<Code>,
+    /// It was given an earlier invocation's result.
     pub replayed: bool,
 }
 
 /// An action that waits for a person's word, and the call that made it.
 #[derive(Debug, Serialize, JsonSchema)]
 pub struct Unsettled {
+    /// The action's entry in the log.
     pub invocation: Entry,
+    /// The call that made it.
     pub call: CallRecord,
 }
 

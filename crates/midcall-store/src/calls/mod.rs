@@ -7,10 +7,11 @@ mod search;
 use midcall_core::call::CallRecord;
 use midcall_core::id::Id;
 
-pub use self::activity::{CallActivity, Unsettled};
+pub use self::activity::{Brief, CallActivity, Unsettled};
 pub use self::search::{AmbiguousNumber, CallFilter, Found};
 use crate::database::{Mode, params};
 use crate::page::{Page, Paging};
+use crate::retention::Deletion;
 use crate::{Result, Scope};
 
 impl Scope {
@@ -26,7 +27,8 @@ impl Scope {
     /// Deletes a call that has ended, with its ledger, its log and its notices.
     pub async fn erase_call(&self, key: Id) -> Result<()> {
         self.store.flush().await?;
-        self.store.delete_in_steps("midcall_invocations", "id", "call = ?1", vec![key.0]).await?;
+        let invocations = Deletion { table: "midcall_invocations", key: "id", condition: "call = ?1" };
+        self.store.delete_in_steps(invocations, &[key.0]).await?;
         self.run(Mode::Durable, move |tx, tenant| {
             // The call's own row goes first, since nothing more can be added for a call that has none.
             tx.execute("DELETE FROM midcall_calls WHERE key = ?1 AND tenant = ?2", params![key, tenant])?;

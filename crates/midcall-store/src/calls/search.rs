@@ -16,6 +16,7 @@ use crate::page::{Page, Paging, Search};
 /// Which calls to list.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 pub struct CallFilter {
+    /// The call's id.
     pub id: Option<String>,
     /// A whole number, however it is written.
     pub from_number: Option<String>,
@@ -23,6 +24,7 @@ pub struct CallFilter {
     pub to_number: Option<String>,
     /// Either number of the call, whole or by its last digits. It can match several people.
     pub phone: Option<String>,
+    /// Only this agent's.
     pub agent: Option<String>,
 }
 

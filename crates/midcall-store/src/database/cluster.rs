@@ -1,6 +1,6 @@
 //! A node among others on PostgreSQL: its lease, and the signals that it hears.
 //!
-//! One connection does both, so a node that cannot hear finds out within a beat, and distrusts its caches.
+//! One connection does both, so a node that cannot hear finds out within half a second, and distrusts its caches.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -12,12 +12,12 @@ use parking_lot::Mutex;
 use tokio::time::{sleep, timeout};
 use tokio_postgres::AsyncMessage;
 
-use super::postgres::{for_postgres, patiently};
+use super::postgres::{for_postgres, with_timeout};
 use super::postgres_url::Address;
 use super::{Connection, Shared, params};
 use crate::{Result, Signal, StoreError};
 
-const BEAT: Duration = Duration::from_millis(500);
+const RENEW_EVERY: Duration = Duration::from_millis(500);
 const RECONNECT: Duration = Duration::from_millis(200);
 /// Leases are in the database's time, so the nodes' clocks need not agree.
 pub const NOW_MS: &str = "CAST(extract(epoch FROM clock_timestamp()) * 1000 AS BIGINT)";
@@ -86,33 +86,34 @@ pub fn join(connection: &mut dyn Connection, node: i64) -> Result<i64> {
     Ok(slot)
 }
 
-pub async fn keep(address: Address, shared: Arc<Shared>) {
+/// Renews the lease and listens for signals, connecting again whenever the connection is lost.
+pub async fn stay_joined(address: Address, shared: Arc<Shared>) {
     loop {
-        let lost = attend(&address, &shared).await;
+        let lost = renew_and_listen(&address, &shared).await;
         address.outages.fetch_add(1, Ordering::Relaxed);
         shared.note_health(&lost);
-        shared.tell(&Signal::Missed);
+        shared.announce(&Signal::Missed);
         sleep(RECONNECT).await;
     }
 }
 
-async fn attend(address: &Address, shared: &Shared) -> Result<()> {
-    let (client, mut connection) = patiently(address.config.connect(address.tls.clone())).await?;
-    let hear = async {
+async fn renew_and_listen(address: &Address, shared: &Shared) -> Result<()> {
+    let (client, mut connection) = with_timeout(address.config.connect(address.tls.clone())).await?;
+    let listening = async {
         let mut messages = futures_util::stream::poll_fn(|context| connection.poll_message(context));
         while let Some(message) = messages.next().await {
             if let AsyncMessage::Notification(note) = message?
                 && let Ok((node, signal)) = serde_json::from_str::<(i64, Signal)>(note.payload())
                 && node != shared.node
             {
-                shared.tell(&signal);
+                shared.announce(&signal);
             }
         }
         Err(StoreError::Unavailable("PostgreSQL closed the connection".into()))
     };
-    let beat = async {
-        patiently(client.batch_execute("LISTEN midcall")).await?;
-        shared.tell(&Signal::Missed);
+    let renewing = async {
+        with_timeout(client.batch_execute("LISTEN midcall")).await?;
+        shared.announce(&Signal::Missed);
         let renew =
             for_postgres(&format!("UPDATE midcall_nodes SET expires_at = {NOW_MS} + {LEASE_MS} WHERE token = ?1"));
         loop {
@@ -122,11 +123,11 @@ async fn attend(address: &Address, shared: &Shared) -> Result<()> {
             renewed.map_err(|_| StoreError::Unavailable("the lease could not be renewed in time".into()))??;
             shared.lease.renewed(asked_at);
             shared.note_health(&Ok(()));
-            sleep(BEAT).await;
+            sleep(RENEW_EVERY).await;
         }
     };
     tokio::select! {
-        lost = hear => lost,
-        lost = beat => lost,
+        lost = listening => lost,
+        lost = renewing => lost,
     }
 }

@@ -8,7 +8,7 @@ use futures_util::StreamExt;
 use tokio::time::sleep;
 use tokio_postgres::AsyncMessage;
 
-use super::postgres::patiently;
+use super::postgres::with_timeout;
 use super::postgres_url::Address;
 use crate::{Result, StoreError};
 
@@ -17,7 +17,7 @@ const NOTIFICATION_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// A connection that listens and then sits idle hears another's notification only if its session is its own.
 pub async fn check_for_sessions(address: &Address) -> Result<()> {
-    let connect = || patiently(address.config.connect(address.tls.clone()));
+    let connect = || with_timeout(address.config.connect(address.tls.clone()));
     let ((listener, mut listening), (sender, sending)) = tokio::try_join!(connect(), connect())?;
     let channel = format!("midcall_{:x}", rand::random::<u64>());
     let heard = async {
@@ -30,8 +30,8 @@ pub async fn check_for_sessions(address: &Address) -> Result<()> {
         Err(StoreError::Unavailable("PostgreSQL closed the connection".into()))
     };
     let unheard = async {
-        patiently(listener.batch_execute(&format!("LISTEN {channel}"))).await?;
-        patiently(sender.batch_execute(&format!("NOTIFY {channel}"))).await?;
+        with_timeout(listener.batch_execute(&format!("LISTEN {channel}"))).await?;
+        with_timeout(sender.batch_execute(&format!("NOTIFY {channel}"))).await?;
         sleep(NOTIFICATION_TIMEOUT).await;
         Err(StoreError::Setup(
             "PostgreSQL's notifications do not arrive, as behind PgBouncer in transaction mode. midcall needs sessions \

@@ -18,7 +18,7 @@ use super::postgres_url::Address;
 use super::{Cell, Connection, Mode, Param, Row};
 use crate::{Result, StoreError};
 
-const PATIENCE: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(10);
 const MOST_HELD_BACK: usize = 1000;
 /// A node that freezes in a transaction must not hold its locks for longer than its lease.
 const SESSION: &str = "SET idle_in_transaction_session_timeout = '5s'; SET synchronous_commit = on; \
@@ -51,8 +51,8 @@ struct Session {
     outages: u64,
 }
 
-pub async fn patiently<T>(work: impl Future<Output = Result<T, tokio_postgres::Error>>) -> Result<T> {
-    Ok(tokio::time::timeout(PATIENCE, work)
+pub async fn with_timeout<T>(work: impl Future<Output = Result<T, tokio_postgres::Error>>) -> Result<T> {
+    Ok(tokio::time::timeout(TIMEOUT, work)
         .await
         .map_err(|_| StoreError::Unavailable("PostgreSQL did not answer in time".into()))??)
 }
@@ -77,16 +77,16 @@ impl Postgres {
         if let Some(statement) = session.prepared.get(sql) {
             return Ok(statement.clone());
         }
-        let statement = self.runtime.block_on(patiently(session.client.prepare(&for_postgres(sql))))?;
+        let statement = self.runtime.block_on(with_timeout(session.client.prepare(&for_postgres(sql))))?;
         session.prepared.insert(sql.to_owned(), statement.clone());
         Ok(statement)
     }
 
     /// Sends what was held back, all before any answer is awaited.
     fn flush(&mut self) -> Result<()> {
-        let (held_back, client) =
-            (std::mem::take(&mut self.held_back), &self.session.as_ref().ok_or_else(closed)?.client);
-        self.runtime.block_on(patiently(send_all(client, &held_back)))
+        let held_back = std::mem::take(&mut self.held_back);
+        let client = &self.session.as_ref().ok_or_else(closed)?.client;
+        self.runtime.block_on(with_timeout(send_all(client, &held_back)))
     }
 }
 
@@ -105,13 +105,15 @@ impl Connection for Postgres {
         });
         let outages = self.address.outages.load(Ordering::Relaxed);
         if self.session.as_ref().is_none_or(|session| session.client.is_closed() || session.outages != outages) {
-            let client = self.runtime.block_on(patiently(async {
+            let client = self.runtime.block_on(with_timeout(async {
                 let (client, connection) = self.address.config.connect(self.address.tls.clone()).await?;
                 tokio::spawn(connection);
                 client.batch_execute(SESSION).await.map(|()| client)
             }))?;
             self.session = Some(Session { client, prepared: HashMap::new(), outages });
-            self.on_connect.into_iter().try_for_each(|on_connect| on_connect(self))?;
+            if let Some(on_connect) = self.on_connect {
+                on_connect(self)?;
+            }
         }
         self.in_transaction = !matches!(mode, Mode::Read | Mode::Statement);
         match mode {
@@ -146,8 +148,8 @@ impl Connection for Postgres {
 
     fn each(&mut self, sql: &str, params: &[Param], visit: &mut dyn FnMut(Row) -> Result<()>) -> Result<()> {
         let statement = self.statement(sql)?;
-        let (held_back, client) =
-            (std::mem::take(&mut self.held_back), &self.session.as_ref().ok_or_else(closed)?.client);
+        let held_back = std::mem::take(&mut self.held_back);
+        let client = &self.session.as_ref().ok_or_else(closed)?.client;
         let both = async {
             // Polled in this order, and so sent in it.
             let (before, rows) = futures_util::join!(
@@ -156,8 +158,8 @@ impl Connection for Postgres {
             );
             before.and(rows)
         };
-        let mut rows = pin!(self.runtime.block_on(patiently(both))?);
-        while let Some(row) = self.runtime.block_on(patiently(rows.try_next()))? {
+        let mut rows = pin!(self.runtime.block_on(with_timeout(both))?);
+        while let Some(row) = self.runtime.block_on(with_timeout(rows.try_next()))? {
             let cell = |(index, column): (usize, &tokio_postgres::Column)| {
                 let cell = match *column.type_() {
                     Type::INT8 => row.try_get::<_, Option<i64>>(index)?.map(Cell::Int),

@@ -15,14 +15,15 @@ pub struct Sqlite {
     syncs: bool,
 }
 
-const PATIENCE: Duration = Duration::from_secs(5);
+/// How long to wait for another process's lock.
+const BUSY_TIMEOUT: Duration = Duration::from_secs(5);
 
 impl Sqlite {
     /// The file must exist. None is a database in memory.
     pub fn open(path: Option<&Path>) -> Result<Self> {
         let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
         let connection = rusqlite::Connection::open_with_flags(path.unwrap_or(Path::new(":memory:")), flags)?;
-        connection.busy_timeout(PATIENCE)?;
+        connection.busy_timeout(BUSY_TIMEOUT)?;
         connection.set_prepared_statement_cache_capacity(128);
         // Left on, this makes SQLite plan a statement afresh for each value bound to a column of a partial index.
         connection.set_db_config(rusqlite::config::DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
@@ -120,6 +121,6 @@ impl Connection for Sqlite {
         // Every write waits meanwhile, so a long reader, such as a backup, is not waited for.
         let _ = self.connection.busy_timeout(Duration::from_millis(20));
         let _ = self.query("PRAGMA wal_checkpoint(TRUNCATE)", &[]);
-        let _ = self.connection.busy_timeout(PATIENCE);
+        let _ = self.connection.busy_timeout(BUSY_TIMEOUT);
     }
 }

@@ -21,18 +21,22 @@ pub struct Shared {
     /// This process's mark on the invocations that it has open.
     pub node: i64,
     pub lease: Lease,
-    pub clustered: bool,
+    pub is_clustered: bool,
     pub listener: OnceLock<Listener>,
-    pub failing: AtomicBool,
+    pub is_failing: AtomicBool,
 }
 
 impl Shared {
-    pub fn tell(&self, signal: &Signal) {
-        self.listener.get().into_iter().for_each(|listener| listener(signal));
+    /// Passes a signal to this process's listener.
+    pub fn announce(&self, signal: &Signal) {
+        if let Some(listener) = self.listener.get() {
+            listener(signal);
+        }
     }
 
+    /// Notes how a write ended, and logs the beginning and the end of an outage.
     pub fn note_health<T>(&self, written: &Result<T>) {
-        match (self.failing.swap(written.is_err(), Ordering::Relaxed), written) {
+        match (self.is_failing.swap(written.is_err(), Ordering::Relaxed), written) {
             (false, Err(error)) => {
                 tracing::error!(%error, "the store cannot be written; actions are refused until it can")
             }
@@ -42,6 +46,7 @@ impl Shared {
     }
 }
 
+/// A connection within a transaction.
 pub struct Transaction<'a> {
     connection: &'a mut (dyn Connection + 'static),
     pub shared: &'a Shared,
@@ -55,8 +60,9 @@ impl<'a> Transaction<'a> {
         Self { connection, shared, signals: Vec::new(), scrub: false }
     }
 
+    /// Has every node hear the signal, if the transaction is committed.
     pub fn signal(&mut self, signal: Signal) -> Result<()> {
-        if self.shared.clustered && signal.concerns_other_nodes() {
+        if self.shared.is_clustered && signal.concerns_other_nodes() {
             self.connection
                 .execute("SELECT pg_notify('midcall', ?1)", params![json::text(&(self.shared.node, &signal))])?;
         }
@@ -67,7 +73,7 @@ impl<'a> Transaction<'a> {
     /// Memory is brought up to date here, and not by whoever asked for the work, who may have hung up.
     pub fn finish(self) -> Result<()> {
         self.connection.commit()?;
-        self.signals.iter().for_each(|signal| self.shared.tell(signal));
+        self.signals.iter().for_each(|signal| self.shared.announce(signal));
         if self.scrub {
             self.connection.scrub();
         }

@@ -100,7 +100,7 @@ impl Workers {
             })
         };
         let threads = Mutex::new(connections.into_iter().map(spawn).collect::<Result<_, _>>()?);
-        Ok(Self { queue, grouping, is_remote: shared.clustered, threads })
+        Ok(Self { queue, grouping, is_remote: shared.is_clustered, threads })
     }
 
     /// Work that has begun is finished even if the future is dropped. Work that has not is never done.
@@ -109,7 +109,8 @@ impl Workers {
         mode: Mode,
         work: impl FnOnce(&mut Transaction) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let ((reply, mut replied), taken) = (oneshot::channel(), Arc::<AtomicBool>::default());
+        let (reply, mut replied) = oneshot::channel();
+        let taken = Arc::<AtomicBool>::default();
         let job = Work { mode, work: Some(work), taken: taken.clone(), result: Err(StoreError::Closed), reply };
         self.queue(Box::new(job))?;
         if self.is_remote {
@@ -176,9 +177,12 @@ fn run_group(connection: &mut (dyn Connection + 'static), shared: &Shared, jobs:
         let start = tx.changes();
         for job in jobs {
             let before = tx.changes();
+            let ran = job.run(&mut tx);
             // A job that failed before it wrote anything does not take the others with it.
-            job.run(&mut tx)
-                .or_else(|error| if before.is_some() && before == tx.changes() { Ok(()) } else { Err(error) })?;
+            let wrote_nothing = before.is_some() && before == tx.changes();
+            if !wrote_nothing {
+                ran?;
+            }
         }
         wrote = start.is_none() || start != tx.changes();
         tx.finish()
@@ -201,7 +205,11 @@ impl Store {
         mode: Mode,
         work: impl FnOnce(&mut Transaction) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        self.0.readers.as_ref().filter(|_| mode == Mode::Read).unwrap_or(&self.0.writers).run(mode, work).await
+        let workers = match &self.0.readers {
+            Some(readers) if mode == Mode::Read => readers,
+            _ => &self.0.writers,
+        };
+        workers.run(mode, work).await
     }
 }
 

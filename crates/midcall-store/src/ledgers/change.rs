@@ -27,14 +27,18 @@ pub const SHARES: Table = Table {
 pub enum Urgency {
     /// Losing it with the machine would be safe.
     Soon,
+    /// It must be on disk before anything follows from it.
     Awaited,
 }
 
 /// What became of one call's change.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Committed {
-    /// It is stored, and the ledger now has this version.
-    Yes { version: i64 },
+    /// It is stored.
+    Yes {
+        /// What the ledger's next change must expect.
+        version: i64,
+    },
     /// The ledger is not as the change expected, or is gone. Nothing of it was stored.
     Conflict,
 }
@@ -111,7 +115,7 @@ impl Scope {
             notices: changes.notices.into_iter().flat_map(|notice| notice_cells(tenant, Some(call), notice)).collect(),
             signals: signals
                 .iter()
-                .filter(|_| shared.clustered)
+                .filter(|_| shared.is_clustered)
                 .map(|signal| json::text(&(shared.node, signal)))
                 .collect(),
         };

@@ -84,15 +84,16 @@ pub fn prepare(connection: &mut dyn Connection) -> Result<()> {
 impl Store {
     /// Spans all tenants. Says what became of each change. After an error, any of them may have been stored.
     pub async fn commit(&self, changes: Vec<Change>, urgency: Urgency) -> Result<Vec<Committed>> {
-        let mode = match (self.is_clustered(), urgency) {
-            (true, _) if changes.iter().all(|change| change.update.is_none()) => Mode::Read,
-            (true, _) => Mode::Statement,
-            (false, Urgency::Awaited) => Mode::Durable,
-            (false, Urgency::Soon) => Mode::Write,
+        let only_checks = changes.iter().all(|change| change.update.is_none());
+        let mode = match urgency {
+            _ if self.is_clustered() && only_checks => Mode::Read,
+            _ if self.is_clustered() => Mode::Statement,
+            Urgency::Awaited => Mode::Durable,
+            Urgency::Soon => Mode::Write,
         };
         let commit = move |tx: &mut Transaction| {
             let stored =
-                if tx.shared.clustered { in_one_statement(tx, &changes, mode) } else { one_by_one(tx, &changes) }?;
+                if tx.shared.is_clustered { in_one_statement(tx, &changes, mode) } else { one_by_one(tx, &changes) }?;
             let verdict = |change: &Change| {
                 if !stored.contains(&change.call.0) {
                     return Ok(Committed::Conflict);
@@ -119,8 +120,7 @@ fn updates(changes: &[Change]) -> impl Iterator<Item = (&Change, &Update)> + Clo
 
 /// Gives the keys of the calls whose changes were stored.
 fn in_one_statement(tx: &mut Transaction, changes: &[Change], mode: Mode) -> Result<HashSet<i64>> {
-    let wanted = |change| wanted_row(change);
-    let mut arrays = WANTED.arrays(changes.iter().flat_map(wanted));
+    let mut arrays = WANTED.arrays(changes.iter().flat_map(wanted_row));
     if mode != Mode::Read {
         let updates = updates(changes);
         arrays.extend(SHARES.arrays(updates.clone().flat_map(|(_, update)| borrowed(&update.shares))));

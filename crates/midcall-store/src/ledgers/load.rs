@@ -28,13 +28,15 @@ pub(super) static LOAD: LazyLock<String> = LazyLock::new(|| {
 
 /// A ledger as the store has it.
 pub struct Loaded {
+    /// Without its archived entries.
     pub ledger: Ledger,
     /// What its next change must expect.
     pub version: i64,
 }
 
 fn load(tx: &mut Transaction, tenant: Id, id: &str) -> Result<Option<Loaded>> {
-    let (sealer, mut own) = (&tx.shared.sealer, None);
+    let sealer = &tx.shared.sealer;
+    let mut own = None;
     let (mut entries, mut archived) = (Vec::new(), Vec::new());
     tx.each(&LOAD, params![tenant, id], &mut |mut row| {
         let (kind, number, sealed) = (row.text()?, row.maybe_int(), row.maybe_bytes());

@@ -9,15 +9,21 @@ use crate::{Result, Scope, Store};
 
 /// An invocation left open by a node that is gone.
 pub struct Orphan {
+    /// The tenant's key.
     pub tenant: Id,
+    /// The call that it is in.
     pub call_id: String,
+    /// The invocation.
     pub id: InvocationId,
+    /// The node that had it open.
     pub node: i64,
 }
 
 /// A call whose ledger asked to be woken by now.
 pub struct DueCall {
+    /// The tenant's key.
     pub tenant: Id,
+    /// The call's id.
     pub call_id: String,
     /// When its latest invocation began, or else the call.
     pub last_used: Time,

@@ -2,12 +2,13 @@
 //!
 //! When the database falls behind, intake slows. Nothing is dropped.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, LazyLock, Weak};
 use std::time::Duration;
 
 use midcall_core::id::{Id, InvocationId};
+use midcall_core::json;
 use midcall_core::log::Record;
 use midcall_core::notice::Notice;
 use midcall_core::stats;
@@ -22,10 +23,10 @@ use crate::outbox::{NOTICES, notice_cells};
 use crate::{Result, Scope, Signal, Store, StoreError};
 
 /// Leaves half of the 100 ms that a read may go unrecorded for the commit itself.
-const GATHER: Duration = Duration::from_millis(50);
+const GATHER_FOR: Duration = Duration::from_millis(50);
 const BATCH_BYTES: usize = 1 << 20;
 const MOST_BYTES: usize = 4 << 20;
-const RETRY: Duration = Duration::from_millis(200);
+const RETRY_AFTER: Duration = Duration::from_millis(200);
 
 /// The lock holds off a call's erasure until these rows are there for it to find.
 static INSERT: LazyLock<String> = LazyLock::new(|| {
@@ -38,7 +39,7 @@ static INSERT: LazyLock<String> = LazyLock::new(|| {
 });
 
 /// One invocation's rows.
-struct Line {
+struct Logged {
     id: InvocationId,
     tenant: Id,
     call: Id,
@@ -47,7 +48,7 @@ struct Line {
     webhooks: Vec<String>,
 }
 
-impl Line {
+impl Logged {
     fn tool_call_id(&self) -> Option<&str> {
         let [_, _, _, tool_call_id, ..] = &self.row;
         if let Cell::Text(id) = tool_call_id { Some(id) } else { None }
@@ -71,9 +72,15 @@ struct Tally {
 
 #[derive(Default)]
 struct Batch {
-    lines: Vec<Line>,
+    logged: Vec<Logged>,
     tallies: BTreeMap<Bucket, Tally>,
     bytes: usize,
+}
+
+impl Batch {
+    fn calls(&self) -> BTreeSet<Id> {
+        self.logged.iter().map(|one| one.call).collect()
+    }
 }
 
 #[derive(Default)]
@@ -83,6 +90,7 @@ struct State {
     flushes: Vec<oneshot::Sender<Result<()>>>,
 }
 
+/// The rows that wait to be written.
 #[derive(Default)]
 pub struct Journal {
     state: Mutex<State>,
@@ -107,17 +115,18 @@ impl Journal {
     /// The latest invocation with this id that has yet to be written.
     pub fn latest_bearer(&self, call: Id, tool_call_id: &str) -> Option<InvocationId> {
         let state = self.state.lock();
-        let lines = state.waiting.lines.iter().chain(&state.writing.lines);
-        lines.filter(|line| line.call == call && line.tool_call_id() == Some(tool_call_id)).map(|line| line.id).max()
+        let logged = state.waiting.logged.iter().chain(&state.writing.logged);
+        logged.filter(|one| one.call == call && one.tool_call_id() == Some(tool_call_id)).map(|one| one.id).max()
     }
 
-    pub async fn keep(self: Arc<Self>, opened: Weak<Opened>) {
+    /// Runs until the store is closed.
+    pub async fn write_batches(self: Arc<Self>, opened: Weak<Opened>) {
         loop {
             self.filled.notified().await;
-            let _ = timeout(GATHER, self.urgent.notified()).await;
+            let _ = timeout(GATHER_FOR, self.urgent.notified()).await;
             let (batch, mut flushes) = {
                 let mut state = self.state.lock();
-                state.waiting.lines.sort_by_key(|line| line.id);
+                state.waiting.logged.sort_by_key(|one| one.id);
                 state.writing = Arc::new(std::mem::take(&mut state.waiting));
                 (state.writing.clone(), std::mem::take(&mut state.flushes))
             };
@@ -128,7 +137,7 @@ impl Journal {
                 flushes.append(&mut self.state.lock().flushes);
                 flushes.drain(..).for_each(|flush| drop(flush.send(Err(error.clone()))));
                 self.drained.notify_waiters();
-                sleep(RETRY).await;
+                sleep(RETRY_AFTER).await;
             }
             self.state.lock().writing = Arc::default();
             flushes.into_iter().for_each(|flush| drop(flush.send(Ok(()))));
@@ -137,38 +146,41 @@ impl Journal {
     }
 }
 
-/// Safe to repeat, but for the statistics, should a commit's answer be lost.
+/// Safe to repeat, but for the statistics, should a commit's answer be lost. What is of an erased call is left out.
 fn write(tx: &mut Transaction, batch: &Batch) -> Result<()> {
-    let mut calls: HashSet<_> = batch.lines.iter().map(|line| line.call).collect();
-    if !tx.shared.clustered {
-        for call in calls.clone() {
-            if tx.one("SELECT key FROM midcall_calls WHERE key = ?1", params![call])?.is_none() {
-                calls.remove(&call);
-            }
+    if !batch.logged.is_empty() {
+        if tx.shared.is_clustered { insert_in_one_statement(tx, batch) } else { insert_as_values(tx, batch) }?;
+    }
+    for Logged { tenant, webhooks, .. } in &batch.logged {
+        for webhook in webhooks {
+            tx.signal(Signal::Queued { tenant: *tenant, webhook: webhook.clone() })?;
         }
     }
-    let lines = batch.lines.iter().filter(|line| calls.contains(&line.call));
-    let rows = lines.clone().flat_map(|line| borrowed(&line.row));
-    let notices = lines.clone().flat_map(|line| borrowed(&line.notices));
-    if !tx.shared.clustered {
-        INVOCATIONS.insert(&mut **tx, &rows.collect::<Vec<_>>())?;
-        NOTICES.insert(&mut **tx, &notices.collect::<Vec<_>>())?;
-    } else if !calls.is_empty() {
-        let keys = calls.iter().map(|call| Param::Int(call.0)).collect();
-        let arrays = [vec![keys], INVOCATIONS.arrays(rows), NOTICES.arrays(notices)].concat();
-        tx.execute(&INSERT, &arrays.iter().map(|array| Param::List(array)).collect::<Vec<_>>())?;
-    }
-    for Line { tenant, webhooks, .. } in lines {
-        webhooks
-            .iter()
-            .try_for_each(|webhook| tx.signal(Signal::Queued { tenant: *tenant, webhook: webhook.clone() }))?;
-    }
-    batch.tallies.iter().try_for_each(|(Bucket { tenant, slot, name, bucket }, Tally { count, errors })| {
+    for (Bucket { tenant, slot, name, bucket }, Tally { count, errors }) in &batch.tallies {
         let sql = "INSERT INTO midcall_stats AS stats VALUES (?1, ?2, ?3, ?4, ?5, ?6) \
             ON CONFLICT (tenant, slot, name, bucket) \
             DO UPDATE SET count = stats.count + excluded.count, errors = stats.errors + excluded.errors";
-        tx.execute(sql, params![tenant, slot, name, bucket, count, errors])
-    })
+        tx.execute(sql, params![tenant, slot, name, bucket, count, errors])?;
+    }
+    Ok(())
+}
+
+fn insert_in_one_statement(tx: &mut Transaction, batch: &Batch) -> Result<()> {
+    let calls = batch.calls().into_iter().map(|call| Param::Int(call.0)).collect();
+    let rows = INVOCATIONS.arrays(batch.logged.iter().flat_map(|one| borrowed(&one.row)));
+    let notices = NOTICES.arrays(batch.logged.iter().flat_map(|one| borrowed(&one.notices)));
+    let arrays = [vec![calls], rows, notices].concat();
+    tx.execute(&INSERT, &arrays.iter().map(|array| Param::List(array)).collect::<Vec<_>>())
+}
+
+fn insert_as_values(tx: &mut Transaction, batch: &Batch) -> Result<()> {
+    let calls = json::text(&batch.calls().into_iter().map(|call| call.0).collect::<Vec<_>>());
+    let sql = "SELECT value FROM json_each(?1) WHERE NOT EXISTS (SELECT 1 FROM midcall_calls AS calls WHERE calls.key = value)";
+    let erased =
+        tx.query(sql, params![calls])?.into_iter().map(|mut row| row.id()).collect::<Result<BTreeSet<Id>>>()?;
+    let kept = batch.logged.iter().filter(|one| !erased.contains(&one.call));
+    INVOCATIONS.insert(&mut **tx, &kept.clone().flat_map(|one| borrowed(&one.row)).collect::<Vec<_>>())?;
+    NOTICES.insert(&mut **tx, &kept.flat_map(|one| borrowed(&one.notices)).collect::<Vec<_>>())
 }
 
 impl Scope {
@@ -179,8 +191,8 @@ impl Scope {
         let webhooks = notices.iter().map(|notice| notice.webhook_id.clone()).collect();
         let notices: Rows = notices.into_iter().flat_map(|notice| notice_cells(tenant, Some(call), notice)).collect();
         let row = record_cells(tenant, call, record);
-        let bytes = size_of::<Line>() + row.iter().chain(&notices).map(Cell::bytes).sum::<usize>();
-        self.store.0.journal.add(bytes, |batch| batch.lines.push(Line { id, tenant, call, row, notices, webhooks }));
+        let bytes = size_of::<Logged>() + row.iter().chain(&notices).map(Cell::bytes).sum::<usize>();
+        self.store.0.journal.add(bytes, |batch| batch.logged.push(Logged { id, tenant, call, row, notices, webhooks }));
     }
 
     /// Adds to a tool's statistics, soon.
@@ -206,7 +218,7 @@ impl Store {
         let is_full = || !self.has_room_in_log();
         while is_full() {
             let drained = journal.drained.notified();
-            if self.0.shared.failing.load(Ordering::Relaxed) {
+            if self.0.shared.is_failing.load(Ordering::Relaxed) {
                 return Err(StoreError::Unavailable("the log cannot be written".into()));
             }
             if is_full() {

@@ -26,7 +26,8 @@ pub fn unpack(packed: &[u8], detail: &mut Detail) -> Result<()> {
     let text =
         lz4_flex::block::decompress_size_prepended(packed).map_err(|error| StoreError::Corrupt(error.to_string()))?;
     let mut parts = text.split(|byte| *byte == SEPARATOR).map(|part| String::from_utf8_lossy(part).into_owned());
-    (detail.output, detail.response) = (parts.next(), parts.next());
+    detail.output = parts.next();
+    detail.response = parts.next();
     Ok(())
 }
 

@@ -76,8 +76,10 @@ pub fn entry_cells(tenant: Id, call: Id, entry: &Entry, sealer: Option<&Sealer>)
     let [.., label, follows, node, needed, sealed, _, _, _, _, _] = &mut cells;
     *follows = entry.follows.into();
     if let Some(sealer) = sealer {
-        (*label, *node) = (entry.label.map(|label| label.0).into(), entry.open_on().into());
-        (*needed, *sealed) = (i64::from(entry.is_needed()).into(), sealer.seal(entry.id().0, entry).into());
+        *label = entry.label.map(|label| label.0).into();
+        *node = entry.open_on().into();
+        *needed = i64::from(entry.is_needed()).into();
+        *sealed = sealer.seal(entry.id().0, entry).into();
     }
     cells
 }
@@ -86,8 +88,11 @@ pub fn read_record(id: i64, row: &mut Row) -> Result<Record> {
     let (tool_call_id, name, status) = (row.maybe_text(), row.text()?, row.word()?);
     let mut record = Record { id: Id(id), tool_call_id, name, status, detail: row.json()? };
     record.detail.arguments = row.maybe_text().map(RawValue::from_string).transpose()?;
-    (record.detail.request, record.detail.output) = (row.maybe_text(), row.maybe_text());
-    row.maybe_bytes().into_iter().try_for_each(|packed| packing::unpack(&packed, &mut record.detail))?;
+    record.detail.request = row.maybe_text();
+    record.detail.output = row.maybe_text();
+    if let Some(packed) = row.maybe_bytes() {
+        packing::unpack(&packed, &mut record.detail)?;
+    }
     Ok(record)
 }
 

@@ -18,14 +18,23 @@ use crate::{Result, Scope, now};
 const FAILED: &str = "status <> 'ok' AND status <> 'pending'";
 const TO_SETTLE: &str = "status <> 'ok' AND status <> 'pending' AND follows IS NULL";
 const OPEN: &str = "node IS NOT NULL";
-const STEPS: i64 = 24;
+const MOST_STEPS: i64 = 24;
 
+/// Which invocations to list.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 pub struct LogFilter {
+    /// Only this call's.
     pub call_id: Option<String>,
+    /// Only this tool's.
     pub name: Option<String>,
     /// `unknown` leaves out replays, so that each entry is one to settle.
     pub status: Option<Status>,
+}
+
+/// One tool's, over all of the time and in each step of it.
+struct Histograms {
+    total: Histogram,
+    steps: Vec<Histogram>,
 }
 
 fn select() -> String {
@@ -61,6 +70,7 @@ impl Scope {
         let _ = self.store.flush().await;
     }
 
+    /// The tenant's invocations, newest first.
     pub async fn entries(&self, filter: LogFilter, paging: Paging) -> Result<Page<Entry>> {
         self.catch_up().await;
         self.run(Mode::Read, move |tx, tenant| {
@@ -75,7 +85,8 @@ impl Scope {
                 Some(Status::Unknown) => ("tenant =", "name || '' =", Some(TO_SETTLE), "id"),
                 Some(Status::Pending) => ("tenant + 0 =", "name || '' =", Some(OPEN), "id + 0"),
             };
-            let (owner, status) = (call.is_none().then_some(tenant), filter.status.map(Status::as_str));
+            let owner = call.is_none().then_some(tenant);
+            let status = filter.status.map(Status::as_str);
             let search = Search::new(&select()).and("call =", &call).and(owner_is, &owner).and(name_is, &filter.name);
             let page = search.and("status =", &status).and_only(condition).page(&mut **tx, key, &paging, read_entry)?;
             let data = page.data.into_iter().map(|entry| shown_entry(tx, tenant, entry)).collect::<Result<_>>()?;
@@ -84,6 +95,7 @@ impl Scope {
         .await
     }
 
+    /// One of the tenant's invocations.
     pub async fn entry(&self, id: InvocationId) -> Result<Option<Entry>> {
         self.catch_up().await;
         self.run(Mode::Read, move |tx, tenant| {
@@ -105,35 +117,32 @@ impl Scope {
         .await
     }
 
+    /// Each tool's figures over the latest `hours`.
     pub async fn stats(&self, hours: u32) -> Result<Stats> {
         self.catch_up().await;
         let slots = i64::from(hours.max(1)) * 3_600_000 / SLOT_MS;
-        let slots_a_step = (slots / STEPS).max(1);
+        let slots_a_step = (slots / MOST_STEPS).max(1);
         let steps = slots / slots_a_step;
         let first = (now().0 / SLOT_MS / slots_a_step - steps + 1) * slots_a_step;
         self.run(Mode::Read, move |tx, tenant| {
-            let mut tools = BTreeMap::<String, (Histogram, Vec<Histogram>)>::new();
-            tx.each(
-                "SELECT name, slot, bucket, count, errors FROM midcall_stats WHERE tenant = ?1 AND slot >= ?2",
-                params![tenant, first],
-                &mut |mut row| {
-                    let (total, series) = tools
-                        .entry(row.text()?)
-                        .or_insert_with(|| (Histogram::default(), vec![Histogram::default(); steps as usize]));
-                    let (step, bucket, count, errors) =
-                        ((row.int()? - first) / slots_a_step, row.int()?, row.int()?, row.int()?);
-                    series
-                        .get_mut(step as usize)
-                        .into_iter()
-                        .chain([total])
-                        .for_each(|histogram| histogram.add(bucket, count, errors));
-                    Ok(())
-                },
-            )?;
-            let tool = |(name, (total, series)): (_, (Histogram, Vec<_>))| ToolStats {
+            let mut tools = BTreeMap::<String, Histograms>::new();
+            let sql = "SELECT name, slot, bucket, count, errors FROM midcall_stats WHERE tenant = ?1 AND slot >= ?2";
+            tx.each(sql, params![tenant, first], &mut |mut row| {
+                let empty =
+                    || Histograms { total: Histogram::default(), steps: vec![Histogram::default(); steps as usize] };
+                let tool = tools.entry(row.text()?).or_insert_with(empty);
+                let step = (row.int()? - first) / slots_a_step;
+                let (bucket, count, errors) = (row.int()?, row.int()?, row.int()?);
+                tool.total.add(bucket, count, errors);
+                if let Some(step) = tool.steps.get_mut(step as usize) {
+                    step.add(bucket, count, errors);
+                }
+                Ok(())
+            })?;
+            let tool = |(name, Histograms { total, steps })| ToolStats {
                 name,
                 total: total.summary(),
-                series: series.iter().map(Histogram::summary).collect(),
+                series: steps.iter().map(Histogram::summary).collect(),
             };
             Ok(Stats {
                 step_minutes: slots_a_step * SLOT_MS / 60_000,

@@ -7,7 +7,8 @@ use std::path::PathBuf;
 
 use crate::database::cluster::{LEASE_MS, NOW_MS};
 use crate::database::{Connection, Mode, ToParam};
-use crate::open::{Location, about, beside, off_the_runtime};
+use crate::location::{Location, beside, file_error};
+use crate::open::run_blocking;
 use crate::{Result, StoreError, schema};
 
 /// Every table but `migrations`, which the copy has of its own, and `nodes`, of which it has none.
@@ -27,14 +28,14 @@ const TABLES: [&str; 11] = [
 
 /// Writes a new SQLite file while the store may be in use, and gives the number of rows.
 pub async fn back_up(from: Location, file: PathBuf) -> Result<u64> {
-    off_the_runtime(move || {
+    run_blocking(move || {
         if file.exists() {
             return Err(StoreError::Setup(format!("{} exists; a backup is always a new file", file.display())));
         }
         // Only a whole backup ever bears the name.
         let draft = beside(&file, &format!(".{:08x}.partial", rand::random::<u32>()));
         let copied = snapshot(&from).and_then(|mut source| copy(&mut *source, &Location::Sqlite(draft.clone())));
-        let named = copied.and_then(|rows| fs::rename(&draft, &file).map(|()| rows).map_err(about(&file)));
+        let named = copied.and_then(|rows| fs::rename(&draft, &file).map(|()| rows).map_err(file_error(&file)));
         [beside(&draft, ".lock"), draft].iter().for_each(|leftover| drop(fs::remove_file(leftover)));
         named
     })
@@ -44,14 +45,11 @@ pub async fn back_up(from: Location, file: PathBuf) -> Result<u64> {
 /// Fills an empty database, and gives the number of rows. The source must not be in use, since what is written to it
 /// afterwards would be left behind.
 pub async fn migrate(from: Location, to: Location) -> Result<u64> {
-    off_the_runtime(move || {
+    run_blocking(move || {
         let _unserved = from.connect().and_then(|_| from.take_over())?;
         let mut source = snapshot(&from)?;
-        if matches!(from, Location::Postgres(_))
-            && source
-                .one(&format!("SELECT slot FROM midcall_nodes WHERE expires_at > {NOW_MS} LIMIT 1"), &[])?
-                .is_some()
-        {
+        let live_node = format!("SELECT slot FROM midcall_nodes WHERE expires_at > {NOW_MS} LIMIT 1");
+        if matches!(from, Location::Postgres(_)) && source.one(&live_node, &[])?.is_some() {
             let seconds = LEASE_MS / 1000;
             return Err(StoreError::Setup(format!("the store is in use; stop every node, and wait {seconds} s")));
         }

@@ -5,7 +5,8 @@ use std::io::Write;
 use std::path::Path;
 
 use crate::database::{Connection, Mode, params};
-use crate::open::{Location, about, beside, off_the_runtime, private_file};
+use crate::location::{Location, beside, file_error, private_file};
+use crate::open::run_blocking;
 use crate::sealing::{EncryptionKey, Sealer};
 use crate::{Result, StoreError, schema};
 
@@ -15,33 +16,41 @@ fn write_key_file(database: &Path, key: &EncryptionKey) -> Result<()> {
     writeln!(file, "{}", key.encoded())
         .and_then(|()| file.sync_all())
         .and_then(|()| fs::rename(&draft, &path))
-        .map_err(about(&path))?;
+        .map_err(file_error(&path))?;
     #[cfg(unix)]
-    path.parent().map_or(Ok(()), |folder| File::open(folder)?.sync_all()).map_err(about(&path))?;
+    path.parent().map_or(Ok(()), |folder| File::open(folder)?.sync_all()).map_err(file_error(&path))?;
     Ok(())
 }
 
+fn key_needed(why: &str) -> StoreError {
+    StoreError::Setup(format!("set MIDCALL_ENCRYPTION_KEY: {why}"))
+}
+
+/// Whether a store has a data key yet.
+#[derive(PartialEq)]
+enum Sealed {
+    Yes,
+    NotYet,
+}
+
 impl Location {
-    fn operator_key(&self, given: Option<EncryptionKey>, is_new: bool) -> Result<EncryptionKey> {
-        let needed = |why: &str| StoreError::Setup(format!("set MIDCALL_ENCRYPTION_KEY: {why}"));
-        match (given, self) {
-            (Some(key), _) => Ok(key),
-            (None, Self::Memory) => Ok(EncryptionKey::random()),
-            (None, Self::Postgres(_)) => {
-                Err(needed("all nodes need the same one, which `openssl rand -base64 32` can make"))
+    /// The operator's key, where none is given.
+    fn key_by_default(&self, sealed: Sealed) -> Result<EncryptionKey> {
+        let database = match self {
+            Self::Memory => return Ok(EncryptionKey::random()),
+            Self::Postgres(_) => {
+                return Err(key_needed("all nodes need the same one, which `openssl rand -base64 32` can make"));
             }
-            (None, Self::Sqlite(database)) => {
-                let path = beside(database, ".key");
-                match (path.exists(), is_new) {
-                    (false, false) => {
-                        return Err(needed(&format!("the store is sealed, and {} is missing", path.display())));
-                    }
-                    (false, true) => write_key_file(database, &EncryptionKey::random())?,
-                    (true, _) => {}
-                }
-                fs::read_to_string(&path).map_err(about(&path))?.parse()
+            Self::Sqlite(database) => database,
+        };
+        let path = beside(database, ".key");
+        if !path.exists() {
+            if sealed == Sealed::Yes {
+                return Err(key_needed(&format!("the store is sealed, and {} is missing", path.display())));
             }
+            write_key_file(database, &EncryptionKey::random())?;
         }
+        fs::read_to_string(&path).map_err(file_error(&path))?.parse()
     }
 
     /// The key that seals the rows. A new store gets one.
@@ -51,7 +60,8 @@ impl Location {
         given: Option<EncryptionKey>,
     ) -> Result<EncryptionKey> {
         let stored = connection.query("SELECT sealed FROM midcall_data_keys", &[])?;
-        let operator = Sealer::new(&self.operator_key(given, stored.is_empty())?);
+        let sealed = if stored.is_empty() { Sealed::NotYet } else { Sealed::Yes };
+        let operator = Sealer::new(&given.map_or_else(|| self.key_by_default(sealed), Ok)?);
         if stored.is_empty() {
             let key = EncryptionKey::random();
             connection.execute("INSERT INTO midcall_data_keys VALUES (?1)", params![operator.seal(0, &key.0)])?;
@@ -69,7 +79,7 @@ impl Location {
 ///
 /// With no `old`, the key is the one in the file beside a SQLite database, and that file is rewritten.
 pub async fn rotate_key(location: Location, old: Option<EncryptionKey>, new: EncryptionKey) -> Result<()> {
-    off_the_runtime(move || {
+    run_blocking(move || {
         let mut connection = location.connect()?;
         let in_file = old.is_none();
         // Both keys open the store until the file has the new one, so a crash at any point loses nothing.

@@ -20,14 +20,17 @@ use serde::de::DeserializeOwned;
 
 use crate::{Result, StoreError};
 
+/// 32 bytes, written in base64.
 #[derive(Clone, PartialEq)]
 pub struct EncryptionKey(pub(crate) [u8; 32]);
 
 impl EncryptionKey {
+    /// A new key.
     pub fn random() -> Self {
         Self(rand::random())
     }
 
+    /// The text that it is parsed from.
     pub fn encoded(&self) -> String {
         STANDARD.encode(self.0)
     }
@@ -51,6 +54,7 @@ impl FromStr for EncryptionKey {
 
 type Salt = [u8; 16];
 
+/// Encrypts and decrypts values with one key.
 pub struct Sealer {
     root: Key,
     salt: Salt,
@@ -86,6 +90,7 @@ impl Sealer {
         sealed
     }
 
+    /// The value that [`seal`](Self::seal) was given with this `owner`.
     pub fn open<T: DeserializeOwned>(&self, owner: i64, mut sealed: Vec<u8>) -> Result<T> {
         let mut open = || {
             let (rest, count) = sealed.split_last_chunk_mut::<8>()?;
@@ -98,6 +103,7 @@ impl Sealer {
         Ok(open().ok_or_else(|| StoreError::Corrupt("its seal is broken".into()))??)
     }
 
+    /// A keyed hash.
     pub fn digest(&self, parts: &[&[u8]]) -> [u8; 32] {
         self.root.digest(b"\0", &[&[b"digest".as_slice()], parts].concat())
     }

@@ -1,59 +1,60 @@
-//! Tenants and their keys.
+//! Tenants, and what each has stored beside its calls.
 
 pub mod definitions;
+pub mod keys;
 pub mod tokens;
 
-use midcall_core::id::{Id, KeyId, Time};
+use midcall_core::id::{Id, Time};
 use midcall_core::json;
 use midcall_core::rate::Limits;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::database::Transaction;
-use crate::database::{Mode, Row, params, word};
+use self::keys::{ApiKey, Issued};
+use crate::database::{Mode, Param, Row, Transaction, params};
 use crate::page::{Page, Paging, Search};
+use crate::retention::Deletion;
 use crate::{Result, Scope, Signal, Store};
 
-/// Owns the operator's key, and nothing else.
-pub const OPERATOR: Id = Id(0);
 pub(crate) const SELECT: &str = "SELECT key, id, is_default, profile FROM midcall_tenants";
 
 /// What the operator decides about a tenant.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct TenantProfile {
+    /// For people to know it by.
     pub name: String,
+    /// Its keys and tokens are refused.
     pub suspended: bool,
+    /// What it may use of each node.
     pub limits: Limits,
     /// Private addresses that it may reach, written as for `--allow`.
     pub allow: Vec<String>,
 }
 
+/// A tenant.
 #[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct TenantRecord {
+    /// What the store knows it by.
     #[serde(skip)]
     pub key: Id,
+    /// What the API and its endpoints know it by.
     pub id: String,
+    /// When it was created.
     pub created_at: Time,
     /// The tools file belongs to the default tenant.
     pub default: bool,
+    /// What the operator has decided about it.
     #[serde(flatten)]
     pub profile: TenantProfile,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum KeyScope {
-    Manage,
-    Run,
-}
-
-#[derive(Clone, Debug, Serialize, JsonSchema)]
-pub struct ApiKey {
-    pub id: KeyId,
-    pub scope: KeyScope,
-    pub created_at: Time,
-    #[serde(skip)]
-    pub hash: Vec<u8>,
+/// Where the id that is proposed for the default tenant comes from.
+#[derive(Clone, Copy, PartialEq)]
+pub enum DefaultTenantId {
+    /// The operator. A default tenant that has another takes this one.
+    Chosen,
+    /// Chance. It counts only at first start.
+    Generated,
 }
 
 pub(crate) fn read_tenant(key: Id, mut row: Row) -> Result<TenantRecord> {
@@ -61,27 +62,8 @@ pub(crate) fn read_tenant(key: Id, mut row: Row) -> Result<TenantRecord> {
 }
 
 impl Transaction<'_> {
-    pub fn find_tenant(&mut self, condition: &str, params: &[crate::database::Param]) -> Result<Option<TenantRecord>> {
+    pub fn find_tenant(&mut self, condition: &str, params: &[Param]) -> Result<Option<TenantRecord>> {
         self.one(&format!("{SELECT} WHERE {condition}"), params)?.map(|mut row| read_tenant(row.id()?, row)).transpose()
-    }
-
-    pub fn keys(&mut self, tenant: Id) -> Result<Vec<ApiKey>> {
-        let rows = self
-            .query("SELECT id, scope, hash FROM midcall_api_keys WHERE tenant = ?1 ORDER BY id DESC", params![tenant])?
-            .into_iter();
-        rows.map(|mut row| {
-            row.id()
-                .and_then(|id: KeyId| Ok(ApiKey { id, scope: row.word()?, created_at: id.time(), hash: row.bytes()? }))
-        })
-        .collect()
-    }
-
-    fn add_key(&mut self, tenant: Id, key: &ApiKey, initial: bool) -> Result<()> {
-        self.execute(
-            "INSERT INTO midcall_api_keys VALUES (?1, ?2, ?3, ?4, ?5)",
-            params![key.id, tenant, key.hash, word(&key.scope), initial],
-        )?;
-        self.signal(Signal::Tenant(tenant))
     }
 
     fn add_tenant(&mut self, tenant: &TenantRecord) -> Result<bool> {
@@ -96,13 +78,12 @@ impl Transaction<'_> {
 }
 
 impl Store {
-    /// The default tenant, which at first start is `new`. With `rename`, it takes the id of `new` at any start.
-    /// None if another tenant has that id.
-    pub async fn default_tenant(&self, new: TenantRecord, rename: bool) -> Result<Option<TenantRecord>> {
+    /// The default tenant, which at first start is `new`. None if it is to take an id that another tenant has.
+    pub async fn default_tenant(&self, new: TenantRecord, id: DefaultTenantId) -> Result<Option<TenantRecord>> {
         self.run(Mode::Durable, move |tx| {
             tx.one_node_at_a_time()?;
             match (tx.find_tenant("is_default = 1", &[])?, tx.find_tenant("id = ?1", params![new.id])?) {
-                (Some(found), _) if !rename || found.id == new.id => Ok(Some(found)),
+                (Some(found), _) if id == DefaultTenantId::Generated || found.id == new.id => Ok(Some(found)),
                 (_, Some(_)) => Ok(None),
                 (None, None) => Ok(tx.add_tenant(&new)?.then_some(new)),
                 (Some(found), None) => {
@@ -117,11 +98,16 @@ impl Store {
     /// False, and no change, if the id is taken.
     pub async fn create_tenant(&self, tenant: TenantRecord, key: ApiKey) -> Result<bool> {
         self.run(Mode::Durable, move |tx| {
-            Ok(tx.add_tenant(&tenant)? && tx.add_key(tenant.key, &key, false).map(|()| true)?)
+            let is_added = tx.add_tenant(&tenant)?;
+            if is_added {
+                tx.add_key(tenant.key, &key, Issued::OnRequest)?;
+            }
+            Ok(is_added)
         })
         .await
     }
 
+    /// The tenant with this id or, with none, the default one.
     pub async fn find_tenant(&self, id: Option<String>) -> Result<Option<TenantRecord>> {
         self.run(Mode::Read, move |tx| {
             if id.is_some() { tx.find_tenant("id = ?1", params![id]) } else { tx.find_tenant("is_default = 1", &[]) }
@@ -129,12 +115,14 @@ impl Store {
         .await
     }
 
+    /// All tenants, newest first.
     pub async fn tenants(&self, paging: Paging) -> Result<Page<TenantRecord>> {
         self.run(Mode::Read, move |tx| Search::new(SELECT).page(&mut **tx, "key", &paging, read_tenant)).await
     }
 }
 
 impl Scope {
+    /// Gives the tenant as the change left it. None if it has been deleted.
     pub async fn change_profile(
         &self,
         change: impl FnOnce(&mut TenantProfile) + Send + 'static,
@@ -164,7 +152,7 @@ impl Scope {
             ("midcall_invocations", "id", "tenant = ?1"),
             ("midcall_notices", "id", "tenant = ?1"),
         ] {
-            self.store.delete_in_steps(table, key, condition, vec![self.tenant.0]).await?;
+            self.store.delete_in_steps(Deletion { table, key, condition }, &[self.tenant.0]).await?;
         }
         self.run(Mode::Durable, |tx, tenant| {
             for table in ["stats", "refresh_tokens", "definitions", "api_keys"] {
@@ -173,48 +161,6 @@ impl Scope {
             tx.execute("DELETE FROM midcall_tenants WHERE key = ?1", params![tenant])?;
             tx.scrub = true;
             tx.signal(Signal::Tenant(tenant))
-        })
-        .await
-    }
-
-    pub async fn keys(&self) -> Result<Vec<ApiKey>> {
-        self.run(Mode::Read, |tx, tenant| tx.keys(tenant)).await
-    }
-
-    /// With `replace`, the other keys of its scope are revoked.
-    pub async fn add_key(&self, key: ApiKey, replace: bool) -> Result<()> {
-        self.run(Mode::Durable, move |tx, tenant| {
-            if replace {
-                tx.execute(
-                    "DELETE FROM midcall_api_keys WHERE tenant = ?1 AND scope = ?2",
-                    params![tenant, word(&key.scope)],
-                )?;
-            }
-            tx.add_key(tenant, &key, false)
-        })
-        .await
-    }
-
-    pub async fn delete_key(&self, id: KeyId) -> Result<bool> {
-        self.run(Mode::Durable, move |tx, tenant| {
-            let deleted =
-                tx.one("DELETE FROM midcall_api_keys WHERE id = ?1 AND tenant = ?2 RETURNING id", params![id, tenant])?;
-            tx.signal(Signal::Tenant(tenant)).map(|()| deleted.is_some())
-        })
-        .await
-    }
-
-    /// Stores the key that is generated at first start, and says whether this was that start. None revokes it, for
-    /// when the operator supplies a key instead.
-    pub async fn set_initial_key(&self, key: Option<ApiKey>) -> Result<bool> {
-        self.run(Mode::Durable, move |tx, tenant| {
-            tx.one_node_at_a_time()?;
-            let Some(key) = key else {
-                tx.execute("DELETE FROM midcall_api_keys WHERE tenant = ?1 AND initial = 1", params![tenant])?;
-                return tx.signal(Signal::Tenant(tenant)).map(|()| false);
-            };
-            let has_one = tx.keys(tenant)?.iter().any(|key| key.scope == KeyScope::Manage);
-            Ok(!has_one && tx.add_key(tenant, &key, true).map(|()| true)?)
         })
         .await
     }
