@@ -3,6 +3,7 @@
 
 import { readFile } from "node:fs/promises";
 import { createInterface } from "node:readline";
+import { setImmediate } from "node:timers/promises";
 
 import { initializeLogger, voice } from "@livekit/agents";
 import * as google from "@livekit/agents-plugin-google";
@@ -104,7 +105,7 @@ process.on("unhandledRejection", (error) => report({ error: `unhandled: ${error?
 for await (const line of createInterface(process.stdin)) {
   const order = JSON.parse(line);
   try {
-    await { ...agent, start, startAsDocumented }[order.method](...order.arguments);
+    await { ...agent, start, startAsDocumented, catchUp: setImmediate }[order.method](...order.arguments);
   } catch (error) {
     report({ error: String(error) });
   }

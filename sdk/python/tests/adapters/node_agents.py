@@ -57,6 +57,9 @@ class NodeAgent:
     async def start_as_documented(self, server):
         await self._process.order("startAsDocumented", self._settings, {"url": server.url, "key": server.key})
 
+    async def catch_up(self):
+        await self._process.order("catchUp")
+
     async def caller_begins(self):
         await self._process.order("callerBegins")
 

@@ -12,7 +12,8 @@ RUNTIMES = [
     *("livekit-js/text", "livekit-js/openai", "livekit-js/gemini", "openai-agents-js/openai"),
 ]
 # What a caller's words, or the silence before them, take. An agent must keep up with that.
-PAUSE = 0.15
+PAUSE_TICKS = 15
+TICK = 0.01
 
 
 def use(name, slot=None):
@@ -33,12 +34,12 @@ class Phone:
         await self.agent.start(call, **options)
         self.is_up = True
         await until(lambda: self.model.said or self.model.tool_call_ids or self.agent.errors)
-        await asyncio.sleep(PAUSE)
+        await self.pause()
 
     async def say(self, words, *steps):
         """The caller speaks, and the model begins on `steps`."""
         await self._listener.caller_begins()
-        await asyncio.sleep(PAUSE)
+        await self.pause()
         self.model.script[:] = steps
         await self._listener.caller_ends(words)
 
@@ -46,12 +47,20 @@ class Phone:
         """The caller speaks, the model plays all of `steps`, and the agent falls silent or speaks without end."""
         await self.say(words, *steps)
         await until(lambda: not self.model.script)
-        await asyncio.sleep(PAUSE)
+        await self.pause()
 
     async def has_said(self, words):
         """Waits until the agent has begun to say this, by its model or by its voice."""
         await until(lambda: words in "".join([*self.agent.spoken, *self.model.said]))
-        await asyncio.sleep(PAUSE if ENDLESS in words else 2 * PAUSE)
+        await self.pause()
+        if ENDLESS not in words:
+            await self.pause()
+
+    async def pause(self):
+        """Lets a moment pass in which the agent runs. A stall of either side, however long, counts as one tick."""
+        for _ in range(PAUSE_TICKS):
+            await asyncio.sleep(TICK)
+            await self.agent.catch_up()
 
     def knows(self):
         """All that the model had been given when it last ran, without JSON's quoting and spacing."""

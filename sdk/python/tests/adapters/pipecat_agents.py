@@ -84,6 +84,9 @@ class PipecatAgent:
         self.context.add_message({"role": "developer", "content": "Greet the caller."})
         await self.worker.queue_frame(frames.LLMRunFrame())
 
+    async def catch_up(self):
+        """It runs on the test's own event loop, so it is never behind."""
+
     async def caller_begins(self):
         await self.worker.queue_frame(frames.ProposedUserStartedSpeakingFrame())
 

@@ -1,10 +1,8 @@
 """The table of behaviours. Every adapter must show each of them, with every kind of model."""
 
-import asyncio
-
 import pytest
-from models import ENDLESS, LATENCY, SMALL_TALK, Late
-from phone import PAUSE, RUNTIMES, use
+from models import ENDLESS, SMALL_TALK, Late
+from phone import RUNTIMES, use
 from waiting import until
 
 pytestmark = pytest.mark.parametrize("runtime", RUNTIMES)
@@ -21,7 +19,7 @@ async def interrupt_a_booking(phone, endpoint, words):
     release = endpoint.hold("/book", BOOKED)
     await phone.say("Book nine", use("book", "nine"))
     await until(lambda: endpoint.to("/book"))
-    await asyncio.sleep(PAUSE)
+    await phone.pause()
     await phone.exchange(words, "I hear you.")
     return release
 
@@ -47,7 +45,7 @@ async def test_an_interrupted_booking_is_made_once_and_its_outcome_is_told_unask
 
     release.set()
     await until(lambda: "A17" in phone.knows())
-    await asyncio.sleep(PAUSE)
+    await phone.pause()
     await phone.exchange("What else is free?", use("search"), "Nothing.")
     assert phone.knows().count("A17") == 1
 
@@ -77,7 +75,7 @@ async def test_an_outcome_that_just_misses_a_reply_gets_one_of_its_own(phone, ca
     release = await interrupt_a_booking(phone, endpoint, "Wait")
     await phone.say("What is free?", *first_steps, Late("Ten is free.", meanwhile=release.set))
     await until(lambda: "A17" in phone.knows())
-    await asyncio.sleep(PAUSE)
+    await phone.pause()
     assert phone.knows().count("A17") == 1
     assert phone.model.said[-2:] == ["Ten is free.", SMALL_TALK]
 
@@ -88,7 +86,7 @@ async def test_parallel_results_that_come_close_together_are_both_answered(phone
     await phone.answer(call)
     await phone.say("Book nine, and look for more", use("book", "nine") + use("search"), Late("Booked."))
     await until(lambda: endpoint.to("/book") and endpoint.to("/search"))
-    await asyncio.sleep(LATENCY / 2)
+    await phone.pause()
     release.set()
     await until(lambda: "A17" in phone.knows() and "F5" in phone.knows())
 
@@ -99,7 +97,7 @@ async def test_a_result_is_not_lost_when_its_sibling_is_interrupted(phone, call,
     await phone.answer(call)
     await phone.say("Book nine, and look for more", use("book", "nine") + use("search"))
     await until(lambda: endpoint.to("/book") and endpoint.to("/search"))
-    await asyncio.sleep(PAUSE)
+    await phone.pause()
     await phone.exchange("Hello?", "I hear you.")
     await until(lambda: "A17" in phone.knows())
 
@@ -161,7 +159,7 @@ async def test_a_background_result_reaches_the_agent_that_took_over(phone, call,
     await phone.answer(call)
     await phone.exchange("Send a report", use("report"), "It is on its way.")
     await phone.agent.hand_off()
-    await asyncio.sleep(PAUSE)
+    await phone.pause()
     release.set()
     await until(lambda: "P3" in phone.knows())
     assert not server.get(f"/v1/calls/{call.id}")["ended_at"]
