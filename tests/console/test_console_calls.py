@@ -2,6 +2,7 @@
 
 import pytest
 from browsing import card, pane, sign_in, tool, visit
+from conversation import BRIEF
 from playwright.sync_api import expect
 from rig import wait_until
 
@@ -48,7 +49,7 @@ def test_back_returns_to_the_same_place_in_a_list(page, tenant):
 
 
 def test_a_write_that_was_answered_late_shows_what_the_model_was_told_beside_how_it_ended(page, tenant, endpoint):
-    tenant.define(tool(endpoint, "book", "write", execution={"timeout_ms": 300}))
+    tenant.define(tool(endpoint, "book", "write", **BRIEF))
     release = endpoint.hold("/book", {"number": "A17"})
     call = tenant.start_call()
     tenant.invoke(call, "book")
@@ -117,7 +118,7 @@ def test_steps_and_look_ups_stand_under_their_parent(page, tenant, endpoint):
 
 
 def test_a_tools_figures_time_what_was_sent_and_count_settled_writes_as_they_ended(page, tenant, endpoint):
-    tenant.define(tool(endpoint, "book", "write", execution={"timeout_ms": 400}))
+    tenant.define(tool(endpoint, "book", "write", **BRIEF))
     release = endpoint.hold("/book", {})
     call = tenant.start_call()
     writes = [tenant.invoke(call, "book", {"slot": slot}) for slot in ("nine", "ten")]
@@ -126,7 +127,7 @@ def test_a_tools_figures_time_what_was_sent_and_count_settled_writes_as_they_end
     tenant.send("POST", f"/v1/invocations/{writes[0]['id']}/settle", {"status": "error"})
     sign_in(page, tenant, "tools/book")
     expect(page.locator(".readout").first).to_have_text("5uses5failed")
-    assert tenant.get("/v1/stats")["tools"][0]["p50_ms"] > 300
+    assert tenant.get("/v1/stats")["tools"][0]["p50_ms"] > 750
     expect(page.locator(".readout").last).not_to_contain_text("0.1 ms")
 
     release.set()

@@ -2,6 +2,7 @@
 
 import pytest
 from browsing import button, card, pane, sign_in, tool, visit
+from conversation import BRIEF
 from playwright.sync_api import expect
 
 
@@ -87,7 +88,7 @@ def test_a_repeat_in_a_later_call_links_to_the_earlier_one_and_learns_how_it_was
 
 
 def test_denying_a_write_whose_answer_is_awaited_warns_and_leaves_a_record(page, tenant, endpoint):
-    tenant.define(tool(endpoint, "book", "write", execution={"timeout_ms": 300}))
+    tenant.define(tool(endpoint, "book", "write", **BRIEF))
     release = endpoint.hold("/book", {"number": "A17"})
     call = tenant.start_call()
     booking = tenant.invoke(call, "book")

@@ -4,6 +4,7 @@ import json
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from conversation import BRIEF
 from diary import ANN, NINE, TEN, Diary, logged, output, sent, verdict
 from rig import wait_until
 
@@ -131,7 +132,7 @@ def test_the_look_up_sets_no_variable_and_counts_for_no_guard(tenant, diary, cal
 
 
 def test_a_late_answer_overrules_what_was_found_and_the_model_is_told(tenant, endpoint, diary, call):
-    tenant.define(*diary.tools(reconcile=SAME_START, execution={"timeout_ms": 500}))
+    tenant.define(*diary.tools(reconcile=SAME_START, **BRIEF))
     diary.bookings = [{"number": 1, **NINE}]
     release = endpoint.hold("/book", (409, {"error": "taken"}))
     tenant.invoke(call, "book", NINE)
@@ -209,7 +210,7 @@ def test_what_is_sensitive_to_the_look_up_is_masked_in_the_actions_entry(tenant,
 
 
 def test_a_record_that_is_overruled_leaves_no_variable(tenant, endpoint, diary, call):
-    tenant.define(*diary.tools(reconcile=SAME_START, execution={"timeout_ms": 500}))
+    tenant.define(*diary.tools(reconcile=SAME_START, **BRIEF))
     diary.bookings, release = [{"number": 1, **NINE}], endpoint.hold("/book", (409, {}))
     tenant.invoke(call, "book", NINE)
     once_it_is("ok", tenant, call)

@@ -151,8 +151,8 @@ def test_the_summary_is_sent_although_the_caller_hung_up_during_a_look_up(tenant
 
 
 def test_the_summary_is_sent_although_a_booking_takes_longer_than_its_timeout(tenant, endpoint, diary):
-    impatient = summary(diary, "booking", execution={**AT_END, "timeout_ms": 500})
-    tenant.define(*diary.tools(execution={"timeout_ms": 1500}), impatient)
+    impatient = summary(diary, "booking", execution={**AT_END, "timeout_ms": 1000})
+    tenant.define(*diary.tools(execution={"timeout_ms": 3000}), impatient)
     call, release = tenant.start_call(vars={"booking": 7}), endpoint.hold("/book", {"number": 8})
     with ThreadPoolExecutor() as pool:
         pool.submit(tenant.invoke, call, "book", NINE)

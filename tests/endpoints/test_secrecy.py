@@ -4,11 +4,11 @@ import base64
 import json
 import re
 import socket
-import time
+import threading
 import uuid
 
 import pytest
-from rig import ENCRYPTION_KEY, Endpoint, midcall, wait_until
+from rig import ENCRYPTION_KEY, PATIENCE, Endpoint, midcall, wait_until
 from stores import stored_bytes
 
 CARD = {
@@ -37,14 +37,20 @@ def echo(request):
 
 
 @pytest.fixture
-def urls(endpoint):
+def deadline_passed():
+    """`/late` answers once this is set."""
+    return threading.Event()
+
+
+@pytest.fixture
+def urls(endpoint, deadline_passed):
     """For each way that a request can end, a URL that ends so."""
     endpoint.answers |= {
         "/ok": echo,
         "/refused": lambda request: (403, echo(request)),
         "/broken": lambda request: (500, echo(request)),
         "/moved": lambda request: (301, echo(request), {"Location": f"{barred.url}{request.target}"}),
-        "/late": lambda request: time.sleep(2) or echo(request),
+        "/late": lambda request: deadline_passed.wait(PATIENCE) and echo(request),
         "/token": {"access_token": "MARK-access-token", "token_type": "Bearer", "refresh_token": "MARK-next-refresh"},
         "/no-token": lambda request: (400, {"error": "invalid_client", "error_description": json.dumps(echo(request))}),
     }
@@ -114,7 +120,7 @@ def everything_shown(server, endpoint):
 
 
 @pytest.mark.parametrize("source", ["file", "api"])
-def test_no_secret_is_shown_or_stored_however_a_request_ends(serve, endpoint, urls, source):
+def test_no_secret_is_shown_or_stored_however_a_request_ends(serve, endpoint, urls, deadline_passed, source):
     settings, tools, webhooks = with_secrets(urls, endpoint)
     server = watched(serve, endpoint, {**settings, "tools": tools, "webhooks": webhooks} if source == "file" else None)
     answers = []
@@ -125,6 +131,7 @@ def test_no_secret_is_shown_or_stored_however_a_request_ends(serve, endpoint, ur
     results = [server.invoke(call["id"], tool["name"]) for tool in tools]
     codes = {result["error"]["code"] for result in results if result["error"]}
     assert codes == {"http_error", "redirected", "timeout", "connect_failed", "blocked_address", "auth_failed"}
+    deadline_passed.set()
     wait_until(lambda: server.get("/v1/invocations", name="bearer_late", status="ok")["data"])
 
     assert {"MARK-named", "MARK-access-token", "MARK-url"} <= marks(
@@ -173,12 +180,12 @@ def test_a_fault_in_a_definition_does_not_quote_its_secrets(tenant, endpoint, tm
     assert marks(*shown) == set()
 
 
-def test_sensitive_values_reach_the_endpoint_and_the_model_and_nothing_else(serve, endpoint, urls):
+def test_sensitive_values_reach_the_endpoint_and_the_model_and_nothing_else(serve, endpoint, urls, deadline_passed):
     endpoint.answers |= {
         "/ok": lambda request: {"sent": request.body.decode(), "account": {"pin": "MARK-answered"}},
         "/broken": lambda request: (500, {"sent": request.body.decode(), "account": {"pin": "MARK-answered"}}),
         "/refused": lambda request: (403, f"no such card in {request.target} {request.body.decode()}"),
-        "/late": lambda request: time.sleep(2) or {"sent": request.body.decode()},
+        "/late": lambda request: deadline_passed.wait(PATIENCE) and {"sent": request.body.decode()},
         "/moved": (301, {}, {"Location": urls["barred"]}),
     }
     guarded = {"parameters": CARD, "sensitive": ["card", "account.pin"]}
@@ -207,6 +214,7 @@ def test_sensitive_values_reach_the_endpoint_and_the_model_and_nothing_else(serv
     server.invoke(call, "no_such_tool", card)
     settled = {"status": "ok", "output": {"charged": "MARK-card", "account": {"pin": "MARK-settled"}}}
     assert marks(json.dumps(server.send("POST", f"/v1/invocations/{results['broken']['id']}/settle", settled))) == set()
+    deadline_passed.set()
     wait_until(lambda: server.get("/v1/invocations", name="late", status="ok")["data"])
 
     keyed = server.start_call(vars={"keypad": "MARK-keyed"})

@@ -21,6 +21,8 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the caps are se
 MIB = 1 << 20
 # The allocator reserves far more than it uses, so the hard cap is loose and the peak is checked as well.
 CAPS = {resource.RLIMIT_AS: 4096 * MIB, resource.RLIMIT_CPU: 30}
+# The cap bounds the work. The clock has to allow for a machine that gives the process a quarter of a core.
+CAPPED_PATIENCE = 4 * CAPS[resource.RLIMIT_CPU]
 # The most that one tenant's compiled tools may take.
 PEAK = 256 * MIB
 OPEN = {"type": "object"}
@@ -42,6 +44,7 @@ def peak(server):
 def node(serve):
     server = serve()
     cap(server.process.pid)
+    server.http.timeout = CAPPED_PATIENCE
     yield server
     assert server.http.get("/healthz").is_success
     assert peak(server) < PEAK
@@ -175,7 +178,8 @@ def test_an_answer_of_very_many_values(node, define, serving, body, fields):
 def test_five_hundred_large_answers_at_once(serve, serving, path):
     node = serve()
     url = serving(json.dumps(["x" * 1000] * 8000).encode()) + path
-    node.define({"name": "t", "url": url, "method": "GET", "execution": {"timeout_ms": 4000}})
+    # The endpoint must have begun each answer by then, which takes its five hundred threads a few seconds.
+    node.define({"name": "t", "url": url, "method": "GET", "execution": {"timeout_ms": 10_000}})
     invoke = f"/v1/calls/{node.start_call()}/invoke"
 
     # httpx's pool is not safe with so many threads.
@@ -204,7 +208,7 @@ def test_yaml_aliases_that_multiply():
         # It reads nothing before its input comes, so the caps are in place by then.
         with subprocess.Popen([BINARY, "check", "/dev/stdin"], stdin=-1, stdout=-1, stderr=-1, text=True) as check:
             cap(check.pid)
-            complaint = check.communicate(text, timeout=PATIENCE)[1]
+            complaint = check.communicate(text, timeout=CAPPED_PATIENCE)[1]
         assert "not valid YAML" in complaint
 
 

@@ -12,7 +12,7 @@ from rig import PATIENCE, wait_until
 TEXT = {"type": "string"}
 
 # Long enough for a request to leave a busy machine, and short enough to wait out.
-BRIEF = {"execution": {"timeout_ms": 400}}
+BRIEF = {"execution": {"timeout_ms": 1000}}
 
 
 def output(result):
