@@ -157,7 +157,11 @@ class Client:
     def __init__(self, url, key, headers=None):
         self.url, self.key = url, key
         headers = {"Authorization": f"Bearer {key}", **(headers or {})}
-        self.http = httpx.Client(base_url=url, headers=headers, timeout=PATIENCE, trust_env=False, verify=_NO_ROOTS)
+        self._pool = httpx.HTTPTransport(verify=_NO_ROOTS)
+        self.http = httpx.Client(base_url=url, headers=headers, timeout=PATIENCE, trust_env=False, transport=self._pool)
+
+    def drop_connections(self):
+        self._pool.close()
 
     def send(self, method, path, body=None, **query):
         response = self.http.request(method, path, json=body, params=query or None)
@@ -249,6 +253,9 @@ class Server(Client):
         if self.process.returncode is None:
             self.kill()
         self._start(self.url.removeprefix("http://"))
+        # A pooled connection to the old process may not look closed yet.
+        for client in [self, *self._clients]:
+            client.drop_connections()
 
     def close(self):
         for client in [self, *self._clients]:
