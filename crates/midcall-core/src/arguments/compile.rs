@@ -1,6 +1,6 @@
 //! From a tool's `parameters` as they were written to what checks its arguments.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Map, Value, json};
 
@@ -52,10 +52,11 @@ impl Parameters {
             (Demands::NoArguments, []) => Check::Ignore,
             _ => compile_check(&visible, !constants.is_empty(), place, faults, budget).unwrap_or(Check::Anything),
         };
-        let is_date_time = |format: Option<Format>| format == Some(Format::DateTime);
-        let has_date_times = constants.values().any(|constant| is_date_time(constant.format))
-            || matches!(&check, Check::Schema(_, graph) if graph.nodes.iter().any(|node| is_date_time(node.format)));
-        Self { visible, constants, check, has_date_times }
+        let mut formats: BTreeSet<_> = constants.values().filter_map(|constant| constant.format).collect();
+        if let Check::Schema(_, graph) = &check {
+            formats.extend(graph.nodes.iter().filter_map(|node| node.format));
+        }
+        Self { visible, constants, check, formats }
     }
 }
 

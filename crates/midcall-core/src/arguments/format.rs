@@ -4,11 +4,12 @@ use jsonschema::{EmailOptions, ValidationOptions};
 use serde_json::Value;
 
 use super::graph::{Graph, NodeId};
+use crate::call::CallRecord;
 use crate::json;
-use crate::time::{self, WrittenTime};
+use crate::time::{self, Locale, WrittenTime};
 
 /// A format that midcall checks. Any other is only a note to the model.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Format {
     Date,
     Time,
@@ -30,6 +31,25 @@ impl Format {
             "uri" => Self::Uri,
             _ => return None,
         })
+    }
+
+    /// One spelling for all the ways to write this value. None if it is not of this format, or has no other spelling.
+    pub fn canonical(self, text: &str, call: &CallRecord) -> Option<String> {
+        match self {
+            Self::DateTime => {
+                let time = WrittenTime::parse(text)?;
+                let instant = time.instant().or_else(|| Locale::of(call).instant_of(time));
+                Some(instant.map_or_else(|| time.local.to_string(), |instant| instant.to_string()))
+            }
+            Self::Time => match time::parse_time_of_day(text)? {
+                (time, Some(offset)) => Some(format!("{time}{offset}")),
+                (time, None) => Some(time.to_string()),
+            },
+            Self::Uuid => text.parse::<uuid::fmt::Hyphenated>().ok().map(|uuid| uuid.to_string()),
+            // Only the mail server knows whether letter case counts before the `@`.
+            Self::Email => text.rsplit_once('@').map(|(name, domain)| format!("{name}@{}", domain.to_lowercase())),
+            Self::Date | Self::Uri => None,
+        }
     }
 
     /// What to tell a model that gave something else.

@@ -13,7 +13,7 @@ mod required;
 mod text;
 mod unwrap;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jsonschema::Validator;
 use serde_json::Value;
@@ -36,7 +36,8 @@ pub struct Parameters {
     visible: Value,
     constants: BTreeMap<String, Constant>,
     check: Check,
-    has_date_times: bool,
+    /// Those that any property has, at any depth.
+    formats: BTreeSet<Format>,
 }
 
 struct Constant {
@@ -153,11 +154,16 @@ impl Parameters {
         arguments: &mut Arguments,
         mut change: impl FnMut(&str, WrittenTime) -> Option<Value>,
     ) {
-        if self.has_date_times {
+        if self.formats.contains(&Format::DateTime) {
             for (name, argument) in arguments {
                 self.rewrite(Format::DateTime, name, argument, |text| change(name, WrittenTime::parse(text)?));
             }
         }
+    }
+
+    /// The formats that any of its properties has.
+    pub fn formats(&self) -> impl Iterator<Item = Format> {
+        self.formats.iter().copied()
     }
 
     fn graph(&self) -> Option<&Graph> {

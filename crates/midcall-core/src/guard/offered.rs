@@ -5,8 +5,9 @@ use std::collections::HashMap;
 use serde_json::Value;
 
 use super::expression::StepBudget;
-use super::wanted::Wanted;
+use super::wanted::{self, Wanted};
 use super::{Evidence, Facts, Kind, Refusal};
+use crate::call::CallRecord;
 use crate::json;
 use crate::path::Path;
 use crate::spec::Times;
@@ -53,6 +54,17 @@ impl Offered {
             *outgoing = arguments;
         }
         checked
+    }
+
+    /// Gives each of its values the one spelling that it shares with those that would be sent for it.
+    pub fn make_comparable(&self, arguments: &mut Arguments, call: &CallRecord) {
+        let mut root = Value::Object(std::mem::take(arguments));
+        let spelling = |value: &Value| Some((std::ptr::from_ref(value), wanted::canonical(value, call)?.into()));
+        let mut spellings = values_at(&self.path, &root).into_iter().filter_map(spelling).collect();
+        respell(&mut root, &mut spellings);
+        if let Value::Object(respelt) = root {
+            *arguments = respelt;
+        }
     }
 
     /// The spelling to send for each value that needs another, by the value's address.

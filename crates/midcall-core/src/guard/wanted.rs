@@ -5,6 +5,8 @@ use jiff::civil::Time;
 use jiff::tz::Offset;
 use serde_json::{Number, Value};
 
+use crate::arguments::Format;
+use crate::call::CallRecord;
 use crate::json;
 use crate::spec::Times;
 use crate::time::{self, Locale, WrittenTime};
@@ -84,6 +86,15 @@ impl<'a> Wanted<'a> {
     fn is_unix_time(&self, number: &Number) -> bool {
         let Some((instant, count)) = self.instant.zip(number.as_i64()) else { return false };
         Timestamp::from_second(count).is_ok_and(|other| other == instant) || instant.as_millisecond() == count
+    }
+}
+
+/// One spelling for values that agree with the same offer, whatever is offered. None for a value that has only its own.
+pub(super) fn canonical(value: &Value, call: &CallRecord) -> Option<String> {
+    match value {
+        Value::Number(number) => Some(number.to_string()),
+        Value::String(text) => Format::DateTime.canonical(text, call).or_else(|| Format::Time.canonical(text, call)),
+        _ => None,
     }
 }
 

@@ -61,7 +61,7 @@ pub fn check(ledger: &Ledger, entry: &Entry, tool: &Tool, call: &CallState, cont
     if let Some(missing) = asking_guard(tool).and_then(|guard| guard.missing_from_question(call)) {
         return Err(order::name_the_setter(missing, tool, call, context.catalog).into());
     }
-    let about = question(tool, entry);
+    let about = question(ledger, tool, entry);
     if open_question(ledger, entry, about).is_some() {
         return Ok(());
     }
@@ -162,8 +162,8 @@ impl<'a> Asker<'a> {
 }
 
 /// A digest of the values that a question is about.
-fn question(tool: &Tool, entry: &Entry) -> u64 {
-    digest(&[&json::text(&tool.comparable(&entry.arguments)), &json::text(&entry.variables)])
+fn question(ledger: &Ledger, tool: &Tool, entry: &Entry) -> u64 {
+    digest(&[&json::text(&tool.comparable(&entry.arguments, &ledger.call.record)), &json::text(&entry.variables)])
 }
 
 /// The invocation that asked about these very values, if the caller has heard it and has had a turn to object.
@@ -181,7 +181,7 @@ pub fn use_up_question(ledger: &mut Ledger, entry: &mut Entry, tool: &Tool) {
     if ledger.entries().all(|asked| asked.question.is_none()) {
         return;
     }
-    let question = question(tool, entry);
+    let question = question(ledger, tool, entry);
     if let Some(asked) = open_question(ledger, entry, question) {
         let (asker, lines) = (asked.id(), asked.asked_lines.clone());
         entry.record.detail.confirms = Some(asker);

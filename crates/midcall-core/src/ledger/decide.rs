@@ -120,7 +120,7 @@ pub(super) fn decide(
     };
     match (begun, resends) {
         // A refusal would say that nothing has changed, which nobody knows.
-        (Err(_), Some(first)) => repeat::replay(first, entry, Some(tool)).into(),
+        (Err(_), Some(first)) => repeat::replay(ledger, first, entry, Some(tool)).into(),
         (Ok(decision) | Err(decision), _) => decision,
     }
 }

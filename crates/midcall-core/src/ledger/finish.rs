@@ -198,7 +198,8 @@ fn update_followers(ledger: &mut Ledger, action: &Entry, context: &Context) {
     };
     let outdated: Vec<InvocationId> = ledger.entries().filter(is_outdated).map(Entry::id).collect();
     for mut follower in outdated.into_iter().filter_map(|id| ledger.take(id)).collect::<Vec<_>>() {
-        let ending = repeat::replay(action, &follower, context.catalog.tool(action.name()).map(|tool| &**tool)).ending;
+        let ending =
+            repeat::replay(ledger, action, &follower, context.catalog.tool(action.name()).map(|tool| &**tool)).ending;
         let status_before = follower.status();
         replace_result(&mut follower, &ending, context);
         ledger.changes.tallies.extend(Tally::correction(&follower.record, status_before));

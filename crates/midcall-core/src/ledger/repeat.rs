@@ -66,7 +66,7 @@ pub fn decide<'l>(
     let is_same_caller = |earlier: &Entry| {
         earlier.shares.is_empty() || key.as_ref().is_none_or(|key| earlier.shares.iter().any(|share| share.key == *key))
     };
-    let is_identical = |earlier: &Entry| is_identical(tool, entry, earlier, context.catalog);
+    let is_identical = |earlier: &Entry| is_identical(ledger, tool, entry, earlier, context.catalog);
     let standing = |action: &Entry| match tool.steps.is_empty() {
         true => undo::standing(ledger, action, tool, key.as_deref(), context),
         false => steps::standing(ledger, action, context),
@@ -119,7 +119,7 @@ fn judge<'l>(
 ) -> Repeat<'l> {
     let since = succeeded_since(ledger, earlier);
     let seen = seen(ledger, earlier, entry, context.now);
-    let given_again = || Repeat::Decided(replay(earlier, entry, Some(tool)).into());
+    let given_again = || Repeat::Decided(replay(ledger, earlier, entry, Some(tool)).into());
     let done = || Repeat::Decided(already_done(earlier, &since).into());
     let effect = if tool.steps.is_empty() { tool.effect() } else { steps::effect(ledger, earlier, tool) };
     let undoes_something_new = effect != Effect::Once
@@ -133,7 +133,7 @@ fn judge<'l>(
     }
     if earlier.status() == Status::Unknown {
         return match (effect, seen) {
-            _ if differs(tool, entry, earlier) => given_again(),
+            _ if differs(ledger, tool, entry, earlier) => given_again(),
             _ if !tool.steps.is_empty() => Repeat::Resend(earlier),
             (Effect::Once, _) => given_again(),
             // Under the old key, an endpoint would only repeat its old answer.
@@ -171,7 +171,7 @@ pub fn after_joining(
         return Some(decision);
     }
     let was_given_up = matches!(action.record.outcome().code(), Some(Code::Cancelled | Code::Interrupted));
-    if action.status() == Status::Error && (was_given_up || differs(tool, entry, action)) {
+    if action.status() == Status::Error && (was_given_up || differs(ledger, tool, entry, action)) {
         return None;
     }
     let stands = || matches!(undo::standing(ledger, action, tool, action.caller(), context), Standing::Stands);
@@ -182,7 +182,7 @@ pub fn after_joining(
     if tool.effect() == Effect::Idempotent && action.status() == Status::Ok && may_be_outdated() {
         return None;
     }
-    Some(replay(action, entry, Some(tool)).into())
+    Some(replay(ledger, action, entry, Some(tool)).into())
 }
 
 /// The result of a repeat that stops waiting for the action that it joined.
@@ -190,7 +190,7 @@ pub fn give_up_joining(ledger: &Ledger, entry: &Entry, failure: Failure, context
     let unknown = Outcome::failed(failure, true);
     let action = entry.follows.and_then(|action| ledger.entry(action));
     match action.zip(context.catalog.tool(entry.name())) {
-        Some((action, tool)) if differs(tool, entry, action) => {
+        Some((action, tool)) if differs(ledger, tool, entry, action) => {
             retell(action, |arguments, _| unknown.of_other_arguments(arguments))
         }
         _ => Ending::unsent(unknown),
@@ -214,9 +214,9 @@ fn may_reverse(other: &str, tool: &Tool, context: &Context) -> bool {
 }
 
 /// Whether `earlier` is an action of this tool that may have taken effect, and agrees with `entry` on its identity.
-fn is_identical(tool: &Tool, entry: &Entry, earlier: &Entry, catalog: &Catalog) -> bool {
+fn is_identical(ledger: &Ledger, tool: &Tool, entry: &Entry, earlier: &Entry, catalog: &Catalog) -> bool {
     let same_arguments = || {
-        let [ours, theirs] = [entry, earlier].map(|entry| tool.comparable(&entry.arguments));
+        let [ours, theirs] = [entry, earlier].map(|entry| tool.comparable(&entry.arguments, &ledger.call.record));
         match &tool.rules.arguments {
             Some(names) => names.iter().all(|name| ours.get(name) == theirs.get(name)),
             None => ours == theirs,
@@ -240,9 +240,9 @@ fn is_identical(tool: &Tool, entry: &Entry, earlier: &Entry, catalog: &Catalog) 
 }
 
 /// Whether the two ask for different things, although their identity is the same.
-fn differs(tool: &Tool, entry: &Entry, earlier: &Entry) -> bool {
-    tool.comparable(&entry.arguments) != tool.comparable(&earlier.arguments)
-        || !variables_agree(&tool.needs, entry, earlier)
+fn differs(ledger: &Ledger, tool: &Tool, entry: &Entry, earlier: &Entry) -> bool {
+    let [ours, theirs] = [entry, earlier].map(|entry| tool.comparable(&entry.arguments, &ledger.call.record));
+    ours != theirs || !variables_agree(&tool.needs, entry, earlier)
 }
 
 /// A variable agrees if it has the value that the earlier action used, or the one that it left.
@@ -291,8 +291,8 @@ fn retell(action: &Entry, words: impl Fn(&Value, &Outcome) -> Outcome) -> Ending
 }
 
 /// The earlier action's result: bare if the repeat asked for the very same, and otherwise with the earlier arguments.
-pub fn replay(action: &Entry, repeat: &Entry, tool: Option<&Tool>) -> UnsentResult {
-    let differs = tool.map_or(repeat.arguments != action.arguments, |tool| differs(tool, repeat, action));
+pub fn replay(ledger: &Ledger, action: &Entry, repeat: &Entry, tool: Option<&Tool>) -> UnsentResult {
+    let differs = tool.map_or(repeat.arguments != action.arguments, |tool| differs(ledger, tool, repeat, action));
     let ending = retell(action, |arguments, outcome| match outcome.status {
         Status::Ok if differs => Outcome::already_done(arguments, outcome, &[]),
         Status::Unknown if differs => outcome.of_other_arguments(arguments),

@@ -9,6 +9,7 @@ use std::collections::HashSet;
 use serde_json::Value;
 
 use super::{Context, Entry, Ledger, Origin, State, sharing, steps};
+use crate::call::CallRecord;
 use crate::json;
 use crate::outcome::Status;
 use crate::tool::{Tool, Undo};
@@ -22,8 +23,10 @@ pub enum Standing<'l> {
 }
 
 /// An action that no undo so far is known to have freed.
-struct Candidate<'l> {
+struct Candidate<'l, 't> {
     action: &'l Entry,
+    tool: &'t Tool,
+    call: &'l CallRecord,
     doubted_by: Option<&'l Entry>,
     /// The meanings of all the values in its result.
     in_result: OnceCell<HashSet<String>>,
@@ -49,7 +52,7 @@ pub fn standing<'l>(
             apply_undo(ledger, &mut candidates, entry, rule, context);
         }
         if entry.name() == tool.name {
-            candidates.push(Candidate { action: entry, doubted_by: None, in_result: OnceCell::new() });
+            candidates.push(Candidate::new(ledger, entry, tool));
         }
     }
     match candidates.iter().find(|candidate| candidate.action.id() == action.id()) {
@@ -66,9 +69,9 @@ pub fn named_actions<'l>(ledger: &'l Ledger, undo: &Entry, context: &Context) ->
         return Vec::new();
     }
     let is_named = |action: &&Entry| {
-        let mut rules = context.catalog.tool(action.name()).into_iter().flat_map(|tool| &tool.undos);
-        let Some(rule) = rules.find(|rule| rule.tool == undo.name()) else { return false };
-        let candidate = Candidate { action, doubted_by: None, in_result: OnceCell::new() };
+        let Some(tool) = context.catalog.tool(action.name()) else { return false };
+        let Some(rule) = tool.undos.iter().find(|rule| rule.tool == undo.name()) else { return false };
+        let candidate = Candidate::new(ledger, action, tool);
         values(undo, rule, context)
             .is_some_and(|values| values.iter().all(|(name, value)| candidate.holds(name, value)))
     };
@@ -86,7 +89,7 @@ fn follows_a_forgotten_undo(ledger: &Ledger, action: &Entry, tool: &Tool) -> boo
 
 fn apply_undo<'l>(
     ledger: &Ledger,
-    candidates: &mut Vec<Candidate<'l>>,
+    candidates: &mut Vec<Candidate<'l, '_>>,
     undo: &'l Entry,
     rule: &Undo,
     context: &Context,
@@ -149,9 +152,13 @@ fn values<'l>(undo: &'l Entry, rule: &Undo, context: &Context) -> Option<Vec<(&'
     by.iter().map(counted).collect()
 }
 
-impl Candidate<'_> {
+impl<'l, 't> Candidate<'l, 't> {
+    fn new(ledger: &'l Ledger, action: &'l Entry, tool: &'t Tool) -> Self {
+        Self { action, tool, call: &ledger.call.record, doubted_by: None, in_result: OnceCell::new() }
+    }
+
     /// Under `by`, an action is freed or stands by itself, whatever the others hold. A list names several.
-    fn judge_by<'l>(&self, values: &[(&String, &Value)], undo: &'l Entry) -> Standing<'l> {
+    fn judge_by(&self, values: &[(&String, &Value)], undo: &'l Entry) -> Standing<'l> {
         let holds = |name: &str, value: &Value| {
             self.holds(name, value)
                 || value.as_array().is_some_and(|items| items.iter().any(|item| self.holds(name, item)))
@@ -168,7 +175,8 @@ impl Candidate<'_> {
     fn holds(&self, name: &str, value: &Value) -> bool {
         let (action, wanted) = (self.action, meaning(value));
         let own = [action.arguments.get(name), action.variables.get(name)];
-        own.into_iter().flatten().any(|own| meaning(own) == wanted) || self.in_result().contains(&wanted)
+        let agrees = |own: &Value| meaning(own) == wanted || self.tool.is_same_argument(name, [own, value], self.call);
+        own.into_iter().flatten().any(agrees) || self.in_result().contains(&wanted)
     }
 
     fn in_result(&self) -> &HashSet<String> {

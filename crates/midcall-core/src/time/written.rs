@@ -27,11 +27,6 @@ impl WrittenTime {
     pub fn instant(self) -> Option<Timestamp> {
         self.offset?.to_timestamp(self.local).ok()
     }
-
-    /// Text that is equal for two times exactly when they mean the same.
-    pub fn canonical(self) -> String {
-        self.instant().map_or_else(|| self.local.to_string(), |instant| instant.to_string())
-    }
 }
 
 /// Reads `2027-01-05`.

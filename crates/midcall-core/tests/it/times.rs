@@ -1,3 +1,4 @@
+use midcall_core::call::CallRecord;
 use midcall_core::time::Locale;
 use proptest::prelude::*;
 use serde_json::{Value, json};
@@ -43,7 +44,7 @@ fn a_time_that_a_clock_change_skips_or_repeats_is_refused() {
 #[test]
 fn arguments_are_the_same_when_their_instants_and_numbers_are() {
     let tool = rig::tool(json!({"parameters": {"properties": {"at": {"format": "date-time"}, "text": {}, "n": {}}}}));
-    let comparable = |text: &str| tool.comparable(&object(rig::parse(text)));
+    let comparable = |text: &str| tool.comparable(&object(rig::parse(text)), &CallRecord::default());
     let utc = comparable(r#"{"at": "2027-01-05T19:00:00.000Z", "n": 10}"#);
     assert_eq!(utc, comparable(r#"{"at": "2027-01-05T14:00-05:00", "n": 10.0}"#));
     assert_ne!(utc, comparable(r#"{"at": "2027-01-05T19:00:00", "n": 10}"#));
@@ -58,14 +59,6 @@ fn the_clock_is_the_calls() {
     assert_eq!(read(Locale::default()), ["2027-01-05T03:04:05+00:00", "2027-01-05", "Tuesday"]);
     assert_eq!(read(chicago()), ["2027-01-04T21:04:05-06:00", "2027-01-04", "Monday"]);
     assert_eq!(read(Locale::of(&call_in_chicago(Some("nl_NL")).record))[2], "maandag");
-}
-
-#[test]
-fn only_a_whole_time_with_an_offset_is_shown_in_the_zone() {
-    assert_eq!(chicago().local_time("2027-07-08T19:00:00.250Z").unwrap(), "2027-07-08T14:00:00.25-05:00");
-    for other in ["2027-07-08", "2027-07-08T19:00:00", "2027-07-08T19:00:00Z or so", "9999-12-31T23:59:59-23:00"] {
-        assert_eq!(chicago().local_time(other), None, "{other}");
-    }
 }
 
 #[test]
@@ -98,6 +91,6 @@ proptest! {
     #[test]
     fn a_time_that_the_model_was_shown_goes_back_as_it_came(minutes in 0..2_000_000_i64) {
         let utc = midcall_core::id::Time(1_800_000_000_000 + minutes * 60_000).to_string().replace(".000", "");
-        prop_assert_eq!(sent("utc", &chicago().local_time(&utc).unwrap()), Ok(json!(utc)));
+        prop_assert_eq!(sent("utc", &chicago().with_offset(utc.parse().unwrap())), Ok(json!(utc)));
     }
 }

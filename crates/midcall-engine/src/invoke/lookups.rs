@@ -105,7 +105,7 @@ impl ReadKey {
     /// None while an action is running in the call, which could change the answer.
     fn of(ask: &Ask, dispatch: &Dispatch) -> Option<Self> {
         let Dispatch { tool, call, epoch, .. } = dispatch;
-        let arguments = tool.comparable(ask.arguments.as_ref().ok()?);
+        let arguments = tool.comparable(ask.arguments.as_ref().ok()?, &call.record);
         let epoch = (*epoch)?;
         let mut variables = call.record.vars.clone();
         variables.retain(|name, _| tool.reading.variables.iter().all(|(own, _)| own != name));

@@ -1,5 +1,6 @@
 //! A tool, compiled once when it is loaded and then shared.
 
+mod comparable;
 mod related;
 mod times;
 

@@ -12,13 +12,6 @@ use crate::template::{Arguments, MAX_SAID_CHARACTERS, Part, Template};
 use crate::time::{self, Locale, WrittenTime};
 
 impl Tool {
-    /// The arguments in a form where `==` means "the same": `10` is `10.0`, and date-times agree by instant.
-    pub fn comparable(&self, arguments: &Arguments) -> Arguments {
-        let mut comparable = arguments.iter().map(|(name, value)| (name.clone(), json::by_meaning(value))).collect();
-        self.parameters.each_date_time(&mut comparable, |_, time| Some(time.canonical().into()));
-        comparable
-    }
-
     /// With `times`, gives each date-time that has no offset the zone's. Refuses one that a clock change skips or repeats.
     pub fn localize(&self, arguments: &mut Arguments, locale: &Locale) -> Result<(), Failure> {
         let Some(times) = self.times else { return Ok(()) };
