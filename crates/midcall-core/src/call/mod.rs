@@ -167,10 +167,12 @@ impl CallState {
     /// The value of `{{name}}`.
     pub fn variable(&self, name: &str) -> Option<Cow<'_, Value>> {
         let text = |text: Option<&String>| text.map(|text| Cow::Owned(Value::String(text.clone())));
+        // A carrier may give a withheld number as empty text, and many APIs take an empty filter for none.
+        let number = |number: Option<&String>| text(number.filter(|number| !number.trim().is_empty()));
         match name {
             "call_id" => text(Some(&self.record.id)),
-            "from_number" => text(self.record.from_number.as_ref()),
-            "to_number" => text(self.record.to_number.as_ref()),
+            "from_number" => number(self.record.from_number.as_ref()),
+            "to_number" => number(self.record.to_number.as_ref()),
             _ => match (self.record.vars.get(name).or_else(|| self.secrets.get(name)), &self.moment) {
                 (Some(value), _) => Some(Cow::Borrowed(value)),
                 (None, Some(moment)) if name == "idempotency_key" => text(moment.idempotency_key.as_ref()),
