@@ -78,11 +78,6 @@ impl Locale {
         }
     }
 
-    /// An RFC 3339 time as it reads in this zone, with the zone's offset. None for any other text.
-    pub fn local_time(&self, text: &str) -> Option<String> {
-        Some(self.with_offset(WrittenTime::parse(text)?.instant()?))
-    }
-
     /// RFC 3339, with this zone's offset.
     pub fn with_offset(&self, instant: Timestamp) -> String {
         instant.display_with_offset(self.zone().to_offset(instant)).to_string()

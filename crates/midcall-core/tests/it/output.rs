@@ -250,12 +250,47 @@ fn times_are_shown_in_the_calls_zone_and_kept_as_they_came_in_variables() {
         ("slot_2031-07-08T19:00:00Z", "slot_2031-07-08T19:00:00Z"),
         ("2031-07-08T19:00:00", "2031-07-08T19:00:00"),
         ("2031-13-08T19:00:00Z", "2031-13-08T19:00:00Z"),
+        ("9999-12-31T23:59:59-23:00", "9999-12-31T23:59:59-23:00"),
     ] {
         let context = Context { locale: Some(&locale), ..Context::default() };
         let ending = read_with(fields.clone(), &answer(200, json!([given])), context);
         assert_eq!((parse(&ending.outcome.output), &ending.found[0].value), (json!([shown]), &Some(json!(given))));
         assert!(read_with(json!({}), &answer(409, json!([given])), context).outcome.output.contains(shown));
     }
+}
+
+#[test]
+fn a_time_with_no_offset_is_in_utc_only_if_the_endpoint_writes_utc() {
+    let locale = Locale::of(&rig::call_in_chicago(None).record);
+    let body = json!(["2031-07-08T19:00:00.0000000", "2031-07-08 19:00", "At 2031-07-08T19:00.", "2031-07-08"]);
+    let read_written = |times: &str| {
+        let tool = rig::definition(json!({"times": times, "response_vars": [{"name": "v", "json_path": "0"}]}));
+        let catalog = rig::file(json!({"timezone": "UTC", "tools": [tool]})).unwrap();
+        let context = Context { locale: Some(&locale), keep_body: true, ..Context::default() };
+        catalog.tools()[0].reading.read(&answer(200, &body), &context)
+    };
+    let all_as = |time: &str| json!([time, time, format!("At {time}."), "2031-07-08"]);
+    let utc = read_written("utc");
+    assert_eq!(parse(&utc.outcome.output), all_as("2031-07-08T14:00:00-05:00"));
+    assert_eq!(parse(&utc.body.unwrap()), all_as("2031-07-08T19:00:00Z"));
+    assert_eq!(utc.found[0].value, Some(json!("2031-07-08T19:00:00Z")));
+    assert_eq!(parse(&utc.response.unwrap()), body);
+    let local = read_written("local");
+    assert_eq!([parse(&local.outcome.output), parse(&local.body.unwrap())], [body.clone(), body]);
+}
+
+#[test]
+fn an_action_answered_with_a_page_that_asks_for_a_password_is_not_known_to_be_done() {
+    let statuses = |fields: Value, page: &str| {
+        by_effect(&fields, &typed(200, "text/html", page.as_bytes())).map(|outcome| outcome.status)
+    };
+    for input in [r#"<input name="p" type="password">"#, "<INPUT TYPE=Password>"] {
+        let page = format!("<html><form>Please sign in {input}</form></html>");
+        assert_eq!(statuses(json!({}), &page), [Status::Ok, Status::Unknown]);
+        assert_eq!(statuses(json!({"response": {"select": ["id"]}}), &page), [Status::Error, Status::Unknown]);
+    }
+    let thanks = r#"<html><a id="password">Booked.</a> type="password" <script>"<input type=password>"</script>"#;
+    assert_eq!(statuses(json!({}), thanks), [Status::Ok, Status::Ok]);
 }
 
 #[test]

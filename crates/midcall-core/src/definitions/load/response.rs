@@ -27,6 +27,7 @@ impl Loader<'_> {
             hide: self.response_paths(response.hide, &place.at("hide")),
             sensitive: self.response_paths(sensitive, &places.of("sensitive")),
             headers: self.response_headers(response.headers, &place.at("headers")),
+            times: spec.times,
             unframe: profile.unframe,
             unwrap: profile::unwrap_for(spec, profile),
         };

@@ -89,6 +89,11 @@ impl<'a> Decoded<'a> {
         }
     }
 
+    /// For a page: whether it has a password field, as one does that stands in front of the endpoint.
+    pub fn asks_for_password(&self) -> bool {
+        html::has_password_field(&self.text)
+    }
+
     fn is_binary(&self, media_type: &str) -> bool {
         let has_nul = self.text.contains('\0');
         let is_labelled_as_text =

@@ -1,4 +1,4 @@
-//! The words of an HTML page.
+//! What an HTML page says and asks for.
 
 use html5gum::emitters::callback::{CallbackEmitter, CallbackEvent};
 use html5gum::{Span, Tokenizer};
@@ -21,6 +21,21 @@ pub fn words(page: &str) -> String {
     emitter.naively_switch_states(true);
     Tokenizer::new_with_emitter(page, emitter).for_each(drop);
     words.text
+}
+
+/// Whether it has an `<input type="password">`.
+pub fn has_password_field(page: &str) -> bool {
+    let mut is_in_type = false;
+    let mut emitter = CallbackEmitter::new(|event: CallbackEvent<'_>, _: Span<()>| match event {
+        CallbackEvent::AttributeName { name } => {
+            is_in_type = name == b"type";
+            None
+        }
+        CallbackEvent::AttributeValue { value } if is_in_type => value.eq_ignore_ascii_case(b"password").then_some(()),
+        _ => None,
+    });
+    emitter.naively_switch_states(true);
+    Tokenizer::new_with_emitter(page, emitter).next().is_some()
 }
 
 #[derive(Default)]

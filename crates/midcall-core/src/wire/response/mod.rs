@@ -32,6 +32,7 @@ use crate::call::Found;
 use crate::json::Document;
 use crate::mask::Masker;
 use crate::path::{self, Marks, Path};
+use crate::spec::Times;
 use crate::time::Locale;
 
 /// The most that is read of an answer.
@@ -71,6 +72,8 @@ pub struct Reading {
     pub sensitive: Vec<Path>,
     /// The names of the headers that the model gets beside the body.
     pub headers: Vec<String>,
+    /// How the endpoint writes times.
+    pub times: Option<Times>,
     pub unframe: Option<Unframe>,
     pub unwrap: Option<Unwrap>,
 }
@@ -107,6 +110,11 @@ impl Reading {
     /// What a request that was sent and got no usable answer yields.
     pub fn nothing_found(&self) -> Vec<Found> {
         self.variables.iter().map(|(name, _)| Found { name: name.clone(), value: None, sensitive: false }).collect()
+    }
+
+    /// Whether the model may get less than the whole answer.
+    pub fn filters(&self) -> bool {
+        !self.select.is_empty() || !self.hide.is_empty()
     }
 
     /// Whether only the body tells a success from a failure, so that a 2xx without it proves nothing.
@@ -158,6 +166,11 @@ impl Reading {
     /// The same, with only what this tool selects. None if it selects everything, or `found` was put together by hand.
     pub fn select_within(&self, body: &Value, found: &Value) -> Option<Value> {
         if self.select.is_empty() { None } else { path::select_within(body, found, &self.select, &self.hide) }
+    }
+
+    /// The values at the sensitive paths of text that may be a form.
+    fn sensitive_in_form(&self, text: &str) -> Vec<Value> {
+        if self.sensitive.is_empty() { Vec::new() } else { self.sensitive_values(&sensitive::form_fields(text)) }
     }
 
     /// The strings and numbers at the sensitive paths of, for example, the arguments. JSON inside a string counts too.

@@ -9,8 +9,9 @@ use serde_json::Value;
 
 use super::body::Body;
 use super::cut::{self, MAX_OUTPUT};
+use super::times::Retiming;
 use super::view::{View, masked};
-use super::{Context, Ending, FailureSign, MAX_KEPT_BODY, Reading, Response, sensitive, times};
+use super::{Context, Ending, FailureSign, MAX_KEPT_BODY, Reading, Response, sensitive};
 use crate::call::{Found, MAX_VARS_BYTES};
 use crate::json::{self, Document, Kind, Node};
 use crate::mask::Masker;
@@ -83,7 +84,7 @@ impl Reader<'_> {
                         found.value = unmasked.value;
                     }
                 }
-                ending.body = self.context.keep_body.then(|| whole_if_small(document)).flatten();
+                ending.body = self.context.keep_body.then(|| self.whole_if_small(document)).flatten();
             }
             Ending { hint: (!hints.is_empty()).then(|| hints.join(" ")), ..ending }
         })
@@ -121,8 +122,8 @@ impl Reader<'_> {
         let document = self.without_secrets(document);
         let selected = (!select.is_empty()).then(|| self.mark(select, &document));
         let hidden = self.mark(&self.reading.hide, &document);
-        let locale = self.context.locale;
-        let for_model = View { selected: selected.as_ref(), hidden: Some(&hidden), locale, ..View::default() };
+        let times = self.times_for_model();
+        let for_model = View { selected: selected.as_ref(), hidden: Some(&hidden), times, ..View::default() };
 
         let concealed = self.mark(&self.reading.sensitive, &document);
         let sensitive = sensitive::values(&document, &concealed, &self.reading.sensitive);
@@ -159,7 +160,7 @@ impl Reader<'_> {
         let is_withheld = may_hold_hidden || self.selects_from(complaint);
         let outcome = |text: &str| {
             let text = if is_withheld { "" } else { json::prefix(text, MAX_OUTPUT) };
-            let local = self.context.locale.and_then(|locale| times::in_zone(text, locale));
+            let local = self.times_for_model().text(text);
             self.refusal(local.as_deref().unwrap_or(text), complaint)
         };
         let for_log = self.text_for_log(body);
@@ -235,7 +236,7 @@ impl Reader<'_> {
             let text = node.as_text().unwrap_or(Cow::Borrowed(node.literal()));
             if let Some(left) = room.checked_sub(text.len()) {
                 room = left;
-                found.value = Some(node.to_value());
+                found.value = Some(self.times_to_keep().text(&text).map_or_else(|| node.to_value(), Value::from));
                 found.sensitive |= redacted.maskers.iter().any(|masker| masker.finds(&text));
             }
         }
@@ -253,6 +254,24 @@ impl Reader<'_> {
 
     fn is_secret_variable(&self, name: &str) -> bool {
         self.context.secret_variables.is_some_and(|names| names.contains(name))
+    }
+
+    fn times_for_model(&self) -> Retiming<'_> {
+        Retiming { written: self.reading.times, locale: self.context.locale }
+    }
+
+    /// For variables and guards, which would take a time with no offset for one in the call's zone.
+    fn times_to_keep(&self) -> Retiming<'_> {
+        Retiming { written: self.reading.times, locale: None }
+    }
+
+    fn whole_if_small(&self, document: &Document) -> Option<String> {
+        if document.is_compact() && document.text().len() > MAX_KEPT_BODY {
+            return None;
+        }
+        let view = View { times: self.times_to_keep(), ..View::default() };
+        let text = if view.changes_nothing() { document.root().to_text() } else { view.text(document) };
+        (text.len() <= MAX_KEPT_BODY).then_some(text)
     }
 
     fn without_values(&self, outcome: Outcome) -> Ending {
@@ -286,9 +305,4 @@ impl Reader<'_> {
         let maskers: Vec<_> = self.context.secrets.iter().copied().chain(self.context.sensitive).collect();
         json::prefix(&masked(&body.as_text(), &maskers), MAX_OUTPUT).to_owned()
     }
-}
-
-fn whole_if_small(document: &Document) -> Option<String> {
-    let is_surely_too_large = document.is_compact() && document.text().len() > MAX_KEPT_BODY;
-    (!is_surely_too_large).then(|| document.root().to_text()).filter(|text| text.len() <= MAX_KEPT_BODY)
 }

@@ -1,6 +1,6 @@
 //! The values at a tool's sensitive paths.
 
-use indexmap::IndexSet;
+use indexmap::{IndexMap, IndexSet};
 use serde_json::Value;
 
 use crate::json::{self, Document, Node};
@@ -19,6 +19,15 @@ pub fn values(document: &Document, marks: &Marks, paths: &[Path]) -> Vec<Value> 
     let mut collector = Collector { paths, texts: IndexSet::new(), bytes: 0 };
     collector.search(document, marks, MOST_WRAPPINGS);
     collector.texts.into_iter().map(Value::String).collect()
+}
+
+/// The fields of text such as `a=1&b=2`, each with the list of its values. Card gateways answer so, under any label.
+pub fn form_fields(text: &str) -> Value {
+    let mut fields: IndexMap<_, Vec<_>> = IndexMap::new();
+    for (name, value) in url::form_urlencoded::parse(text.trim().as_bytes()).filter(|(_, value)| !value.is_empty()) {
+        fields.entry(name).or_default().push(value);
+    }
+    fields.into_iter().collect()
 }
 
 struct Collector<'a> {

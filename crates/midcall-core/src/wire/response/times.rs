@@ -1,28 +1,55 @@
-//! Showing an answer's RFC 3339 times in the call's zone.
+//! An answer's times: read as its endpoint writes them, and shown in the call's zone.
 
-use crate::time::Locale;
+use jiff::tz::Offset;
 
-/// The length of `2027-01-05T19:00Z`.
-const SHORTEST: usize = 17;
+use crate::spec::Times;
+use crate::time::{Locale, WrittenTime};
+
+/// The length of `2027-01-05T19:00`.
+const SHORTEST: usize = 16;
 const PUNCTUATION: [char; 8] = ['.', ',', ';', '(', ')', '"', '!', '?'];
 
-/// None if the text holds no time. One that is only part of a word, as in an id or an address, is left as it is, since
-/// the model may have to give that word back.
-pub fn in_zone(text: &str, locale: &Locale) -> Option<String> {
-    if text.len() < SHORTEST || !text.contains(':') {
-        return None;
+/// How the times in an answer are rewritten for one reader. The default one leaves them as they are.
+#[derive(Clone, Copy, Default)]
+pub struct Retiming<'a> {
+    /// How the endpoint writes them. With `utc`, a time that has no offset is in UTC.
+    pub written: Option<Times>,
+    /// In whose zone they are shown. Without one, a time in UTC only gains the `Z` that it lacked.
+    pub locale: Option<&'a Locale>,
+}
+
+impl Retiming<'_> {
+    pub fn changes_nothing(self) -> bool {
+        self.locale.is_none() && self.written != Some(Times::Utc)
     }
-    // RFC 3339 allows a space between the date and the time, which only a whole value can show.
-    if let Some(local) = locale.local_time(text) {
-        return Some(local);
+
+    /// None if the text holds no time to rewrite. One that is only part of a word, as in an id or an address, is left as
+    /// it is, since the model may have to give that word back.
+    pub fn text(self, text: &str) -> Option<String> {
+        if self.changes_nothing() || text.len() < SHORTEST || !text.contains(':') {
+            return None;
+        }
+        // RFC 3339 allows a space between the date and the time, which only a whole value can show.
+        if let Some(time) = WrittenTime::parse(text) {
+            return self.time(time);
+        }
+        let mut changed = String::new();
+        for piece in text.split_inclusive(char::is_whitespace) {
+            let word = piece.trim_end().trim_matches(PUNCTUATION);
+            match WrittenTime::parse(word).and_then(|time| self.time(time)) {
+                Some(time) => changed.push_str(&piece.replacen(word, &time, 1)),
+                None => changed.push_str(piece),
+            }
+        }
+        (changed != text).then_some(changed)
     }
-    let mut changed = String::new();
-    for piece in text.split_inclusive(char::is_whitespace) {
-        let word = piece.trim_end().trim_matches(PUNCTUATION);
-        match locale.local_time(word) {
-            Some(local) => changed.push_str(&piece.replacen(word, &local, 1)),
-            None => changed.push_str(piece),
+
+    fn time(self, time: WrittenTime) -> Option<String> {
+        let implied = (self.written == Some(Times::Utc)).then_some(Offset::UTC);
+        let instant = WrittenTime { offset: time.offset.or(implied), ..time }.instant()?;
+        match self.locale {
+            Some(locale) => Some(locale.with_offset(instant)),
+            None => time.offset.is_none().then(|| instant.to_string()),
         }
     }
-    (changed != text).then_some(changed)
 }

@@ -23,17 +23,34 @@ const UNRECOGNIZED: &str = "The answer is not in the format of the tool's `profi
     action took effect, and settle it.";
 const SIGN_IN_PAGE: &str = "A redirect led to a web page, which is often a sign-in page. Check the tool's `url` and its \
     credential.";
+const ASKED_FOR_PASSWORD: &str =
+    "The answer is a web page that asks for a password. Check the tool's `url` and its credential.";
 const NOT_FINISHED: &str = "The request was accepted, but it is not finished. Do not say that it is done.";
 
 impl Reader<'_> {
     pub fn read(&self) -> Ending {
         let decoded = Decoded::new(self.response);
-        match decoded.body() {
+        let body = decoded.body();
+        let in_form = match body {
+            Body::Text(text) => self.reading.sensitive_in_form(text),
+            _ => Vec::new(),
+        };
+        let mut ending = self.judge(body, &decoded);
+        ending.sensitive.extend(in_form);
+        ending
+    }
+
+    fn judge(&self, body: Body, decoded: &Decoded) -> Ending {
+        match body {
             body if !self.response.is_success() => self.failure(body, Complaint::Refused),
             body @ Body::Page(_) if self.response.redirected => {
                 let failure =
                     Failure::new(Code::Redirected, "The endpoint redirected to a web page, and gave no answer.");
                 self.withheld(&body, self.cannot_tell(failure), SIGN_IN_PAGE)
+            }
+            body @ Body::Page(_) if self.context.is_action && decoded.asks_for_password() => {
+                let failure = Failure::new(Code::HttpError, "The endpoint showed a sign-in page, and gave no answer.");
+                self.withheld(&body, self.cannot_tell(failure), ASKED_FOR_PASSWORD)
             }
             Body::Empty if self.response.status == StatusCode::ACCEPTED && !self.is_read_that_needs_a_value() => {
                 self.success(Document::of(&json!({"accepted": true, "message": NOT_FINISHED})), Source::StandIn)
@@ -59,7 +76,7 @@ impl Reader<'_> {
         };
         match unwrapped {
             Unwrapped::Success(content) => match body_of(&content) {
-                Body::Text(text) if !self.filters() => self.checked_success(as_data(text)),
+                Body::Text(text) if !self.reading.filters() => self.checked_success(as_data(text)),
                 inner => self.apparent_success(inner),
             },
             Unwrapped::Failure(content) => self.failure(body_of(&content), Complaint::Reported),
@@ -83,8 +100,10 @@ impl Reader<'_> {
                 None => self.empty_success(),
             },
             _ if cannot_check => self.withheld(&body, self.cannot_tell(unreadable()), UNCHECKED),
-            _ if self.filters() && self.context.is_action => self.withheld(&body, Outcome::accepted(), UNFILTERED),
-            _ if self.filters() => self.withheld(&body, Outcome::error(unreadable()), UNFILTERED),
+            _ if self.reading.filters() && self.context.is_action => {
+                self.withheld(&body, Outcome::accepted(), UNFILTERED)
+            }
+            _ if self.reading.filters() => self.withheld(&body, Outcome::error(unreadable()), UNFILTERED),
             Body::Page(ref words) => self.text_success(as_data(words), &body),
             Body::Text(text) => self.text_success(as_data(text), &body),
             Body::Binary { ref media_type, size } => {
@@ -111,10 +130,6 @@ impl Reader<'_> {
 
     fn cannot_tell(&self, failure: Failure) -> Outcome {
         Outcome::failed(failure, self.context.is_action)
-    }
-
-    fn filters(&self) -> bool {
-        !self.reading.select.is_empty() || !self.reading.hide.is_empty()
     }
 
     fn is_read_that_needs_a_value(&self) -> bool {

@@ -2,11 +2,11 @@
 
 use std::borrow::Cow;
 
-use super::{cut, times};
+use super::cut;
+use super::times::Retiming;
 use crate::json::{self, Document, Kind, Node};
 use crate::mask::{MASK, Masker};
 use crate::path::Marks;
-use crate::time::Locale;
 
 /// The default one shows everything.
 #[derive(Clone, Copy, Default)]
@@ -17,13 +17,13 @@ pub struct View<'a> {
     /// Each of these is replaced by a mask.
     pub concealed: Option<&'a Marks>,
     pub maskers: &'a [&'a Masker],
-    pub locale: Option<&'a Locale>,
+    pub times: Retiming<'a>,
 }
 
 impl View<'_> {
     pub fn changes_nothing(&self) -> bool {
         let has_marks = [self.hidden, self.concealed].into_iter().flatten().any(|marks| !marks.is_empty());
-        self.selected.is_none() && !has_marks && self.maskers.is_empty() && self.locale.is_none()
+        self.selected.is_none() && !has_marks && self.maskers.is_empty() && self.times.changes_nothing()
     }
 
     /// As compact JSON.
@@ -93,7 +93,7 @@ impl View<'_> {
 
     /// The string that takes a scalar's place, if one does.
     fn changed_text(&self, node: Node) -> Option<String> {
-        if self.maskers.is_empty() && self.locale.is_none() {
+        if self.maskers.is_empty() && self.times.changes_nothing() {
             return None;
         }
         let original = node.as_text()?;
@@ -105,7 +105,7 @@ impl View<'_> {
             }
         }
         // Masks come first, since a time in another zone would not be found.
-        let local = self.locale.and_then(|locale| times::in_zone(changed.as_deref().unwrap_or(&original), locale));
+        let local = self.times.text(changed.as_deref().unwrap_or(&original));
         local.or(changed)
     }
 }
