@@ -1,14 +1,16 @@
 //! Secrets in definitions are write-only: they read back masked, and a replacement that lacks one keeps it.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use serde_json::{Map, Value, json};
 
+use crate::address::Origin;
 use crate::credential::is_reference;
-use crate::load::flatten;
-use crate::mask::{MASK, is_secret_name};
-use crate::request::url::decode;
-use crate::template::{Hidden, Scope, Template};
+use crate::load::{ENVIRONMENT, flatten};
+use crate::mask::{MASK, is_secret_field, is_secret_name, is_secret_parameter};
+use crate::request::url::{UrlTemplate, decode};
+use crate::template::{Dollars, Hidden, Scope, Template, TemplateError};
 
 type Fields = Map<String, Value>;
 
@@ -20,9 +22,14 @@ enum Slot {
     Header(String),
     QueryParam(String),
     InUrl(&'static str, String),
+    /// By the keys and indexes that lead to it.
+    InBody(Vec<String>),
     Default(Box<Slot>),
 }
 
+/// Pointers to the URLs that a definition's secrets are sent to.
+const REQUESTS: &str = "/url";
+const TOKENS: &str = "/auth/token_url";
 const CREDENTIALS: [&str; 6] = ["token", "password", "value", "client_secret", "refresh_token", "private_key"];
 
 /// Calls `visit` on each secret, and removes those for which it says false.
@@ -46,7 +53,12 @@ fn each(fields: &mut Fields, visit: &mut dyn FnMut(Slot, &mut Value) -> bool) {
         each_in_url(held, "token_url", visit);
     }
     let mut pair = |slot: fn(String) -> Slot, name: &str, value: &mut Value| {
-        !is_secret_name(name) || visit(slot(name.to_lowercase()), value)
+        let slot = slot(name.to_lowercase());
+        let is_secret = match slot {
+            Slot::QueryParam(_) => is_secret_parameter(name, value.as_str().unwrap_or_default()),
+            _ => is_secret_name(name),
+        };
+        !is_secret || visit(slot, value)
     };
     for (field, slot) in [("headers", Slot::Header as fn(_) -> _), ("query_params", Slot::QueryParam)] {
         match fields.get_mut(field) {
@@ -62,6 +74,9 @@ fn each(fields: &mut Fields, visit: &mut dyn FnMut(Slot, &mut Value) -> bool) {
     }
     each_in_url(fields, "url", visit);
     each_in_url(fields, "webhook_url", visit);
+    if let Some(body) = fields.get_mut("request").and_then(|request| request.get_mut("body")) {
+        each_in_body(body, &mut Vec::new(), visit);
+    }
     if let Some(Value::Object(endpoint)) = fields.get_mut("endpoint") {
         each(endpoint, visit);
     }
@@ -74,7 +89,7 @@ fn each_in_url(fields: &mut Fields, field: &'static str, visit: &mut dyn FnMut(S
     let Some(Value::String(url)) = fields.get_mut(field) else { return };
     let Some((start, query)) = url.split_once('?') else { return };
     let pairs = query.split('&').filter_map(|pair| match pair.split_once('=') {
-        Some((key, secret)) if is_secret_name(&decode(key)) => {
+        Some((key, secret)) if is_secret_parameter(&decode(key), secret) => {
             let mut secret = Value::from(secret);
             visit(Slot::InUrl(field, key.into()), &mut secret)
                 .then(|| format!("{key}={}", crate::json::as_text(&secret)))
@@ -84,10 +99,34 @@ fn each_in_url(fields: &mut Fields, field: &'static str, visit: &mut dyn FnMut(S
     *url = format!("{start}?{}", pairs.collect::<Vec<_>>().join("&"));
 }
 
+fn each_in_body(body: &mut Value, path: &mut Vec<String>, visit: &mut dyn FnMut(Slot, &mut Value) -> bool) {
+    let is_fixed = |text: &str| !text.is_empty() && Template::scan(text, Scope::WITH_ARGUMENTS).0.fixed().is_some();
+    let mut member = |step: &str, value: &mut Value| {
+        path.push(step.to_owned());
+        let is_kept = if is_secret_field(step) && value.as_str().is_some_and(is_fixed) {
+            visit(Slot::InBody(path.clone()), value)
+        } else {
+            each_in_body(value, path, visit);
+            true
+        };
+        path.pop();
+        is_kept
+    };
+    match body {
+        Value::Object(fields) => fields.retain(|key, value| member(key, value)),
+        Value::Array(items) => {
+            for (index, item) in items.iter_mut().enumerate() {
+                member(&index.to_string(), item);
+            }
+        }
+        _ => {}
+    }
+}
+
 /// The definition with a mask for each secret. A reference such as `${NAME}` gives nothing away, and stays.
 pub fn masked(definition: &Fields) -> Fields {
     fn mask(slot: &Slot, value: &mut Value) {
-        let hidden = Hidden { environment: Some(&|_| Some(String::new())), secrets: &BTreeMap::new() };
+        let hidden = Hidden { dollars: Dollars::Read(&|_| Some(String::new())), secrets: &BTreeMap::new() };
         let scope = Scope { arguments: matches!(slot, Slot::InUrl(..)), hidden: Some(hidden) };
         match value {
             Value::Array(secrets) => secrets.iter_mut().for_each(|secret| mask(slot, secret)),
@@ -96,6 +135,7 @@ pub fn masked(definition: &Fields) -> Fields {
         }
     }
     let mut shown = definition.clone();
+    shown.shift_remove(ENVIRONMENT);
     each(&mut shown, &mut |slot, value| {
         mask(&slot, value);
         true
@@ -110,28 +150,38 @@ pub fn has_mask(definition: &Fields) -> bool {
     secrets(Some(definition)).values().any(is_masked)
 }
 
-/// Where a definition's secrets are sent.
-#[derive(PartialEq)]
-struct Origins {
-    of_requests: Option<url::Origin>,
-    of_tokens: Option<url::Origin>,
+/// Whether the URLs at this pointer are known to have one origin, or neither definition has such a URL.
+fn have_same_origin(old: &Fields, new: &Fields, pointer: &str) -> bool {
+    let url_of = |definition| Value::Object(flatten(definition)).pointer(pointer)?.as_str().map(str::to_owned);
+    match (url_of(old), url_of(new)) {
+        (Some(old_url), Some(new_url)) => {
+            origin(&old_url, old).is_some_and(|before| Some(before) == origin(&new_url, new))
+        }
+        (old_url, new_url) => old_url == new_url,
+    }
 }
 
-fn origins(definition: &Fields) -> Origins {
-    let flat = Value::Object(flatten(definition));
-    let origin = |url: &Value| url::Url::parse(url.as_str()?.trim()).ok().map(|url| url.origin());
-    Origins { of_requests: origin(&flat["url"]), of_tokens: origin(&flat["auth"]["token_url"]) }
+/// None if the URL is not valid, or if it depends on a `${NAME}` that the definition does not hold.
+fn origin(url: &str, definition: &Fields) -> Option<Arc<Origin>> {
+    let value_of = |name: &str| definition.get(ENVIRONMENT)?.get(name)?.as_str().map(str::to_owned);
+    let hidden = Some(Hidden { dollars: Dollars::Read(&value_of), secrets: &BTreeMap::new() });
+    let (template, errors) = Template::scan(url.trim(), Scope { arguments: true, hidden });
+    let is_known = !errors.iter().any(|error| matches!(error, TemplateError::Unset(_)));
+    UrlTemplate::new(&template).ok().filter(|_| is_known).map(|url| url.origin)
 }
 
 /// Gives `new` the secrets of `old` that it masks or leaves out, unless they would go to another origin. Null removes
 /// one. Says whether the origin is the same.
 pub fn carry_over(new: &mut Fields, old: Option<&Fields>) -> bool {
-    let old = old.filter(|old| origins(old).of_requests == origins(new).of_requests);
+    if let Some(old) = old {
+        carry_over_environment(new, old);
+    }
+    let old = old.filter(|old| have_same_origin(old, new, REQUESTS));
     if let Some(auth) = old.and_then(|old| old.get("auth")) {
         new.entry("auth").or_insert_with(|| auth.clone());
     }
     let kind = |fields: &Fields| fields.get("auth").map(|auth| auth["type"].clone());
-    let same_auth = old.is_some_and(|old| origins(old) == origins(new) && kind(old) == kind(new));
+    let same_auth = old.is_some_and(|old| have_same_origin(old, new, TOKENS) && kind(old) == kind(new));
     let mut kept = secrets(old);
     kept.retain(|slot, _| same_auth || !matches!(slot, Slot::Within("auth", _)));
     each(new, &mut |slot, value| unmask(value, kept.remove(&slot)));
@@ -139,6 +189,15 @@ pub fn carry_over(new: &mut Fields, old: Option<&Fields>) -> bool {
         restore(new, slot, secret, old);
     }
     old.is_some()
+}
+
+/// Any of its values could be put into either URL, so both must keep their origin.
+fn carry_over_environment(new: &mut Fields, old: &Fields) {
+    let Some(environment) = old.get(ENVIRONMENT).filter(|_| !new.contains_key(ENVIRONMENT)) else { return };
+    new.insert(ENVIRONMENT.into(), environment.clone());
+    if !have_same_origin(old, new, REQUESTS) || !have_same_origin(old, new, TOKENS) {
+        new.shift_remove(ENVIRONMENT);
+    }
 }
 
 /// For a merged change, in which a secret that is missing was removed on purpose.
@@ -195,7 +254,7 @@ fn restore(new: &mut Fields, slot: Slot, secret: Value, old: Option<&Fields>) {
                 list.extend(entry.cloned());
             }
         }
-        // A URL is given whole, and settings change by PATCH, where leaving out removes nothing.
-        Slot::InUrl(..) | Slot::Default(_) => {}
+        // A URL or a body is given whole, and settings change by PATCH, where leaving out removes nothing.
+        Slot::InUrl(..) | Slot::InBody(_) | Slot::Default(_) => {}
     }
 }

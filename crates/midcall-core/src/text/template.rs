@@ -36,9 +36,19 @@ impl Scope<'_> {
 /// The sources of values that are fixed at load and never shown.
 #[derive(Clone, Copy)]
 pub struct Hidden<'a> {
-    /// None for what comes through the API.
-    pub environment: Option<Environment<'a>>,
+    pub dollars: Dollars<'a>,
     pub secrets: &'a BTreeMap<String, String>,
+}
+
+/// What `${NAME}` is.
+#[derive(Clone, Copy)]
+pub enum Dollars<'a> {
+    /// A value of this environment.
+    Read(Environment<'a>),
+    /// A fault, since the definition came through the API with no environment.
+    Refused,
+    /// Text. In a body, `${amount}` is a dollar sign before an argument.
+    Text,
 }
 
 /// One piece of a template: text, or something that stands for it.
@@ -64,7 +74,9 @@ pub enum TemplateError {
     NoEnvironment(String),
     #[error("`secrets` has no `{0}`")]
     UnknownSecret(String),
-    #[error("`{{{{secrets.{0}}}}}` works only in URLs, const query parameters, headers and credentials")]
+    #[error(
+        "`{{{{secrets.{0}}}}}` works only in URLs, const query parameters, headers, credentials and `request.body`"
+    )]
     MisplacedSecret(String),
     #[error("`${{{0}` must be followed by `}}`: the environment is read as `${{NAME}}`, with no default")]
     ShellSyntax(String),
@@ -97,13 +109,14 @@ fn variable_at(text: &str) -> Option<(&str, Option<&str>, &str)> {
 
 fn part_at<'t>(text: &'t str, scope: Scope) -> Result<Option<(Part, &'t str)>, TemplateError> {
     if let Some(hidden) = scope.hidden
+        && !matches!(hidden.dollars, Dollars::Text)
         && let Some(inner) = text.strip_prefix("${")
         && let (name, rest) = inner.split_at(inner.find(|c: char| !c.is_ascii_alphanumeric() && c != '_').unwrap_or(0))
         && !name.is_empty()
-        && (rest.starts_with('}') || (hidden.environment.is_some() && rest.starts_with([':', '-'])))
+        && (rest.starts_with('}') || (matches!(hidden.dollars, Dollars::Read(_)) && rest.starts_with([':', '-'])))
     {
         let rest = rest.strip_prefix('}').ok_or_else(|| TemplateError::ShellSyntax(name.into()))?;
-        let environment = hidden.environment.ok_or_else(|| TemplateError::NoEnvironment(name.into()))?;
+        let Dollars::Read(environment) = hidden.dollars else { return Err(TemplateError::NoEnvironment(name.into())) };
         let value = environment(name).ok_or_else(|| TemplateError::Unset(name.into()))?;
         return Ok(Some((Part::Environment { name: name.into(), value }, rest)));
     }
@@ -181,6 +194,11 @@ impl Template {
     /// The size of the parts that are the same for every call.
     pub fn fixed_bytes(&self) -> usize {
         self.0.iter().filter_map(Part::fixed).map(str::len).sum()
+    }
+
+    /// The value of each `{{secrets.NAME}}`.
+    pub fn secrets(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().filter_map(|part| if let Part::Secret { value, .. } = part { Some(value.as_str()) } else { None })
     }
 
     /// The name in each `{{variable}}`.
@@ -334,17 +352,34 @@ pub enum Structure {
 impl Structure {
     /// Reads each string within `value` as a template.
     pub fn parse(value: &Value, scope: Scope) -> Result<Self, TemplateError> {
+        Self::read(value, &mut |text| Template::parse(text, scope))
+    }
+
+    /// The same, with `template` to read each string.
+    pub fn read<E>(value: &Value, template: &mut dyn FnMut(&str) -> Result<Template, E>) -> Result<Self, E> {
         Ok(match value {
-            Value::String(text) => Self::Text(Template::parse(text, scope)?),
+            Value::String(text) => Self::Text(template(text)?),
             Value::Array(items) => {
-                Self::List(items.iter().map(|item| Self::parse(item, scope)).collect::<Result<_, _>>()?)
+                Self::List(items.iter().map(|item| Self::read(item, template)).collect::<Result<_, _>>()?)
             }
             Value::Object(fields) => {
-                let field = |(key, value): (&String, _)| Ok((key.clone(), Self::parse(value, scope)?));
+                let field = |(key, value): (&String, _)| Ok((key.clone(), Self::read(value, template)?));
                 Self::Object(fields.iter().map(field).collect::<Result<_, _>>()?)
             }
             other => Self::Fixed(other.clone()),
         })
+    }
+
+    /// A copy with what `change` gives for each template and the name of its field. `name` is that of the whole.
+    pub fn map(&self, name: &str, change: &mut dyn FnMut(&str, &Template) -> Template) -> Self {
+        match self {
+            Self::Fixed(_) => self.clone(),
+            Self::Text(template) => Self::Text(change(name, template)),
+            Self::List(items) => Self::List(items.iter().map(|item| item.map("", change)).collect()),
+            Self::Object(fields) => {
+                Self::Object(fields.iter().map(|(key, field)| (key.clone(), field.map(key, change))).collect())
+            }
+        }
     }
 
     /// The template of each string within it.
@@ -354,6 +389,20 @@ impl Structure {
             Self::Text(template) => vec![template],
             Self::List(items) => items.iter().flat_map(Self::templates).collect(),
             Self::Object(fields) => fields.iter().flat_map(|(_, field)| field.templates()).collect(),
+        }
+    }
+
+    /// Each template that is the whole of a field, at any depth, with that field's name.
+    pub fn fields(&self) -> Vec<(&str, &Template)> {
+        match self {
+            Self::Fixed(_) | Self::Text(_) => Vec::new(),
+            Self::List(items) => items.iter().flat_map(Self::fields).collect(),
+            Self::Object(fields) => (fields.iter())
+                .flat_map(|(name, field)| match field {
+                    Self::Text(template) => vec![(name.as_str(), template)],
+                    other => other.fields(),
+                })
+                .collect(),
         }
     }
 

@@ -8,13 +8,16 @@ use crate::output::{answer, read, read_as, read_with};
 use crate::rig::{self, file};
 
 #[test]
-fn a_name_is_secret_by_whole_words() {
+fn a_name_is_secret_by_its_words_or_its_ending() {
     for name in
         ["Authorization", "X-Api-Key", "apikey", "apiKey", "access_token", "Cookie", "sig", "X-Auth", "PASSWORD"]
     {
         assert!(is_secret_name(name), "{name}");
     }
-    for name in ["keyword", "author", "monkey", "design", "Accept"] {
+    for name in ["hapikey", "accesstoken", "pwd", "X-Passwd", "clientsecret", "AWSACCESSKEY"] {
+        assert!(is_secret_name(name), "{name}");
+    }
+    for name in ["code", "secretary", "keyword", "author", "monkey", "design", "Accept"] {
         assert!(!is_secret_name(name), "{name}");
     }
 }
@@ -153,6 +156,16 @@ fn the_calls_sensitive_values_are_masked_for_the_log_in_every_kind_of_answer() {
             assert!(!format!("{:?}", (ending.shown.unwrap(), ending.response)).contains("0566"), "{body}");
             assert_eq!(ending.found[0].sensitive, status == 200 && body.ends_with(['}', '>']));
         }
+    }
+}
+
+#[test]
+fn a_sensitive_name_is_found_in_an_answer_that_is_a_form() {
+    for status in [200, 402] {
+        let form = "result=1&ssn=078%2D05%2D1120&ssn=219099999&town=Leeds\n";
+        let ending = read_as(json!({"sensitive": ["ssn"]}), &answer(status, form));
+        assert!(ending.outcome.output.contains("219099999"));
+        assert_eq!(Masker::for_sensitive(&ending.sensitive).text(form), "result=1&ssn=***&ssn=***&town=Leeds\n");
     }
 }
 

@@ -75,6 +75,22 @@ fn no_secret_follows_a_change_of_origin() {
 }
 
 #[test]
+fn an_environment_is_never_shown_and_follows_no_change_of_origin() {
+    let old = json!({"url": "${BASE}/x", "secret": "s2", "environment": {"BASE": "https://a.example/s1"}});
+    assert_eq!(shown(&old), json!({"url": "${BASE}/x", "secret": "***"}));
+    assert_eq!(put(shown(&old), &old), old);
+    for moved in [
+        json!({"url": "https://b.example/${BASE}"}),
+        json!({"url": "${OTHER}/x"}),
+        json!({"url": "https://a.example${OF_THE_SETTINGS}/x"}),
+        json!({"url": "${BASE}/x", "environment": {"BASE": "https://b.example"}}),
+        json!({"url": "${BASE}/x", "auth": {"type": "oauth2", "token_url": "https://b.example/${BASE}"}}),
+    ] {
+        assert_eq!(secrets(&put(moved.clone(), &old)), "", "{moved}");
+    }
+}
+
+#[test]
 fn a_mask_in_a_list_stands_for_the_newest_old_secret() {
     assert_eq!(
         put(json!({"url": "https://a.example/", "secret": ["new", "***"]}), &stored())["secret"],

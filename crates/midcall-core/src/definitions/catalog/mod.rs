@@ -35,6 +35,8 @@ pub struct Settings {
     pub webhook_url: Option<Template>,
     pub webhook_keys: Keys,
     pub secrets: BTreeMap<String, String>,
+    /// For settings from the API, the values of the `${NAME}`s in them and in their `defaults`.
+    pub environment: BTreeMap<String, String>,
     pub defaults: Map<String, Value>,
     pub timezone: Option<String>,
     pub language: Option<String>,
@@ -167,6 +169,13 @@ impl Catalog {
     /// The variables that some tool sends as a `sensitive` argument.
     pub fn sensitive_variables(&self) -> &BTreeSet<String> {
         &self.sensitive_variables
+    }
+
+    /// Whether every tool that sets this variable shows the model the whole answer that it comes from.
+    pub fn shows_variable(&self, name: &str) -> bool {
+        let sets_it = |tool: &&Arc<Tool>| tool.reading.variables.iter().any(|(set, _)| set == name);
+        let mut setters = self.tools.iter().filter(sets_it).peekable();
+        setters.peek().is_some() && setters.all(|tool| !tool.internal && !tool.reading.filters())
     }
 
     /// The variables that some tool's credential uses.

@@ -76,6 +76,7 @@ impl Loader<'_> {
             self.auth(auth, &places.of("auth"), &mut endpoint);
         }
         endpoint.credentials.extend(endpoint.url.secrets.clone());
+        endpoint.credentials.extend(endpoint.layout.body.secrets());
         endpoint.secret_variables.extend(endpoint.url.secret_variables.clone());
 
         let in_url: Vec<_> = endpoint.url.templates().flat_map(Template::arguments).map(str::to_owned).collect();
@@ -115,7 +116,7 @@ impl Loader<'_> {
                 let placement = Placement { location: Location::Query, name: key.clone(), styling: None };
                 endpoint.layout.placed.insert(key.clone(), placement);
             } else if let Some(value) = self.template(value, &place.at(index)) {
-                endpoint.url.add(key, &value, Secrecy::of_name(key));
+                endpoint.url.add(key, &value, Secrecy::of_parameter(key, &value));
             }
         }
     }

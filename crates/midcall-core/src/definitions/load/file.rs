@@ -11,7 +11,7 @@ use crate::budget::Budget;
 use crate::catalog::{Catalog, MAX_AGENTS, MAX_TOOLS, MAX_WEBHOOKS, Settings};
 use crate::document::Document;
 use crate::fault::{Faults, Place};
-use crate::template::Environment;
+use crate::template::{Dollars, Environment};
 use crate::tool::Tool;
 
 /// A file's top level, taken apart.
@@ -27,7 +27,7 @@ struct Parts {
 pub fn file(document: &Document, environment: Environment, fallbacks: &Fallbacks) -> Result<Catalog, Faults> {
     let mut budget = Budget::default();
     let mut loader = Loader::new(document, &[], &mut budget);
-    loader.environment = Some(environment);
+    loader.dollars = Dollars::Read(environment);
     loader.policy = fallbacks.policy.as_ref();
     for place in document.repeated_keys() {
         loader.faults.add(place.clone(), "this key is written twice");

@@ -5,14 +5,14 @@ use std::error::Error;
 
 use serde_json::Value;
 
-use super::Loader;
+use super::{COPIES_OF_TEXT, Loader};
 use crate::fault::Place;
 use crate::profile::{Profile, plain};
 use crate::request::layout::{Body, Layout, Placement};
 use crate::request::query::Styling;
 use crate::request::xml::XmlTemplate;
 use crate::spec::{self, Encoding, Location, Method, Style};
-use crate::template::{Part, Scope, Structure, Template};
+use crate::template::{Dollars, Hidden, Part, Scope, Structure, Template};
 
 impl Loader<'_> {
     pub(super) fn layout(&mut self, spec: &spec::Tool, method: Method, profile: &Profile, place: &Place) -> Layout {
@@ -32,7 +32,7 @@ impl Loader<'_> {
         let implied = self.implied_xml(&request, spec, &place.at("body"));
         let body = implied.or_else(|| self.body(request, place)).unwrap_or(Body::Json(None));
         let taken = body.templates().into_iter().flat_map(Template::arguments).map(Into::into).collect();
-        let layout = Layout { placed, taken, rest, body };
+        let layout = Layout { placed, taken, rest, shown_body: body.shown(), body };
         if method == Method::Get && layout.has_body() {
             self.faults.add(place.clone(), "a GET has no body");
         }
@@ -43,7 +43,8 @@ impl Loader<'_> {
     fn implied_xml(&mut self, request: &spec::Request, spec: &spec::Tool, place: &Place) -> Option<Body> {
         let is_unsaid = request.encoding.is_none() && request.graphql.is_none();
         let text = request.body.as_ref()?.as_str().filter(|_| is_unsaid && has_xml_content_type(spec))?;
-        self.objections.note(place.clone(), xml(text))
+        let body = self.xml(text);
+        self.objections.note(place.clone(), body)
     }
 
     fn body(&mut self, request: spec::Request, place: &Place) -> Option<Body> {
@@ -53,7 +54,10 @@ impl Loader<'_> {
             (Some(_), ..) => {
                 self.faults.note(in_graphql, Err("this makes the body, so leave out `body` and `encoding`"))
             }
-            (None, Encoding::Xml, Some(Value::String(text))) => self.faults.note(in_body, xml(&text)),
+            (None, Encoding::Xml, Some(Value::String(text))) => {
+                let body = self.xml(&text);
+                self.faults.note(in_body, body)
+            }
             (None, Encoding::Xml, _) => self.faults.note(in_body, Err("with `encoding: xml`, this must be XML text")),
             (None, Encoding::Json, template) => Some(Body::Json(self.structure(template, &in_body))),
             (None, Encoding::Form, template) => Some(Body::Form(self.structure(template, &in_body))),
@@ -69,12 +73,20 @@ impl Loader<'_> {
                     placeholder as a `$variable`",
             );
         }
-        self.faults.note(place.clone(), Structure::parse(&template, Scope::WITH_ARGUMENTS))
+        let structure = Structure::read(&template, &mut |text| self.body_template(text));
+        self.faults.note(place.clone(), structure)
     }
-}
 
-fn xml(text: &str) -> Result<Body, Box<dyn Error>> {
-    Ok(Body::Xml(XmlTemplate::new(Template::parse(text.trim_start(), Scope::WITH_ARGUMENTS)?)?))
+    fn xml(&mut self, text: &str) -> Result<Body, Box<dyn Error>> {
+        Ok(Body::Xml(XmlTemplate::new(self.body_template(text.trim_start())?)?))
+    }
+
+    fn body_template(&mut self, text: &str) -> Result<Template, Box<dyn Error>> {
+        let hidden = Some(Hidden { dollars: Dollars::Text, secrets: &self.secrets });
+        let template = Template::parse(text, Scope { arguments: true, hidden })?;
+        self.budget.spend(COPIES_OF_TEXT * template.secrets().map(str::len).sum::<usize>())?;
+        Ok(template)
+    }
 }
 
 fn placement(argument: &str, written: spec::Placement, usual: Location) -> Placement {

@@ -60,7 +60,8 @@ fn problem_in(text: &str, unfilled: Unfilled, parameters: &Parameters) -> Option
     if let Some(name) = environment_names(text).find(|name| unfilled != Unfilled::Neither && !is_argument(name)) {
         let name = json::prefix(name, 64);
         return Some(format!(
-            "`${{{name}}}` would stay as text here; the environment is read only in URLs, headers, secrets and credentials"
+            "`${{{name}}}` would stay as text here; the environment is read only in URLs, headers, secrets and credentials, \
+                and a body can name one of `secrets`"
         ));
     }
     let (template, _) = Template::scan(text, Scope::default());

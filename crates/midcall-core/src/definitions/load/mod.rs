@@ -37,11 +37,15 @@ use crate::notice::Webhook;
 use crate::request::url::UrlTemplate;
 use crate::signature::{Key, Keys};
 use crate::spec::{self, Retry};
-use crate::template::{Environment, Hidden, Scope, Template};
+use crate::template::{Dollars, Hidden, Scope, Template};
 use crate::tool::Tool;
 
 /// Each one signs every attempt.
 const MOST_SECRETS: usize = 10;
+/// In how many forms a definition's text is kept.
+const COPIES_OF_TEXT: usize = 4;
+/// The field in which a definition from the API brings the values of its `${NAME}`s. It is never shown.
+pub const ENVIRONMENT: &str = "environment";
 
 /// What the command line adds to a file: defaults, for one that cannot be edited, and a stricter check.
 #[derive(Clone, Debug, Default)]
@@ -64,8 +68,7 @@ pub struct Retired {
 /// Reads one document, and gathers its faults.
 struct Loader<'a> {
     document: &'a Document,
-    /// None for what comes through the API.
-    environment: Option<Environment<'a>>,
+    dollars: Dollars<'a>,
     retired: &'a [Retired],
     policy: Option<&'a Policy>,
     secrets: BTreeMap<String, String>,
@@ -78,12 +81,12 @@ struct Loader<'a> {
 impl<'a> Loader<'a> {
     fn new(document: &'a Document, retired: &'a [Retired], budget: &'a mut Budget) -> Self {
         let (secrets, faults, objections) = Default::default();
-        Self { document, environment: None, retired, policy: None, secrets, budget, faults, objections }
+        Self { document, dollars: Dollars::Refused, retired, policy: None, secrets, budget, faults, objections }
     }
 
-    /// Pays for text, which is kept in several forms. Running out is reported once.
+    /// Pays for text. Running out is reported once.
     fn afford(&mut self, bytes: usize, place: &Place) -> Option<()> {
-        let paid = self.budget.spend(4 * bytes);
+        let paid = self.budget.spend(COPIES_OF_TEXT * bytes);
         if paid.is_err() && self.faults.0.iter().all(|fault| fault.message != Exhausted.to_string()) {
             self.faults.add(place.clone(), Exhausted.to_string());
         }
@@ -98,7 +101,7 @@ impl<'a> Loader<'a> {
     /// The same, in a `scope` that may allow more.
     fn template_in(&mut self, scope: Scope, text: &str, place: &Place) -> Option<Template> {
         self.afford(text.len(), place)?;
-        let hidden = Some(Hidden { environment: self.environment, secrets: &self.secrets });
+        let hidden = Some(Hidden { dollars: self.dollars, secrets: &self.secrets });
         let (template, errors) = Template::scan(text, Scope { arguments: scope.arguments, hidden });
         self.afford(template.fixed_bytes(), place)?;
         errors.iter().for_each(|error| self.faults.add(place.clone(), error.to_string()));
@@ -161,30 +164,54 @@ fn plain_key(secret: &str) -> Result<Key, &'static str> {
 }
 
 /// Compiles settings from the API, beneath those of a `file`.
-pub fn settings(definition: Map<String, Value>, retired: &[Retired], file: &Settings) -> Result<Settings, Faults> {
-    from_api(retired, file, &mut Budget::default(), |loader| Some(loader.settings(definition, file)))
+pub fn settings(mut definition: Map<String, Value>, retired: &[Retired], file: &Settings) -> Result<Settings, Faults> {
+    let environment = take_environment(Some(&mut definition))?;
+    let load = |loader: &mut Loader| Some(loader.settings(definition, file));
+    let settings = from_api(&environment, retired, file, &mut Budget::default(), load)?;
+    Ok(Settings { environment, ..settings })
 }
 
 /// One `budget` serves all of a tenant's tools.
-pub fn tool(definition: Value, retired: &[Retired], settings: &Settings, budget: &mut Budget) -> Result<Tool, Faults> {
-    from_api(retired, settings, budget, |loader| loader.tool(definition, &Place::default(), settings))
+pub fn tool(
+    mut definition: Value,
+    retired: &[Retired],
+    settings: &Settings,
+    budget: &mut Budget,
+) -> Result<Tool, Faults> {
+    let environment = take_environment(definition.as_object_mut())?;
+    from_api(&environment, retired, settings, budget, |loader| loader.tool(definition, &Place::default(), settings))
 }
 
 /// Compiles an event endpoint from the API.
-pub fn webhook(id: String, definition: Value, retired: &[Retired], settings: &Settings) -> Result<Webhook, Faults> {
-    from_api(retired, settings, &mut Budget::default(), |loader| {
+pub fn webhook(id: String, mut definition: Value, retired: &[Retired], settings: &Settings) -> Result<Webhook, Faults> {
+    let environment = take_environment(definition.as_object_mut())?;
+    from_api(&environment, retired, settings, &mut Budget::default(), |loader| {
         loader.webhook(id, definition, &Place::default(), settings)
     })
 }
 
+fn take_environment(definition: Option<&mut Map<String, Value>>) -> Result<BTreeMap<String, String>, Faults> {
+    let Some(values) = definition.and_then(|fields| fields.shift_remove(ENVIRONMENT)) else {
+        return Ok(BTreeMap::new());
+    };
+    serde_json::from_value(values).map_err(|_| Faults::one(None, "`environment` must be an object of strings"))
+}
+
+/// `${NAME}` reads the definition's own `environment`, and then that of the settings, whose `defaults` may name it.
+/// It never reads the server's.
 fn from_api<T>(
+    environment: &BTreeMap<String, String>,
     retired: &[Retired],
     settings: &Settings,
     budget: &mut Budget,
     load: impl FnOnce(&mut Loader) -> Option<T>,
 ) -> Result<T, Faults> {
     let document = Document::default();
+    let value_of = |name: &str| environment.get(name).or(settings.environment.get(name)).cloned();
     let mut loader = Loader::new(&document, retired, budget);
+    if !environment.is_empty() || !settings.environment.is_empty() {
+        loader.dollars = Dollars::Read(&value_of);
+    }
     loader.secrets = settings.secrets.clone();
     let loaded = load(&mut loader);
     loader.finish(loaded)

@@ -1,5 +1,7 @@
 //! A tenant's settings.
 
+use std::collections::BTreeMap;
+
 use serde_json::{Map, Value, json};
 
 use super::{Fallbacks, Loader, plain_key};
@@ -43,6 +45,7 @@ impl Loader<'_> {
             webhook_url: over.webhook_url.clone().or(webhook_url),
             webhook_keys: if over.webhook_keys.newest().is_some() { over.webhook_keys.clone() } else { webhook_keys },
             secrets: self.secrets.clone(),
+            environment: BTreeMap::new(),
             defaults,
             timezone: over.timezone.clone().or(timezone),
             language: over.language.clone().or(language),

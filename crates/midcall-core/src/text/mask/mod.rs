@@ -28,8 +28,25 @@ const SHORTEST_WITHIN_A_WORD: usize = 8;
 pub const MOST_SENSITIVE_BYTES: usize = 256 << 10;
 /// Text that matches cover this many times over, on average, is hidden whole.
 const MOST_OVERLAPS: usize = 32;
+/// Words that make a header's or a query parameter's name a secret's. In a body, `key` is as often a record's.
 const SECRET_WORDS: [&str; 9] =
     ["auth", "authorization", "key", "apikey", "token", "secret", "password", "sig", "cookie"];
+/// Endings that make any name a secret's, however its words are joined.
+const SECRET_ENDINGS: [&str; 11] = [
+    "apikey",
+    "appkey",
+    "authkey",
+    "accesskey",
+    "secretkey",
+    "privatekey",
+    "token",
+    "secret",
+    "password",
+    "passwd",
+    "pwd",
+];
+/// A `code` as long as this is a key, as an Azure function's is, and not a voucher or a postcode.
+const SHORTEST_SECRET_CODE: usize = 32;
 
 /// Whether a header or query parameter of this name holds a secret.
 pub fn is_secret_name(name: &str) -> bool {
@@ -42,7 +59,19 @@ pub fn is_secret_name(name: &str) -> bool {
         after_lower = character.is_lowercase();
         spaced.push(character.to_ascii_lowercase());
     }
-    spaced.split(|c: char| !c.is_ascii_alphabetic()).any(|word| SECRET_WORDS.contains(&word))
+    spaced.split(|c: char| !c.is_ascii_alphabetic()).any(|word| SECRET_WORDS.contains(&word)) || is_secret_field(name)
+}
+
+/// The same for a query parameter with this fixed value, or with a mask in its place.
+pub fn is_secret_parameter(name: &str, value: &str) -> bool {
+    is_secret_name(name) || (name == "code" && (value.len() >= SHORTEST_SECRET_CODE || value == MASK))
+}
+
+/// Whether fixed text in a body's field of this name is a secret.
+pub fn is_secret_field(name: &str) -> bool {
+    let mut letters = name.to_ascii_lowercase();
+    letters.retain(|character| character.is_ascii_alphabetic());
+    SECRET_ENDINGS.iter().any(|ending| letters.ends_with(ending))
 }
 
 /// Replaces certain values by [`MASK`]. It is cheap to make, and the default one hides nothing.

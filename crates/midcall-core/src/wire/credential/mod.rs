@@ -7,11 +7,11 @@ use base64::engine::general_purpose::STANDARD;
 
 pub use self::oauth::OAuth;
 use crate::call;
-use crate::mask::MASK;
+use crate::mask::{self, MASK};
 use crate::request::IDEMPOTENCY_KEY;
 use crate::template::{Part, Template};
 
-/// Whether a header's or a query parameter's value is a credential.
+/// Whether the value of a header, a query parameter or a body's field is a credential.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Secrecy {
     Plain,
@@ -21,7 +21,18 @@ pub enum Secrecy {
 impl Secrecy {
     /// Going by its name, such as `X-Api-Key`.
     pub fn of_name(name: &str) -> Self {
-        if crate::mask::is_secret_name(name) { Self::Secret } else { Self::Plain }
+        if mask::is_secret_name(name) { Self::Secret } else { Self::Plain }
+    }
+
+    /// Going by a query parameter's name and its value.
+    pub fn of_parameter(name: &str, value: &Template) -> Self {
+        if mask::is_secret_parameter(name, &value.fixed().unwrap_or_default()) { Self::Secret } else { Self::Plain }
+    }
+
+    /// For text in a body's field. What a call or the model fills in there is data, for `sensitive` to name.
+    pub fn of_field(name: &str, value: &Template) -> Self {
+        let is_fixed_text = value.fixed().is_some_and(|text| !text.is_empty());
+        if is_fixed_text && mask::is_secret_field(name) { Self::Secret } else { Self::Plain }
     }
 }
 

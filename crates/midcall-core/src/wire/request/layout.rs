@@ -5,8 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use http::HeaderValue;
 use serde_json::{Map, Value, json};
 
+use super::View;
 use super::query::{Pairs, Styling};
 use super::xml::XmlTemplate;
+use crate::credential::{self, Secrecy};
 use crate::json;
 use crate::outcome::{Code, Failure};
 use crate::spec::{Location, Style};
@@ -39,6 +41,8 @@ pub struct Layout {
     /// Where the others go.
     pub rest: Location,
     pub body: Body,
+    /// [`Body::shown`], worked out once.
+    pub shown_body: Option<Body>,
 }
 
 impl Body {
@@ -49,6 +53,35 @@ impl Body {
             Self::Xml(template) => vec![&template.written],
             Self::Graphql(_) => Vec::new(),
         }
+    }
+
+    /// The body for logs and listings. None if it holds no secret.
+    pub fn shown(&self) -> Option<Self> {
+        if self.secrets().is_empty() {
+            return None;
+        }
+        let shown = |structure: &Structure| {
+            structure.map("", &mut |name, value| credential::shown(value, Secrecy::of_field(name, value)))
+        };
+        Some(match self {
+            Self::Json(template) => Self::Json(template.as_ref().map(shown)),
+            Self::Form(template) => Self::Form(template.as_ref().map(shown)),
+            Self::Xml(template) => Self::Xml(template.unexpanded()),
+            Self::Graphql(document) => Self::Graphql(document.clone()),
+        })
+    }
+
+    /// The tenant's secrets that it names, and its fixed text in fields such as `api_key`.
+    pub fn secrets(&self) -> Vec<String> {
+        let mut secrets: Vec<_> = self.templates().into_iter().flat_map(Template::secrets).map(Into::into).collect();
+        if let Self::Json(Some(structure)) | Self::Form(Some(structure)) = self {
+            let in_secret_fields = structure
+                .fields()
+                .into_iter()
+                .filter(|(name, value)| Secrecy::of_field(name, value) == Secrecy::Secret);
+            secrets.extend(in_secret_fields.filter_map(|(_, value)| value.fixed()));
+        }
+        secrets
     }
 
     /// What is sent unless the tool's `headers` say otherwise.
@@ -89,8 +122,8 @@ impl Layout {
     }
 
     /// The body, with the arguments that go there.
-    pub fn write_body(&self, values: Values) -> Result<String, Failure> {
-        match &self.body {
+    pub fn write_body(&self, values: Values, view: View) -> Result<String, Failure> {
+        match self.shown_body.as_ref().filter(|_| view == View::Shown).unwrap_or(&self.body) {
             Body::Json(template) => Ok(json::text(&self.fields(template.as_ref(), values)?)),
             Body::Form(template) => self.form(&self.fields(template.as_ref(), values)?),
             Body::Graphql(document) => {

@@ -54,7 +54,7 @@ pub struct Endpoint {
     pub keys: Keys,
     pub oauth: Option<Arc<OAuth>>,
     pub tls: Option<Arc<Tls>>,
-    /// The secrets in its URL, headers and `auth`.
+    /// The secrets in its URL, headers, body and `auth`.
     pub credentials: Vec<String>,
     /// The call's variables that those are made from.
     pub secret_variables: Vec<String>,
@@ -149,14 +149,17 @@ impl Endpoint {
         if target.len() > MAX_TARGET_BYTES {
             return Err(Failure::too_long());
         }
-        let (headers, body) = (self.header_list(input, View::Real)?, self.body(input)?.into());
+        let (headers, body) = (self.header_list(input, View::Real)?, self.body(input, View::Real)?.into());
         Ok(Request { target, headers, body, idempotency_key: input.idempotency_key.to_owned() })
     }
 
     /// The request as text that [`ShownRequest::parse`] reads. `body` is the one built from this input, if there is one.
     pub fn show(&self, input: Input, body: Option<&[u8]>) -> Result<String, Failure> {
         let input = Input { call: &self.call_with_key(input), ..input };
-        let body = body.map_or_else(|| self.body(input).map(Cow::Owned), |body| Ok(json::utf8(body)))?;
+        let body = match body.filter(|_| self.layout.shown_body.is_none()) {
+            Some(as_sent) => json::utf8(as_sent),
+            None => self.body(input, View::Shown)?.into(),
+        };
         let mut text = String::with_capacity(256 + body.len().min(MAX_OUTPUT));
         text.extend([self.method.as_str(), " ", &self.target(input, View::Shown)?, "\n"]);
         for (name, value) in self.header_list(input, View::Shown)? {
@@ -221,7 +224,7 @@ impl Endpoint {
         Ok(headers)
     }
 
-    fn body(&self, input: Input) -> Result<String, Failure> {
+    fn body(&self, input: Input, view: View) -> Result<String, Failure> {
         let Input { call, arguments, turn, .. } = input;
         let name = self.remote_name.as_deref().unwrap_or(input.name);
         match self.profile.wrap.filter(|_| self.wrapped) {
@@ -229,7 +232,7 @@ impl Endpoint {
             Some(wrap) => {
                 Ok(wrap(&Envelope { name, arguments, call: &call.record, turn, tool_call_id: input.wire_id() }))
             }
-            None => self.layout.write_body(input.values()),
+            None => self.layout.write_body(input.values(), view),
         }
     }
 }

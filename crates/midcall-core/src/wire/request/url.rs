@@ -9,7 +9,6 @@ use super::query::{self, Pairs};
 use super::{View, credential};
 use crate::address::{Origin, OriginError};
 use crate::credential::Secrecy;
-use crate::mask;
 use crate::outcome::{Code, Failure};
 use crate::template::{Part, Template, Values};
 
@@ -100,15 +99,15 @@ impl UrlTemplate {
             }
         }
         let (mut secrets, mut secret_variables) = (Vec::new(), Vec::new());
-        let secret_pairs = real.query.iter().filter(|pair| mask::is_secret_name(&decode(&pair.key)));
+        let secret_pairs = real.query.iter().filter(|pair| pair.secrecy() == Secrecy::Secret);
         for value in secret_pairs.filter_map(|pair| pair.value.as_ref()) {
             secrets.extend(credential::secrets_in(value).into_iter().flat_map(|secret| [decode(&secret), secret]));
             secret_variables.extend(credential::variables_in(value));
         }
         let mut shown = Target::new(written)?;
         shown.path = shown.path.unexpanded();
-        for Pair { key, value } in &mut shown.query {
-            *value = value.as_ref().map(|value| credential::shown(value, Secrecy::of_name(&decode(key))));
+        for pair in &mut shown.query {
+            pair.value = pair.value.as_ref().map(|value| credential::shown(value, pair.secrecy()));
         }
         let keys = real.query.iter().map(|pair| decode(&pair.key)).collect();
         Ok(Self { origin: Arc::new(origin), real, shown, keys, secrets, secret_variables })
@@ -217,6 +216,12 @@ fn split_origin(written: &Template) -> Result<(Origin, Template), UrlError> {
     let mut rest = Template::text(start);
     rest.0.extend(parts.cloned());
     Ok((Origin::of(&origin.parse().map_err(OriginError::from)?)?, rest))
+}
+
+impl Pair {
+    fn secrecy(&self) -> Secrecy {
+        self.value.as_ref().map_or(Secrecy::Plain, |value| Secrecy::of_parameter(&decode(&self.key), value))
+    }
 }
 
 impl Target {

@@ -45,9 +45,18 @@ impl XmlTemplate {
     /// Refuses a placeholder that stands where escaping could not keep it text.
     pub fn new(written: Template) -> Result<Self, XmlError> {
         check(&written)?;
+        Ok(Self::split(written))
+    }
+
+    /// The same document with its secrets left unexpanded.
+    pub fn unexpanded(&self) -> Self {
+        Self::split(self.written.unexpanded())
+    }
+
+    fn split(written: Template) -> Self {
         let mut pieces = Vec::new();
         for part in &written.0 {
-            let Some(mut markup) = part.fixed() else {
+            let Some(mut markup) = markup_of(part) else {
                 pieces.push(Piece::Value(part.clone()));
                 continue;
             };
@@ -67,7 +76,7 @@ impl XmlTemplate {
             }
             pieces.push(Piece::Markup(markup.into()));
         }
-        Ok(Self { written, pieces })
+        Self { written, pieces }
     }
 
     /// The document, with each value escaped.
@@ -94,6 +103,11 @@ impl XmlTemplate {
         }
         Ok(body)
     }
+}
+
+/// None for a value. A secret is one too, since it may hold a `&` or a `<`.
+fn markup_of(part: &Part) -> Option<&str> {
+    if let Part::Text(markup) = part { Some(markup) } else { None }
 }
 
 /// Where the start tag begins that `markup` ends with.
@@ -130,7 +144,7 @@ fn check(template: &Template) -> Result<(), XmlError> {
     let marks_in = |bytes: &[u8]| bytes.iter().filter(|byte| char::from(**byte) == MARK).count();
     let mut marked = String::new();
     for part in &template.0 {
-        match part.fixed() {
+        match markup_of(part) {
             Some(markup) => marked.push_str(markup),
             None => marked.push(MARK),
         }

@@ -1,18 +1,23 @@
-//! A server never reads its environment for a tenant, so a file's `${NAME}`s are filled in before it is sent.
+//! A server never reads its environment for a tenant, so the values of a file's `${NAME}`s are sent with it.
+//!
+//! One in a secret's place is filled in. The others stay as they are written, and their values go in the definition's
+//! `environment`, so that the API and the log show them unexpanded, as they do for a file that is served.
 
 use std::collections::HashMap;
 use std::path::PathBuf;
 
-use midcall_core::request::query;
-use serde_json::Value;
+use midcall_core::load::ENVIRONMENT;
+use serde_json::{Map, Value};
+use url::Url;
 
 use crate::options::{Fatal, FileError};
 
-/// The fields of a definition in which a tools file reads `${NAME}`.
+/// The fields of a definition in which a tools file reads `${NAME}`, by what becomes of it.
 const URL_FIELDS: [&str; 3] = ["url", "webhook_url", "token_url"];
-const TEXT_FIELDS: [&str; 7] = ["headers", "query_params", "secret", "webhook_secret", "secrets", "auth", "tls"];
-/// The fields that hold more definitions.
-const DEFINITION_FIELDS: [&str; 4] = ["tools", "webhooks", "defaults", "endpoint"];
+const UNEXPANDED_FIELDS: [&str; 2] = ["headers", "query_params"];
+const FILLED_FIELDS: [&str; 7] = ["secret", "webhook_secret", "secrets", "auth", "tls", "timezone", "language"];
+/// The fields that hold more of the same definition.
+const NESTING_FIELDS: [&str; 2] = ["defaults", "endpoint"];
 
 const ADVICE: &str = "write NAME=value, in single quotes if the value has a space or a `$`";
 
@@ -43,31 +48,42 @@ impl Environment {
         self.0.get(name).cloned().or_else(|| std::env::var(name).ok())
     }
 
-    /// Fills in each `${NAME}` of a file, of one of its definitions or of a list of them.
-    pub fn fill(&self, definition: &mut Value) -> Result<(), String> {
-        match definition {
-            Value::Array(definitions) => definitions.iter_mut().try_for_each(|definition| self.fill(definition)),
-            Value::Object(fields) => fields.iter_mut().try_for_each(|(key, field)| match key.as_str() {
-                key if DEFINITION_FIELDS.contains(&key) => self.fill(field),
-                key if URL_FIELDS.contains(&key) || TEXT_FIELDS.contains(&key) => self.fill_field(key, field),
-                _ => Ok(()),
+    /// The settings, a tool or an event endpoint, with all that a server needs to read its `${NAME}`s.
+    pub fn complete(&self, mut definition: Value) -> Result<Value, String> {
+        let mut unexpanded = Map::new();
+        self.fill_fields(&mut definition, &mut unexpanded)?;
+        if !unexpanded.is_empty() {
+            definition[ENVIRONMENT] = unexpanded.into();
+        }
+        Ok(definition)
+    }
+
+    fn fill_fields(&self, definition: &mut Value, unexpanded: &mut Map<String, Value>) -> Result<(), String> {
+        let is_read =
+            |key: &str| URL_FIELDS.iter().chain(&UNEXPANDED_FIELDS).chain(&FILLED_FIELDS).any(|name| *name == key);
+        for (key, field) in definition.as_object_mut().into_iter().flatten() {
+            if NESTING_FIELDS.contains(&key.as_str()) {
+                self.fill_fields(field, unexpanded)?;
+            } else if is_read(key) {
+                self.fill_field(key, field, unexpanded)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn fill_field(&self, key: &str, field: &mut Value, unexpanded: &mut Map<String, Value>) -> Result<(), String> {
+        match field {
+            Value::String(text) => self.filled(key, text, unexpanded).map(|filled| *text = filled),
+            Value::Array(items) => items.iter_mut().try_for_each(|item| self.fill_field(key, item, unexpanded)),
+            Value::Object(fields) => fields.iter_mut().try_for_each(|(inner, field)| {
+                self.fill_field(if key == "auth" { inner } else { key }, field, unexpanded)
             }),
             _ => Ok(()),
         }
     }
 
-    fn fill_field(&self, key: &str, field: &mut Value) -> Result<(), String> {
-        match field {
-            Value::String(text) => self.filled(key, text).map(|filled| *text = filled),
-            Value::Array(items) => items.iter_mut().try_for_each(|item| self.fill_field(key, item)),
-            Value::Object(fields) => fields
-                .iter_mut()
-                .try_for_each(|(inner, field)| self.fill_field(if key == "auth" { inner } else { key }, field)),
-            _ => Ok(()),
-        }
-    }
-
-    fn filled(&self, key: &str, text: &str) -> Result<String, String> {
+    fn filled(&self, key: &str, text: &str, unexpanded: &mut Map<String, Value>) -> Result<String, String> {
+        let is_url = URL_FIELDS.contains(&key);
         let mut pieces = text.split("${");
         let mut filled = pieces.next().unwrap_or_default().to_owned();
         for piece in pieces {
@@ -76,13 +92,20 @@ impl Environment {
                 filled.extend(["${", piece]);
                 continue;
             };
-            let value = if URL_FIELDS.contains(&key) { in_url(&filled, &value, rest) } else { value };
-            if value.contains("{{") || value.contains("${") {
+            if is_url && filled.is_empty() && is_only_an_origin(&value) {
+                // It is no secret, and whoever reads the tenant's tools wants to know where they go.
+                let origin = if rest.starts_with('/') { value.trim().trim_end_matches('/') } else { value.trim() };
+                filled.extend([origin, rest]);
+            } else if is_url || UNEXPANDED_FIELDS.contains(&key) {
+                unexpanded.insert(name.into(), value.into());
+                filled.extend(["${", piece]);
+            } else if value.contains("{{") || value.contains("${") {
                 return Err(format!(
                     "the value of {name} holds `{{{{` or `${{`, which the server would read as a template"
                 ));
+            } else {
+                filled.extend([&value, rest]);
             }
-            filled.extend([&value, rest]);
         }
         Ok(filled)
     }
@@ -95,14 +118,6 @@ fn has_stray_dollar(line: &str) -> bool {
     !is_literal && value.replace("${", "").replace("\\$", "").contains('$')
 }
 
-/// Text that gives the same request as `${NAME}` does at this place in a file's URL.
-fn in_url(before: &str, value: &str, after: &str) -> String {
-    let is_in_path = before.split_once("://").is_some_and(|(_, rest)| rest.contains('/'));
-    let value = match value {
-        _ if before.contains('?') => return query::encode(value),
-        _ if is_in_path => &value.replace('?', "%3F").replace('#', "%23"),
-        _ if after.starts_with('/') => value.trim().trim_end_matches('/'),
-        _ => value.trim(),
-    };
-    value.replace('{', "%7B").replace('}', "%7D")
+fn is_only_an_origin(value: &str) -> bool {
+    Url::parse(value).is_ok_and(|url| url.as_str() == format!("{}/", url.origin().ascii_serialization()))
 }

@@ -65,13 +65,14 @@ impl Apply {
         let loaded = load::file(&document, &|name| environment.get(name), &Fallbacks::default());
         let catalog = loaded.map_err(|faults| FileError::Faulty { file: self.file.clone(), faults })?;
         // Taken from the catalog, which keeps digits as the file has them. In the document, YAML has read `007` as 7.
-        let mut file = Value::from(catalog.settings.definition.clone());
-        file["tools"] = catalog.tools().iter().map(|tool| tool.definition.clone()).collect();
+        let complete = |definition: &Value| environment.complete(definition.clone());
+        let mut file = environment.complete(catalog.settings.definition.clone().into())?;
+        file["tools"] = catalog.tools().iter().map(|tool| complete(&tool.definition)).collect::<Result<_, _>>()?;
         file["agents"] = json!(catalog.agents);
         if document.value.get("webhooks").is_some() {
-            file["webhooks"] = catalog.webhooks.iter().map(|webhook| webhook.definition.clone()).collect();
+            let webhooks = catalog.webhooks.iter().map(|webhook| complete(&webhook.definition));
+            file["webhooks"] = webhooks.collect::<Result<_, _>>()?;
         }
-        environment.fill(&mut file)?;
         Ok(file)
     }
 
