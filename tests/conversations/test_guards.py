@@ -165,9 +165,9 @@ def test_the_model_works_in_its_own_call_s_zone_and_language(server):
 
 def test_the_clock_is_filled_in_outside_a_call_too(server):
     listed = server.send("POST", "/mcp", {"jsonrpc": "2.0", "id": 1, "method": "tools/list"})["result"]["tools"]
-    assert [tool["name"] for tool in listed] == ["verify_caller", "find_slots"]
+    assert [tool["name"] for tool in listed] == ["find_slots"]
     exported = midcall("export", server.tools_file, env=server.env).stdout
-    for text in (listed[1]["description"], exported):
+    for text in (listed[0]["description"], exported):
         assert re.search(r"Today is \w+day \d{4}-\d\d-\d\d", text)
 
 

@@ -10,10 +10,12 @@ use tokio::sync::oneshot;
 
 use crate::{Invocation, ModelTool, Result, Tenant};
 
-/// With a new call for each use, nothing could tell that a `once` had been done, and no caller could confirm.
+/// With a new call for each use, nothing could tell that a `once` had been done, nothing could count uses for
+/// `at_most`, and no caller could confirm.
 fn is_offered(catalog: &Catalog, tool: &Tool) -> bool {
     let mut tools = catalog.runs(tool).iter().filter_map(|name| catalog.tool(name));
-    !catalog.confirms(tool) && !tools.any(|tool| tool.effect() == Effect::Once)
+    let is_counted = |tool: &Tool| tool.guard.as_ref().is_some_and(|guard| guard.at_most.is_some());
+    !catalog.confirms(tool) && !tools.any(|tool| tool.effect() == Effect::Once || is_counted(tool))
 }
 
 impl Tenant {

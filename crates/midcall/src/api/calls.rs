@@ -12,6 +12,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::audience::Audience;
 use super::{ApiError, Handled, Request, reply};
 use crate::declarations::{self, format_names};
 
@@ -144,7 +145,9 @@ pub async fn begin_turn(request: Request) -> Handled {
 }
 
 pub async fn opening(request: Request) -> Handled {
-    reply::ok(&Opening { results: request.call()?.opening().await? })
+    let audience = Audience::of(&request).await?;
+    let results = request.call()?.opening().await?;
+    reply::ok(&Opening { results: results.into_iter().map(|result| audience.shown(result)).collect() })
 }
 
 pub async fn tools(request: Request) -> Handled {
@@ -164,10 +167,11 @@ pub async fn invoke(request: Request) -> Handled {
     if invocation.internal && request.has_token() {
         return Err(ApiError::forbidden("`internal` needs a tenant's key, and not a call's token"));
     }
+    let audience = Audience::of(&request).await?;
     if request.header(ACCEPT).is_some_and(|accepted| accepted.contains("text/event-stream")) {
-        return Box::pin(invoke_speaking(&request, invocation)).await;
+        return Box::pin(invoke_speaking(&request, invocation, audience)).await;
     }
-    reply::ok(&Results::One(request.call()?.invoke(invocation).await?))
+    reply::ok(&Results::One(audience.shown(request.call()?.invoke(invocation).await?)))
 }
 
 async fn invoke_in_format(request: &Request, provider: &dyn Provider, turn: Option<u32>) -> Handled {
@@ -197,14 +201,14 @@ async fn invoke_in_format(request: &Request, provider: &dyn Provider, turn: Opti
     reply::ok(&Results::InFormat { results: provider.results(&results.collect::<Vec<_>>()) })
 }
 
-async fn invoke_speaking(request: &Request, invocation: Invocation) -> Handled {
+async fn invoke_speaking(request: &Request, invocation: Invocation, audience: Audience) -> Handled {
     let tool_call_id = invocation.tool_call_id.clone();
     let mut progress = Box::pin(request.call()?.invoke_speaking(invocation).await?);
     // The head waits for the first event, so that a refusal has its own status.
     let first = progress.try_next().await?;
     Ok(reply::events(stream::iter(first.map(Ok)).chain(progress).map_ok(move |progress| match progress {
         Progress::Speak(text) => reply::event("speak", &json!({"text": text, "tool_call_id": tool_call_id})),
-        Progress::Done(result) => reply::event("result", &result),
+        Progress::Done(result) => reply::event("result", &audience.shown(result)),
     })))
 }
 
@@ -216,9 +220,12 @@ pub async fn events(request: Request) -> Handled {
         .transpose()
         .map_err(|_| ApiError::invalid("`Last-Event-ID` must be an event's id"))?;
     let after = resumed.or(request.query::<Resume>()?.after).unwrap_or(0);
-    let events = request.call()?.events(after.into()).await?.map_ok(|event| match event {
-        CallEvent::Result(sequence, result) => format!("id: {sequence}\n{}", reply::event("result", &result)),
-        CallEvent::Outcome(sequence, result) => format!("id: {sequence}\n{}", reply::event("outcome", &result)),
+    let audience = Audience::of(&request).await?;
+    let numbered =
+        move |sequence, name, result| format!("id: {sequence}\n{}", reply::event(name, &audience.shown(result)));
+    let events = request.call()?.events(after.into()).await?.map_ok(move |event| match event {
+        CallEvent::Result(sequence, result) => numbered(sequence, "result", *result),
+        CallEvent::Outcome(sequence, result) => numbered(sequence, "outcome", *result),
         CallEvent::Ended => reply::event("end", &json!({})),
     });
     // Some clients and proxies show a response only once it has a byte of body.

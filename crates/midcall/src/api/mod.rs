@@ -1,6 +1,7 @@
 //! The HTTP API. One table in [`routes`] drives the routing, the key check and `/openapi.json`.
 
 pub mod apply;
+mod audience;
 mod calls;
 mod definitions;
 mod drafts;
