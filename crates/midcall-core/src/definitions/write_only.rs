@@ -55,6 +55,8 @@ fn each(fields: &mut Fields, visit: &mut dyn FnMut(Slot, &mut Value) -> bool) {
     let mut pair = |slot: fn(String) -> Slot, name: &str, value: &mut Value| {
         let slot = slot(name.to_lowercase());
         let is_secret = match slot {
+            // Null, which removes a secret, stands in its place as a mask does.
+            Slot::QueryParam(_) if value.is_null() => is_secret_parameter(name, MASK),
             Slot::QueryParam(_) => is_secret_parameter(name, value.as_str().unwrap_or_default()),
             _ => is_secret_name(name),
         };
@@ -249,9 +251,12 @@ fn restore(new: &mut Fields, slot: Slot, secret: Value, old: Option<&Fields>) {
         }
         Slot::QueryParam(name) => {
             let mut earlier = old.and_then(|old| old.get("query_params")?.as_array()).into_iter().flatten();
-            let entry = earlier.find(|entry| entry["key"].as_str().is_some_and(|key| key.to_lowercase() == name));
+            let has_name = |entry: &Value| entry["key"].as_str().is_some_and(|key| key.to_lowercase() == name);
+            let entry = earlier.find(|entry| has_name(entry));
             if let Value::Array(list) = new.entry("query_params").or_insert(json!([])) {
-                list.extend(entry.cloned());
+                // A `code` that was a key may have been replaced by one that is not.
+                let is_replaced = list.iter().any(has_name);
+                list.extend(entry.filter(|_| !is_replaced).cloned());
             }
         }
         // A URL or a body is given whole, and settings change by PATCH, where leaving out removes nothing.

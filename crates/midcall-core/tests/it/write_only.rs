@@ -91,6 +91,16 @@ fn an_environment_is_never_shown_and_follows_no_change_of_origin() {
 }
 
 #[test]
+fn a_code_that_is_a_key_can_be_kept_replaced_and_removed() {
+    let with = |value: Value| json!({"url": "https://a.example/", "query_params": [{"key": "code", "value": value}]});
+    let old = with("k".repeat(40).into());
+    assert_eq!(shown(&old), with("***".into()));
+    assert_eq!(put(shown(&old), &old), old);
+    assert_eq!(put(with("SUMMER".into()), &old), with("SUMMER".into()));
+    assert_eq!(put(with(Value::Null), &old)["query_params"], json!([]));
+}
+
+#[test]
 fn a_mask_in_a_list_stands_for_the_newest_old_secret() {
     assert_eq!(
         put(json!({"url": "https://a.example/", "secret": ["new", "***"]}), &stored())["secret"],
