@@ -91,13 +91,16 @@ def nginx(folder: Path, name: str, servers: str) -> list[str]:
 
 @contextmanager
 def endpoint(folder: Path) -> Iterator[tuple[str, str]]:
-    """Serves /small, /medium, /large, /xml and /token on CPU 1. Gives its HTTP and its HTTPS address."""
+    """Serves /small, /medium, /large, /xml, /mcp and /token on CPU 1. Gives its HTTP and its HTTPS address."""
     port, secure_port = free_port(), free_port()
     certificate(folder, "127.0.0.1")
     (folder / "medium").write_text(slots(14_500))
     (folder / "large").write_text(slots(2_000_000))
     rows = "".join(f'<slot id="slot-{n}"><start>09:30</start><room>Consulting room 2</room></slot>' for n in range(190))
     (folder / "xml").write_text(f"<slots>{rows}</slots>")
+    # One result serves as the answer to the handshake and to every tool call.
+    result = {"protocolVersion": "2025-06-18", "content": [{"type": "text", "text": slots(200)}]}
+    (folder / "mcp").write_text(json.dumps({"jsonrpc": "2.0", "id": 1, "result": result}))
     routes = f"""location = /xml {{ root .; default_type application/xml; error_page 405 =200 $uri; }}
         location = /small {{ return 200 '{slots(200)}'; }}
         location = /token {{ return 200 '{{"access_token":"a-token-for-benchmarks","expires_in":3600}}'; }}
@@ -120,14 +123,16 @@ def tool(url: str, **fields: Json) -> Json:
 
 
 @contextmanager
-def midcall(folder: Path, file: Json, database: str, cpus: str = "0", allow: str = "127.0.0.1") -> Iterator[Process]:
-    """`midcall serve`, with its defaults."""
+def midcall(
+    folder: Path, file: Json, database: str, cpus: str = "0", allow: str = "127.0.0.1", wrapper: Sequence[str] = ()
+) -> Iterator[Process]:
+    """`midcall serve`, with its defaults. `wrapper` is a command that starts it."""
     (folder / "tools.json").write_text(json.dumps(file))
     port = free_port()
     flags = ["--tools", str(folder / "tools.json"), "--database", database, "--ca-file", str(folder / "cert.pem")]
     env = {"MIDCALL_API_KEY": KEY, "MIDCALL_ADMIN_KEY": ADMIN_KEY, "MIDCALL_ENCRYPTION_KEY": "A" * 43 + "="}
     command = [BINARY, "serve", "--listen", f"127.0.0.1:{port}", "--allow", allow, "--log-level", "warn", *flags]
-    with running(command, port, cpus, env) as process:
+    with running([*wrapper, *command], port, cpus, env) as process:
         yield process
 
 

@@ -103,6 +103,7 @@ def cases(plain: str, secure: str) -> Iterator[Case]:
     yield Case("read, 2 MB answer, cut", tool(f"{plain}/large"))
     yield Case("read, 2 MB answer, selected", tool(f"{plain}/large", response={"select": ["$.slots[:20].id"]}))
     yield Case("read, 15 KB of XML", tool(f"{plain}/xml"))
+    yield Case("read from an MCP server", tool(f"{plain}/mcp", profile="mcp"))
     rule = {"check": "args.date.startsWith('2030')", "message": "Offer a day in 2030."}
     yield Case("read with a guard", tool(small, guard={"at_most": 1000, "rules": [rule]}))
     once = {"effect": "once", "identity": ["service"], "undone_by": []}
