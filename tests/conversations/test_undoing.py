@@ -178,3 +178,12 @@ class TestCancellingTheSameSlotAgain:
         assert [ending(call.ask("book", slot="Monday")) for _ in range(2)] == [MAYBE_DONE, ("ok", None)]
         call.ask("cancel", turn=2, slot="Monday")
         assert len({sent.headers["Idempotency-Key"] for sent in clinic.endpoint.to("/cancel")}) == 2
+
+
+def test_an_undo_that_is_a_once_is_not_called_done_while_a_newer_booking_stands(call, clinic, tenant):
+    tenant.define(*clinic.tools(cancel=taking(slot=TEXT) | {"effect": "once", "identity": ["slot"], "undone_by": []}))
+    for tool in ["book", "cancel", "book"]:
+        assert call.ask(tool, slot="Monday")["replayed"] is False
+    assert ending(call.ask("cancel", slot="Monday")) == MAYBE_DONE
+    assert call.ask("cancel", slot="Monday")["replayed"] is False
+    assert "already_done" in call.ask("cancel", slot="Monday")["output"]

@@ -133,6 +133,23 @@ def test_a_dead_nodes_write_is_unknown_within_ten_seconds(nodes, endpoint, pool)
     release.set()
 
 
+def test_a_repeat_is_answered_although_one_before_it_is_left_on_a_dead_node(database, serve, tools, endpoint, pool):
+    book, _, pay, *_ = tools
+    tools = [book | {"undone_by": ["pay"], "execution": {"timeout_ms": 3000}}, pay]
+    doomed, lasting = serve(tools, database=database), serve(tools, database=database)
+    call, release = lasting.start_call(), endpoint.hold("/pay", (404, {}))
+    lasting.invoke(call, "book", SLOT)
+    undoing = pool.submit(lasting.invoke, call, "pay", SLOT)
+    wait_until(lambda: endpoint.to("/pay"))
+    pool.submit(doomed.invoke, call, "book", SLOT)
+    wait_until(lambda: len(lasting.get("/v1/invocations", call_id=call)["data"]) == 3)
+    doomed.kill()
+    release.set()
+    assert undoing.result()["status"] == "error"
+    assert "already_done" in lasting.invoke(call, "book", SLOT)["output"]
+    assert len(endpoint.to("/book")) == 1
+
+
 def test_a_node_taken_for_dead_still_records_its_answer(nodes, endpoint, pool):
     call, release = nodes[0].start_call(), endpoint.hold("/book", {"number": 17})
     booking = pool.submit(nodes[0].invoke, call, "book", SLOT)

@@ -13,6 +13,7 @@ use crate::guard;
 use crate::id::{InvocationId, Time};
 use crate::outcome::{Code, Failure, Outcome};
 use crate::response::Ending;
+use crate::spec;
 
 /// The most invocations that one call's rules keep in mind at once.
 const MOST_ENTRIES: usize = 1000;
@@ -97,7 +98,10 @@ pub(super) fn decide(
     if let Some(decision) = repeat::after_joining(ledger, entry, tool, reconciled, context) {
         return decision;
     }
-    if order::must_wait(ledger, entry, tool, context) {
+    // What is ahead of a `once` cannot change the answer to a repeat, and may be on a node that has died.
+    let is_behind_in_line = order::is_behind_in_line(ledger, entry);
+    let waits_in_line_first = is_behind_in_line && tool.effect() != spec::Effect::Once;
+    if waits_in_line_first || order::must_wait(ledger, entry, tool, context) {
         return Decision::Wait { until: None };
     }
     let unset = order::failed_setter(entry);
@@ -114,6 +118,9 @@ pub(super) fn decide(
         Repeat::Resend(first) => Some(first),
         Repeat::Decided(decision) => return decision,
     };
+    if is_behind_in_line {
+        return Decision::Wait { until: None };
+    }
     let begun = match (resends, unset) {
         (None, Some(failed)) => Err(failed.refusal().into()),
         _ => begin(ledger, entry, ask, resends, call, context),

@@ -135,19 +135,24 @@ pub fn failed_setter(entry: &Entry) -> Option<&FailedSetter> {
 pub fn must_wait(ledger: &Ledger, entry: &Entry, tool: &Tool, context: &Context) -> bool {
     let catalog = context.catalog;
     let depends_on = |earlier: &Entry| {
-        // So that of two which wait for the same thing, the first is the one to be sent.
-        let is_ahead_in_line = earlier.state == State::Waiting
-            && earlier.setters.is_empty()
-            && earlier.name() == tool.name
-            && entry.is_action();
         let is_related = |earlier_tool: &Tool| {
             tools_run(tool, catalog).any(|own| tools_run(earlier_tool, catalog).any(|other| are_ordered(own, other)))
         };
-        is_ahead_in_line || catalog.tool(earlier.name()).is_some_and(|earlier_tool| is_related(earlier_tool))
+        catalog.tool(earlier.name()).is_some_and(|earlier_tool| is_related(earlier_tool))
     };
     let mut earlier = ledger.entries().filter(|other| other.position < entry.position && other.is_in_flight());
     let is_step = matches!(entry.origin, Origin::Step(_));
     !entry.setters.is_empty() || (!is_step && earlier.any(depends_on))
+}
+
+/// Whether an earlier action of the same tool is waiting for its turn. Of two that wait for one thing, the first is sent.
+pub fn is_behind_in_line(ledger: &Ledger, entry: &Entry) -> bool {
+    let is_ahead = |other: &Entry| {
+        let is_ready = other.state == State::Waiting && other.setters.is_empty();
+        is_ready && other.position < entry.position && other.name() == entry.name()
+    };
+    let is_step = matches!(entry.origin, Origin::Step(_));
+    entry.is_action() && !is_step && ledger.entries().any(is_ahead)
 }
 
 /// Whether one undoes the other, or the `later` one's guard names the `earlier`.

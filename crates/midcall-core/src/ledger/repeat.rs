@@ -122,8 +122,9 @@ fn judge<'l>(
     let given_again = || Repeat::Decided(replay(ledger, earlier, entry, Some(tool)).into());
     let done = || Repeat::Decided(already_done(earlier, &since).into());
     let effect = if tool.steps.is_empty() { tool.effect() } else { steps::effect(ledger, earlier, tool) };
-    let undoes_something_new = effect != Effect::Once
-        && undo::named_actions(ledger, entry, context).iter().any(|action| action.position > earlier.position);
+    let named = undo::named_actions(ledger, entry, context);
+    let newer_to_undo = named.into_iter().rfind(|action| action.position > earlier.position);
+    let undoes_something_new = newer_to_undo.is_some() && effect != Effect::Once;
     let is_partly_done = !tool.steps.is_empty() && earlier.status() == Status::Unknown;
     if (matches!(standing, Standing::Undone) && !is_partly_done) || undoes_something_new {
         return Repeat::New;
@@ -147,6 +148,8 @@ fn judge<'l>(
     }
     match (effect, seen, standing) {
         (Effect::Once, _, Standing::Unclear(undo)) => maybe_done(ledger, entry, earlier, undo),
+        // A second refund must not be sent by a slip, and yet the newer charge has not been refunded.
+        (Effect::Once, ..) if newer_to_undo.is_some() => maybe_done(ledger, entry, earlier, newer_to_undo),
         (Effect::Once, ..) => done(),
         (_, Seen::InTurn(_), _) | (Effect::Read, ..) => Repeat::New,
         (Effect::Idempotent, _, Standing::Unclear(_)) => Repeat::New,
