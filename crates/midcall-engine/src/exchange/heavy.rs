@@ -48,17 +48,23 @@ pub struct Share {
     paid_at: Arc<Mutex<Instant>>,
 }
 
+fn cores() -> usize {
+    std::thread::available_parallelism().map_or(1, usize::from)
+}
+
 /// One for each core, and at least two, so that no tenant has them all.
 fn turn_count() -> usize {
-    std::thread::available_parallelism().map_or(1, usize::from).max(2)
+    cores().max(2)
 }
 
 /// Has only threads that give way. None if it cannot be made.
+///
+/// It has no more than there are cores: one that has waited for another is owed a time slice, and then gives way to nobody.
 fn spare_time() -> Option<&'static Runtime> {
     static POOL: OnceLock<Option<Runtime>> = OnceLock::new();
     let build = || {
         let mut builder = Builder::new_current_thread();
-        builder.thread_name("midcall-spare").max_blocking_threads(turn_count()).on_thread_start(give_way).build().ok()
+        builder.thread_name("midcall-spare").max_blocking_threads(cores()).on_thread_start(give_way).build().ok()
     };
     POOL.get_or_init(build).as_ref()
 }

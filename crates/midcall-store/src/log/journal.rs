@@ -26,6 +26,10 @@ use crate::{Result, Scope, Signal, Store, StoreError};
 const GATHER_FOR: Duration = Duration::from_millis(50);
 const BATCH_BYTES: usize = 1 << 20;
 const MOST_BYTES: usize = 4 << 20;
+/// A request that shares the writer's core waits for one slice of a batch, and not for all of it.
+const ROWS_IN_A_SLICE: usize = 12;
+/// A larger batch is from a busy node, where the writer would fall behind if it gave way.
+const MOST_ROWS_IN_SLICES: usize = 128;
 const RETRY_AFTER: Duration = Duration::from_millis(200);
 
 /// The lock holds off a call's erasure until these rows are there for it to find.
@@ -178,9 +182,14 @@ fn insert_as_values(tx: &mut Transaction, batch: &Batch) -> Result<()> {
     let sql = "SELECT value FROM json_each(?1) WHERE NOT EXISTS (SELECT 1 FROM midcall_calls AS calls WHERE calls.key = value)";
     let erased =
         tx.query(sql, params![calls])?.into_iter().map(|mut row| row.id()).collect::<Result<BTreeSet<Id>>>()?;
-    let kept = batch.logged.iter().filter(|one| !erased.contains(&one.call));
-    INVOCATIONS.insert(&mut **tx, &kept.clone().flat_map(|one| borrowed(&one.row)).collect::<Vec<_>>())?;
-    NOTICES.insert(&mut **tx, &kept.flat_map(|one| borrowed(&one.notices)).collect::<Vec<_>>())
+    let slice = if batch.logged.len() > MOST_ROWS_IN_SLICES { batch.logged.len() } else { ROWS_IN_A_SLICE };
+    for logged in batch.logged.chunks(slice) {
+        let kept = logged.iter().filter(|one| !erased.contains(&one.call));
+        INVOCATIONS.insert(&mut **tx, &kept.clone().flat_map(|one| borrowed(&one.row)).collect::<Vec<_>>())?;
+        NOTICES.insert(&mut **tx, &kept.flat_map(|one| borrowed(&one.notices)).collect::<Vec<_>>())?;
+        std::thread::yield_now();
+    }
+    Ok(())
 }
 
 impl Scope {

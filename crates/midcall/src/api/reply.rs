@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::{Stream, StreamExt};
-use http::header::{CACHE_CONTROL, CONTENT_TYPE};
+use http::header::{CACHE_CONTROL, CONTENT_LENGTH, CONTENT_TYPE};
 use http::{HeaderValue, StatusCode};
 use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt, Either, Full, StreamBody};
@@ -21,12 +21,30 @@ pub type Reply = http::Response<Either<Full<Bytes>, UnsyncBoxBody<Bytes, Infalli
 
 /// Keeps proxies from closing a quiet stream, and finds out when its client has gone.
 const HEARTBEAT: Duration = Duration::from_secs(15);
+/// The most of a body that is written at once.
+const PIECE: usize = 64 << 10;
 
 /// A response whose body is all at hand.
 pub fn whole(status: StatusCode, content_type: &'static str, body: impl Into<Bytes>) -> Reply {
-    let mut reply = Reply::new(Either::Left(Full::new(body.into())));
+    let body = body.into();
+    let mut reply = if body.len() > PIECE { in_pieces(body) } else { Reply::new(Either::Left(Full::new(body))) };
     *reply.status_mut() = status;
     reply.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
+    reply
+}
+
+/// Lets other requests be served between the pieces of a long body.
+fn in_pieces(body: Bytes) -> Reply {
+    let length = body.len();
+    let pieces = futures_util::stream::iter((0..length).step_by(PIECE)).then(move |start| {
+        let piece = body.slice(start..length.min(start + PIECE));
+        async move {
+            tokio::task::yield_now().await;
+            Ok(Frame::data(piece))
+        }
+    });
+    let mut reply = Reply::new(Either::Right(BodyExt::boxed_unsync(StreamBody::new(pieces))));
+    reply.headers_mut().insert(CONTENT_LENGTH, length.into());
     reply
 }
 
