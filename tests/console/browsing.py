@@ -4,9 +4,9 @@ import os
 import shutil
 
 from playwright.sync_api import expect
-from rig import PATIENCE
+from rig import TIMEOUT
 
-expect.set_options(timeout=PATIENCE * 1000)
+expect.set_options(timeout=TIMEOUT * 1000)
 
 
 def installed(variable, *names):

@@ -6,7 +6,7 @@ import pytest
 from browsing import installed, tool
 from marionette_driver import By, Keys
 from marionette_driver.marionette import Marionette
-from rig import PATIENCE
+from rig import TIMEOUT
 
 
 @pytest.fixture
@@ -15,7 +15,7 @@ def firefox(tmp_path):
         port = unused.getsockname()[1]
     program = installed("FIREFOX", "firefox-esr", "firefox")
     driver = Marionette(bin=program, headless=True, port=port, workspace=str(tmp_path), gecko_log=str(tmp_path / "log"))
-    driver.start_session({"timeouts": {"implicit": PATIENCE * 1000}})
+    driver.start_session({"timeouts": {"implicit": TIMEOUT * 1000}})
     yield driver
     driver.cleanup()
 

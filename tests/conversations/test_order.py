@@ -61,16 +61,16 @@ def test_a_note_gives_up_at_its_own_deadline_and_is_never_sent(call, clinic, ten
     assert clinic.got("note") == []
 
 
-@pytest.mark.parametrize("mishap", ["refused", "nobody", "misspelled", "cancelled"])
-def test_a_note_never_goes_to_the_patient_before_a_failed_look_up(call, clinic, mishap):
+@pytest.mark.parametrize("failure", ["refused", "nobody", "misspelled", "cancelled"])
+def test_a_note_never_goes_to_the_patient_before_a_failed_look_up(call, clinic, failure):
     call.ask("find", name="Ann")
-    clinic.endpoint.answers["/find"] = (404, {}) if mishap == "refused" else {}
-    if mishap == "cancelled":
+    clinic.endpoint.answers["/find"] = (404, {}) if failure == "refused" else {}
+    if failure == "cancelled":
         call.interrupt("a")
-    arguments = {"nmae": "Bob"} if mishap == "misspelled" else {"name": "Bob"}
+    arguments = {"nmae": "Bob"} if failure == "misspelled" else {"name": "Bob"}
     _, note = call.batch(("a", "find", arguments), ("b", "note", {"text": "deaf"}))
     assert note["error"]["code"] == "missing_variable"
-    assert mishap == "nobody" or "`find`" in note["error"]["message"]
+    assert failure == "nobody" or "`find`" in note["error"]["message"]
     assert clinic.got("note") == []
 
 

@@ -101,8 +101,8 @@ class TestAfterMaybeDone:
         assert clinic.diary == {}
 
     def test_a_twin_in_the_same_message_has_not_seen_it(self, call, clinic):
-        twins = call.batch(("a", "book", {"slot": "Monday"}), ("b", "book", {"slot": "Monday"}))
-        assert [twin["error"]["code"] for twin in twins] == ["maybe_done"] * 2
+        duplicates = call.batch(("a", "book", {"slot": "Monday"}), ("b", "book", {"slot": "Monday"}))
+        assert [duplicate["error"]["code"] for duplicate in duplicates] == ["maybe_done"] * 2
         assert clinic.diary == {}
 
 

@@ -8,7 +8,7 @@ import threading
 import uuid
 
 import pytest
-from rig import ENCRYPTION_KEY, PATIENCE, Endpoint, midcall, wait_until
+from rig import ENCRYPTION_KEY, TIMEOUT, Endpoint, midcall, wait_until
 from stores import stored_bytes
 
 CARD = {
@@ -50,7 +50,7 @@ def urls(endpoint, deadline_passed):
         "/refused": lambda request: (403, echo(request)),
         "/broken": lambda request: (500, echo(request)),
         "/moved": lambda request: (301, echo(request), {"Location": f"{barred.url}{request.target}"}),
-        "/late": lambda request: deadline_passed.wait(PATIENCE) and echo(request),
+        "/late": lambda request: deadline_passed.wait(TIMEOUT) and echo(request),
         "/token": {"access_token": "MARK-access-token", "token_type": "Bearer", "refresh_token": "MARK-next-refresh"},
         "/no-token": lambda request: (400, {"error": "invalid_client", "error_description": json.dumps(echo(request))}),
     }
@@ -185,7 +185,7 @@ def test_sensitive_values_reach_the_endpoint_and_the_model_and_nothing_else(serv
         "/ok": lambda request: {"sent": request.body.decode(), "account": {"pin": "MARK-answered"}},
         "/broken": lambda request: (500, {"sent": request.body.decode(), "account": {"pin": "MARK-answered"}}),
         "/refused": lambda request: (403, f"no such card in {request.target} {request.body.decode()}"),
-        "/late": lambda request: deadline_passed.wait(PATIENCE) and {"sent": request.body.decode()},
+        "/late": lambda request: deadline_passed.wait(TIMEOUT) and {"sent": request.body.decode()},
         "/moved": (301, {}, {"Location": urls["barred"]}),
     }
     guarded = {"parameters": CARD, "sensitive": ["card", "account.pin"]}

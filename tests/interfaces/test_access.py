@@ -3,8 +3,8 @@
 import json
 
 import pytest
-from estate import LISTS, Estate
 from rig import refusal
+from sample_tenant import LISTS, SampleTenant
 
 LEVELS = ["open", "token", "run", "manage", "operator"]
 
@@ -18,8 +18,8 @@ def routes(platform):
 
 
 @pytest.fixture
-def estate(platform, endpoint):
-    return Estate(platform, endpoint)
+def sample(platform, endpoint):
+    return SampleTenant(platform, endpoint)
 
 
 def test_only_these_routes_are_open_or_take_a_lesser_key(routes):
@@ -39,28 +39,28 @@ def test_only_these_routes_are_open_or_take_a_lesser_key(routes):
     assert all(access == "operator" for _, path, access in routes if path.startswith(("/v1/tenants", "/metrics")))
 
 
-def test_no_route_yields_to_a_missing_forged_or_lesser_key(platform, estate, routes):
-    before, nobody = estate.everything(), platform.client("none")
+def test_no_route_yields_to_a_missing_forged_or_lesser_key(platform, sample, routes):
+    before, nobody = sample.everything(), platform.client("none")
     del nobody.http.headers["Authorization"]
-    forged = [platform.client(client.key[:-1] + "x") for client in estate.clients.values()]
+    forged = [platform.client(client.key[:-1] + "x") for client in sample.clients.values()]
     for method, route, access in routes:
         if access == "open":
-            assert estate.attempt(nobody, method, route).status_code == 200
+            assert sample.attempt(nobody, method, route).status_code == 200
             continue
         for client in (nobody, *forged):
-            assert refusal(estate.attempt(client, method, route)) == (401, "unauthorized"), (method, route)
-        lesser = [estate.clients[level] for level in LEVELS[1 : LEVELS.index(access)]]
+            assert refusal(sample.attempt(client, method, route)) == (401, "unauthorized"), (method, route)
+        lesser = [sample.clients[level] for level in LEVELS[1 : LEVELS.index(access)]]
         # The operator's key is for a tenant's routes only with the header that names one.
         for client in lesser + [platform.operator] * (access != "operator"):
-            assert refusal(estate.attempt(client, method, route)) == (403, "forbidden"), (method, route)
-    assert estate.everything() == before
+            assert refusal(sample.attempt(client, method, route)) == (403, "forbidden"), (method, route)
+    assert sample.everything() == before
 
 
-def test_no_route_shows_or_changes_another_tenant_s_objects(platform, estate, routes):
-    before, stranger = estate.everything(), platform.new_tenant()
+def test_no_route_shows_or_changes_another_tenant_s_objects(platform, sample, routes):
+    before, stranger = sample.everything(), platform.new_tenant()
     keys = {"manage": stranger.key, "run": stranger.send("POST", "/v1/keys", {"scope": "run"})["api_key"]}
     keys["token"] = stranger.send("POST", "/v1/calls")["token"]
-    clients = [(level, platform.client(key, {"Midcall-Tenant": estate.owner.id})) for level, key in keys.items()]
+    clients = [(level, platform.client(key, {"Midcall-Tenant": sample.owner.id})) for level, key in keys.items()]
     clients.append(("manage", platform.client(platform.operator.key, {"Midcall-Tenant": stranger.id})))
 
     # A PUT under a name of the tenant's choosing makes the stranger's own, so those come last.
@@ -72,18 +72,18 @@ def test_no_route_shows_or_changes_another_tenant_s_objects(platform, estate, ro
                 and LEVELS.index(level) >= LEVELS.index(access)
                 and (method, route, access) not in makes_own
             ):
-                assert refusal(estate.attempt(client, method, route)) == (404, "not_found"), (method, route, level)
+                assert refusal(sample.attempt(client, method, route)) == (404, "not_found"), (method, route, level)
     seen = [stranger.get(f"/v1/{path}") for path in (*LISTS, "stats")]
-    seen.append(stranger.get("/v1/invocations", call_id=estate.ids["calls"]))
-    seen.append(stranger.get("/v1/deliveries", webhook_id=estate.ids["webhooks"]))
-    assert not [name for name in estate.ids.values() if name in json.dumps(seen)]
+    seen.append(stranger.get("/v1/invocations", call_id=sample.ids["calls"]))
+    seen.append(stranger.get("/v1/deliveries", webhook_id=sample.ids["webhooks"]))
+    assert not [name for name in sample.ids.values() if name in json.dumps(seen)]
     for method, route, _ in makes_own:
-        assert estate.attempt(stranger, method, route).status_code == 200
-    assert estate.everything() == before
+        assert sample.attempt(stranger, method, route).status_code == 200
+    assert sample.everything() == before
 
 
-def test_the_least_key_that_a_route_names_opens_it(platform, estate, routes):
-    clients = {**estate.clients, "operator": platform.operator}
+def test_the_least_key_that_a_route_names_opens_it(platform, sample, routes):
+    clients = {**sample.clients, "operator": platform.operator}
     on_objects = [(method, route, access) for method, route, access in routes if "{" in route]
 
     def harm(entry):
@@ -91,4 +91,4 @@ def test_the_least_key_that_a_route_names_opens_it(platform, estate, routes):
         return access == "operator", method == "DELETE", "webhooks" in route or "calls" in route, route.endswith("/end")
 
     for method, route, access in sorted(on_objects, key=harm):
-        assert estate.attempt(clients[access], method, route).is_success, (method, route)
+        assert sample.attempt(clients[access], method, route).is_success, (method, route)

@@ -10,7 +10,7 @@ import pytest
 from manual import example, run_example
 from mcp import Client, StdioServerParameters
 from mcp.client.streamable_http import streamable_http_client
-from rig import BINARY, PATIENCE, ROOT, midcall, wait_until
+from rig import BINARY, ROOT, TIMEOUT, midcall, wait_until
 
 REVISIONS = [("auto", "2026-07-28"), ("legacy", "2025-11-25")]
 HOURS = '{"open":"9-17"}'
@@ -38,7 +38,7 @@ def server(serve, tools_file):
 @asynccontextmanager
 async def connect(url, key, mode="auto"):
     async with (
-        httpx2.AsyncClient(headers={"Authorization": f"Bearer {key}"}, trust_env=False, timeout=PATIENCE) as http,
+        httpx2.AsyncClient(headers={"Authorization": f"Bearer {key}"}, trust_env=False, timeout=TIMEOUT) as http,
         Client(streamable_http_client(url, http_client=http), mode=mode) as client,
     ):
         yield client
@@ -87,9 +87,7 @@ def test_typescript_client(server, tools_file, over_http, mode, revision):
     http = {"url": f"{server.url}/v1/calls/{server.start_call()}/mcp", "key": server.key}
     stdio = {"command": BINARY, "args": ["mcp", str(tools_file), "--allow", "127.0.0.1"]}
     options = json.dumps({"mode": mode, **(http if over_http else stdio)})
-    seen = json.loads(
-        subprocess.check_output(["node", ROOT / "tests/support/mcp_client.js", options], timeout=PATIENCE)
-    )
+    seen = json.loads(subprocess.check_output(["node", ROOT / "tests/support/mcp_client.js", options], timeout=TIMEOUT))
     assert seen["revision"] == revision
     assert {tool["name"] for tool in seen["tools"]} == {"opening_hours", "send_text", "book"}
     assert seen["results"][0]["content"] == [{"type": "text", "text": HOURS}]
@@ -123,7 +121,7 @@ def test_a_background_tool_outlives_its_answer_and_then_its_call_ends(serve, end
 def test_hanging_up_ends_the_call_of_a_single_use(server, endpoint):
     release = endpoint.hold("/hours", {})
     with pytest.raises(httpx.ReadTimeout):
-        server.http.post("/mcp", json=request("opening_hours"), timeout=httpx.Timeout(PATIENCE, read=1))
+        server.http.post("/mcp", json=request("opening_hours"), timeout=httpx.Timeout(TIMEOUT, read=1))
     wait_until(lambda: [call for call in server.get("/v1/calls")["data"] if call["ended_at"]])
     release.set()
 
@@ -201,7 +199,7 @@ def test_a_cancelled_request_gets_no_answer_and_holds_up_no_other(tools_file, en
         print(json.dumps(request("send_text", 2, text="Hello")), file=process.stdin, flush=True)
         assert json.loads(process.stdout.readline())["id"] == 2
         cancel = {"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": 1}}
-        assert process.communicate(json.dumps(cancel), timeout=PATIENCE / 2)[0] == ""
+        assert process.communicate(json.dumps(cancel), timeout=TIMEOUT / 2)[0] == ""
     release.set()
 
 

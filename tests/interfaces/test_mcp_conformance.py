@@ -11,7 +11,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import httpx
 import pytest
-from rig import PATIENCE, ROOT
+from rig import ROOT, TIMEOUT
 
 NODE = os.environ.get("MIDCALL_NODE22", "node")
 SUITE = ROOT / "node_modules/@modelcontextprotocol/conformance/dist/index.js"
@@ -74,7 +74,7 @@ def url(serve, endpoint):
 @pytest.mark.parametrize(("scenario", "revision"), [(name, one) for name in SCENARIOS for one in SCENARIOS[name]])
 def test_scenario(url, tmp_path, scenario, revision):
     command = [NODE, SUITE, "server", "--url", url, "--scenario", scenario, "--spec-version", revision, "-o", tmp_path]
-    subprocess.run(command, check=True, timeout=2 * PATIENCE)
+    subprocess.run(command, check=True, timeout=2 * TIMEOUT)
     [report] = tmp_path.glob("*/checks.json")
     statuses = {check["status"] for check in json.loads(report.read_text())}
     assert "SUCCESS" in statuses

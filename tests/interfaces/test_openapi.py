@@ -6,10 +6,10 @@ import os
 import pytest
 import requests
 import schemathesis
-from estate import Estate
 from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 from rig import ROOT
+from sample_tenant import SampleTenant
 from schemathesis.checks import not_a_server_error
 from schemathesis.specs.openapi.checks import content_type_conformance, response_schema_conformance
 
@@ -44,11 +44,11 @@ def schema():
 
 @pytest.mark.parametrize(("method", "path"), OPERATIONS)
 def test_generated_requests_get_described_answers_and_no_5xx(platform, endpoint, schema, method, path):
-    estate, operation = Estate(platform, endpoint), schema[path][method]
+    sample, operation = SampleTenant(platform, endpoint), schema[path][method]
     is_operator_s = DESCRIPTION["paths"][path][method.lower()]["x-access"] == "operator"
-    headers = {"Authorization": f"Bearer {(platform.operator if is_operator_s else estate.owner).key}"}
+    headers = {"Authorization": f"Bearer {(platform.operator if is_operator_s else sample.owner).key}"}
     if path.endswith("/events"):
-        estate.owner.send("POST", f"/v1/calls/{estate.ids['calls']}/end")
+        sample.owner.send("POST", f"/v1/calls/{sample.ids['calls']}/end")
     cases = st.one_of(operation.as_strategy(generation_mode=mode) for mode in schemathesis.GenerationMode)
     quick = {"derandomize": True, "database": None, "deadline": None, "phases": [Phase.generate]}
 
@@ -58,7 +58,7 @@ def test_generated_requests_get_described_answers_and_no_5xx(platform, endpoint,
         case.body = pinned(case.body, endpoint.url)
         case.call_and_validate(platform.url, session, headers, CHECKS)
         if case.path_parameters:
-            case.path_parameters = dict.fromkeys(case.path_parameters, estate.ids[path.split("/")[2]])
+            case.path_parameters = dict.fromkeys(case.path_parameters, sample.ids[path.split("/")[2]])
             case.call_and_validate(platform.url, session, headers, CHECKS)
 
     with requests.Session() as session:

@@ -10,7 +10,7 @@ from manual import run_example
 from mcp import types as mcp
 from openai.types import chat, realtime, responses
 from pydantic import TypeAdapter
-from rig import PATIENCE, midcall
+from rig import TIMEOUT, midcall
 
 PARAMETERS = {
     "type": "object",
@@ -167,7 +167,7 @@ def test_mcp(server):
 
 
 def test_several_calls_run_in_parallel(server, endpoint):
-    both = threading.Barrier(2, timeout=PATIENCE / 2)
+    both = threading.Barrier(2, timeout=TIMEOUT / 2)
     endpoint.answers["/hours"] = lambda _: {"arrived": both.wait()}
     blocks = [{"type": "tool_use", "id": day, "name": "opening_hours", "input": {"day": day}} for day in "ab"]
     assert [result["is_error"] for result in Call(server, "anthropic").invoke(blocks)] == [False, False]

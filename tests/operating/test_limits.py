@@ -14,7 +14,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
-from rig import BINARY, PATIENCE, refusal
+from rig import BINARY, TIMEOUT, refusal
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the caps are set with prlimit and read from /proc")
 
@@ -22,7 +22,7 @@ MIB = 1 << 20
 # The allocator reserves far more than it uses, so the hard cap is loose and the peak is checked as well.
 CAPS = {resource.RLIMIT_AS: 4096 * MIB, resource.RLIMIT_CPU: 30}
 # The cap bounds the work. The clock has to allow for a machine that gives the process a quarter of a core.
-CAPPED_PATIENCE = 4 * CAPS[resource.RLIMIT_CPU]
+CAPPED_TIMEOUT = 4 * CAPS[resource.RLIMIT_CPU]
 # The most that one tenant's compiled tools may take.
 PEAK = 256 * MIB
 OPEN = {"type": "object"}
@@ -44,7 +44,7 @@ def peak(server):
 def node(serve):
     server = serve()
     cap(server.process.pid)
-    server.http.timeout = CAPPED_PATIENCE
+    server.http.timeout = CAPPED_TIMEOUT
     yield server
     assert server.http.get("/healthz").is_success
     assert peak(server) < PEAK
@@ -184,7 +184,7 @@ def test_five_hundred_large_answers_at_once(serve, serving, path):
 
     # httpx's pool is not safe with so many threads.
     def ask(_):
-        with closing(HTTPConnection(node.url.removeprefix("http://"), timeout=PATIENCE)) as connection:
+        with closing(HTTPConnection(node.url.removeprefix("http://"), timeout=TIMEOUT)) as connection:
             connection.request("POST", invoke, '{"name": "t"}', {"Authorization": f"Bearer {node.key}"})
             return json.load(connection.getresponse())
 
@@ -208,7 +208,7 @@ def test_yaml_aliases_that_multiply():
         # It reads nothing before its input comes, so the caps are in place by then.
         with subprocess.Popen([BINARY, "check", "/dev/stdin"], stdin=-1, stdout=-1, stderr=-1, text=True) as check:
             cap(check.pid)
-            complaint = check.communicate(text, timeout=CAPPED_PATIENCE)[1]
+            complaint = check.communicate(text, timeout=CAPPED_TIMEOUT)[1]
         assert "not valid YAML" in complaint
 
 

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import httpx
 import pytest
-from rig import BINARY, PATIENCE, refusal, wait_until
+from rig import BINARY, TIMEOUT, refusal, wait_until
 
 
 @pytest.fixture
@@ -77,7 +77,7 @@ def test_a_second_process_on_one_sqlite_file_refuses_to_start(serve, tools, tmp_
     (tmp_path / "link.db").symlink_to(server.database)
     for name in "one.db", "link.db":
         command = [BINARY, "serve", "--listen", "127.0.0.1:0", "--database", tmp_path / name]
-        second = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE)
+        second = subprocess.run(command, capture_output=True, text=True, timeout=TIMEOUT)
         assert second.returncode == 2
         assert "in use by another midcall process" in second.stderr
     assert server.invoke(server.start_call(), "book", {"slot": 1})["status"] == "ok"

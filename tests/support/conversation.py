@@ -7,7 +7,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from rig import PATIENCE, wait_until
+from rig import TIMEOUT, wait_until
 
 TEXT = {"type": "string"}
 
@@ -50,7 +50,7 @@ class Delay:
         self.released = threading.Event()
 
     def wait_for_request(self):
-        assert self.arrived.wait(PATIENCE), "the request never came"
+        assert self.arrived.wait(TIMEOUT), "the request never came"
 
     def release(self):
         self.released.set()
@@ -112,7 +112,7 @@ class Clinic:
             self.endpoint.answers[path] = usual
             given = answer or (usual(request) if callable(usual) else usual)
             delay.arrived.set()
-            delay.released.wait(PATIENCE)
+            delay.released.wait(TIMEOUT)
             return given
 
         self.endpoint.answers[path] = delayed

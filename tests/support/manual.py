@@ -6,7 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from rig import BINARY, PATIENCE, ROOT
+from rig import BINARY, ROOT, TIMEOUT
 
 
 def example(page, language, index=0):
@@ -20,4 +20,4 @@ def run_example(page, language, env, cwd=None, index=0):
     path = os.pathsep.join([str(Path(BINARY).parent), os.environ["PATH"]])
     env = {**os.environ, "PATH": path, "NO_PROXY": "*", **env}
     command = [*interpreter, example(page, language, index)]
-    return subprocess.check_output(command, env=env, cwd=cwd, text=True, timeout=2 * PATIENCE)
+    return subprocess.check_output(command, env=env, cwd=cwd, text=True, timeout=2 * TIMEOUT)

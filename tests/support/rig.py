@@ -23,14 +23,14 @@ BINARY = str(Path(os.environ.get("MIDCALL_BIN", ROOT / "target/debug/midcall")).
 API_KEY = "a-key-for-the-tests"
 ADMIN_KEY = "an-operator-key-for-the-tests"
 ENCRYPTION_KEY = base64.b64encode(b"thirty-two bytes, for tests only").decode()
-PATIENCE = 30
+TIMEOUT = 30
 # The API is plain HTTP, and loading the system's roots for each client is slow.
 _NO_ROOTS = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 
 
 def wait_until(condition):
     """Gives the first true value of `condition()`."""
-    deadline = time.monotonic() + PATIENCE
+    deadline = time.monotonic() + TIMEOUT
     while not (value := condition()):
         assert time.monotonic() < deadline, "the condition never held"
         time.sleep(0.01)
@@ -50,7 +50,7 @@ def environment(changes=None):
 def midcall(*args, input="", status=0, env=None):
     """Runs one command to its end."""
     done = subprocess.run(
-        [BINARY, *args], input=input, env=environment(env), capture_output=True, text=True, timeout=PATIENCE
+        [BINARY, *args], input=input, env=environment(env), capture_output=True, text=True, timeout=TIMEOUT
     )
     assert done.returncode == status, done.stderr
     return done
@@ -117,7 +117,7 @@ class Endpoint(ThreadingHTTPServer):
         release = threading.Event()
 
         def held(_request):
-            release.wait(PATIENCE)
+            release.wait(TIMEOUT)
             return answer
 
         self.answers[path] = held
@@ -158,7 +158,7 @@ class Client:
         self.url, self.key = url, key
         headers = {"Authorization": f"Bearer {key}", **(headers or {})}
         self._pool = httpx.HTTPTransport(verify=_NO_ROOTS)
-        self.http = httpx.Client(base_url=url, headers=headers, timeout=PATIENCE, trust_env=False, transport=self._pool)
+        self.http = httpx.Client(base_url=url, headers=headers, timeout=TIMEOUT, trust_env=False, transport=self._pool)
 
     def drop_connections(self):
         self._pool.close()
@@ -245,7 +245,7 @@ class Server(Client):
     def stop(self):
         """Ends it as an operator would."""
         self.process.terminate()
-        self._printed.write(self.process.communicate(timeout=PATIENCE)[0])
+        self._printed.write(self.process.communicate(timeout=TIMEOUT)[0])
         assert self.process.returncode == 0
 
     def restart(self):

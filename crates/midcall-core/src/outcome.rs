@@ -159,7 +159,7 @@ impl Outcome {
     }
 
     pub fn ok_with(value: &Value) -> Self {
-        let (output, truncated) = cut::fit(value);
+        let cut::Fitted { text: output, truncated } = cut::fit(value);
         Self { truncated, ..Self::ok(output) }
     }
 
@@ -177,6 +177,12 @@ impl Outcome {
         Self::failed(failure.into(), false)
     }
 
+    /// The failure of an action that may have taken effect.
+    pub fn unknown(failure: impl Into<Failure>) -> Self {
+        Self::failed(failure.into(), true)
+    }
+
+    /// [`unknown`](Self::unknown) if the action is `in_doubt`, and otherwise an [`error`](Self::error).
     pub fn failed(mut failure: Failure, in_doubt: bool) -> Self {
         if in_doubt {
             failure.message = format!("{IN_DOUBT} {}", failure.message);
@@ -224,7 +230,7 @@ impl Outcome {
         if let (Some(output), Value::Object(fields)) = (output.as_object_mut(), fields) {
             output.extend(fields);
         }
-        let (output, truncated) = cut::fit(&output);
+        let cut::Fitted { text: output, truncated } = cut::fit(&output);
         Self { output, truncated: truncated || self.truncated, ..self }
     }
 
@@ -296,6 +302,6 @@ impl ToolResult {
             other => json!({"result": other}),
         };
         text["meanwhile"] = json!({"note": MEANWHILE, "actions": self.meanwhile.iter().map(action).collect::<Value>()});
-        Cow::Owned(cut::fit(&text).0)
+        Cow::Owned(cut::fit(&text).text)
     }
 }

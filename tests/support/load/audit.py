@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections import Counter
 
-from rig import PATIENCE
+from rig import TIMEOUT
 
 FAULTS = ("doubled", "lost", "false_errors", "false_oks", "unlogged", "unreconciled")
 
@@ -53,7 +53,7 @@ def is_kept(result, entry, variables):
 
 async def settled_entries(callers, business, call):
     """The call's log, once nothing in it is `pending` and `reconcile` has had its time."""
-    give_up_at = time.monotonic() + PATIENCE
+    give_up_at = time.monotonic() + TIMEOUT
     while True:
         page = await callers.insist("GET", f"/v1/invocations?limit=200&call_id={call.id}", call.key)
         entries = [entry for entry in page["data"] if entry["arguments"] and entry["name"] != "records"]

@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 
 import aiohttp
-from rig import ADMIN_KEY, PATIENCE
+from rig import ADMIN_KEY, TIMEOUT
 
 from load.business import FATES
 
@@ -36,14 +36,14 @@ class Callers:
         self._session, self._nodes, self._random = session, nodes, random.Random(seed)
         self._keys, self._numbers, self._stopping = [], itertools.count(), False
 
-    async def request(self, method, path, key, body=None, patience=PATIENCE):
+    async def request(self, method, path, key, body=None, timeout=TIMEOUT):
         """One try at any node. None where a runtime would have no answer: a dead node, a 503 or a hang-up."""
         server = self._random.choice(self._nodes).server
         with suppress(aiohttp.ClientError, TimeoutError):
             if server:
                 headers = {"Authorization": f"Bearer {key}"}
                 async with (
-                    asyncio.timeout(patience),
+                    asyncio.timeout(timeout),
                     self._session.request(method, server.url + path, json=body, headers=headers) as response,
                 ):
                     answer = await response.json()
@@ -54,7 +54,7 @@ class Callers:
         return None
 
     async def insist(self, method, path, key, body=None):
-        async with asyncio.timeout(4 * PATIENCE):
+        async with asyncio.timeout(4 * TIMEOUT):
             while (answer := await self.request(method, path, key, body)) is None:
                 pass
         return answer
@@ -95,17 +95,17 @@ class Callers:
             shared = None if job.tool in ONCE else uuid.uuid4().hex
             await asyncio.gather(self._ask(call, job, shared), self._ask(call, job, shared))
         else:
-            await self._ask(call, job, hangs_up_after=self._random.uniform(0, 0.03) if manner < 0.2 else PATIENCE)
+            await self._ask(call, job, hangs_up_after=self._random.uniform(0, 0.03) if manner < 0.2 else TIMEOUT)
             if manner > 0.9 and job.tool in ONCE and job.results[0]["status"] != "error":
                 await self._ask(call, job)
 
-    async def _ask(self, call, job, fixed_id=None, hangs_up_after=PATIENCE):
-        path, patience = f"/v1/calls/{call.id}", hangs_up_after
+    async def _ask(self, call, job, fixed_id=None, hangs_up_after=TIMEOUT):
+        path, timeout = f"/v1/calls/{call.id}", hangs_up_after
         body = {"name": job.tool, "arguments": {"job": job.number, "fate": job.fate}}
         body["tool_call_id"] = fixed_id or uuid.uuid4().hex
-        async with asyncio.timeout(4 * PATIENCE):
-            while (result := await self.request("POST", f"{path}/invoke", call.key, body, patience)) is None:
-                patience = PATIENCE
+        async with asyncio.timeout(4 * TIMEOUT):
+            while (result := await self.request("POST", f"{path}/invoke", call.key, body, timeout)) is None:
+                timeout = TIMEOUT
                 # Either the runtime tries again, or it gives up and the model asks afresh.
                 if not fixed_id and self._random.random() < 0.5:
                     if job.tool not in ONCE:

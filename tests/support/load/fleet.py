@@ -9,7 +9,7 @@ import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 
-from rig import PATIENCE, Server, wait_until
+from rig import TIMEOUT, Server, wait_until
 
 
 class Node:
@@ -59,7 +59,7 @@ class Postgres:
     def crash(self):
         """An immediate shutdown, after which it recovers from its write-ahead log."""
         self._process.send_signal(signal.SIGQUIT)
-        self._process.wait(PATIENCE)
+        self._process.wait(TIMEOUT)
 
     async def crash_and_restart(self, down_for=0):
         await asyncio.to_thread(self.crash)

@@ -190,7 +190,7 @@ pub fn after_joining(
 
 /// The result of a repeat that stops waiting for the action that it joined.
 pub fn give_up_joining(ledger: &Ledger, entry: &Entry, failure: Failure, context: &Context) -> Ending {
-    let unknown = Outcome::failed(failure, true);
+    let unknown = Outcome::unknown(failure);
     let action = entry.follows.and_then(|action| ledger.entry(action));
     match action.zip(context.catalog.tool(entry.name())) {
         Some((action, tool)) if differs(ledger, tool, entry, action) => {

@@ -86,7 +86,7 @@ fn a_refusal_has_its_status_and_the_start_of_its_body() {
 
 #[test]
 fn doubt_tells_the_model_to_claim_nothing() {
-    let outcome = Outcome::failed(Failure::from(Code::Timeout), true);
+    let outcome = Outcome::unknown(Failure::from(Code::Timeout));
     assert!(
         outcome.status == Status::Unknown && outcome.output.contains("Do not say that it succeeded or that it failed")
     );
@@ -104,8 +104,9 @@ fn the_limit_counts_characters() {
 #[test]
 fn the_longest_lose_their_ends_and_say_how_much() {
     let rows: Vec<_> = (0..5000).map(|id| json!({"id": id})).collect();
-    let output =
-        parse(&cut::fit(&json!({"rows": rows, "inner": {"text": "x".repeat(50_000), "next": "p2"}, "total": 5000})).0);
+    let output = parse(
+        &cut::fit(&json!({"rows": rows, "inner": {"text": "x".repeat(50_000), "next": "p2"}, "total": 5000})).text,
+    );
     assert_eq!((&output["inner"]["next"], &output["total"]), (&json!("p2"), &json!(5000)));
     let (mark, kept) = output["rows"].as_array().unwrap().split_last().unwrap();
     assert_eq!((kept, mark), (&rows[..kept.len()], &json!(format!("…[{} more items]", 5000 - kept.len()))));
@@ -116,12 +117,12 @@ fn the_longest_lose_their_ends_and_say_how_much() {
 
 #[test]
 fn a_short_item_survives_after_a_long_one() {
-    assert_eq!(parse(&cut::fit(&json!(["x".repeat(50_000), "last"])).0)[1], "last");
+    assert_eq!(parse(&cut::fit(&json!(["x".repeat(50_000), "last"])).text)[1], "last");
 }
 
 #[test]
 fn objects_lose_their_last_keys_only_when_nothing_else_is_left() {
-    let output = parse(&cut::fit(&(0..5000).map(|n| (format!("k{n}"), n)).collect()).0);
+    let output = parse(&cut::fit(&(0..5000).map(|n| (format!("k{n}"), n)).collect()).text);
     let kept = output.as_object().unwrap().len() - 1;
     assert_eq!(
         (&output[format!("k{}", kept - 1)], &output["…"]),

@@ -31,7 +31,7 @@ impl Exchange<'_> {
             EndpointReply::BodyLost(status) => self.action_without_body(status),
             EndpointReply::Unread(status) => self.unread(status),
             EndpointReply::Failed(code) => self.without_values(Outcome::failed(code.into(), progress.in_doubt)),
-            EndpointReply::Overdue(_) => self.without_values(Outcome::failed(Code::Timeout.into(), true)),
+            EndpointReply::Overdue(_) => self.without_values(Outcome::unknown(Code::Timeout)),
         };
         if !progress.sent {
             ending.found.clear();
@@ -103,7 +103,7 @@ impl Exchange<'_> {
     /// A 2xx shows that an action was done, unless this tool's failures come with a 2xx too.
     fn action_without_body(&self, status: u16) -> Ending {
         let outcome = if self.tool.reading.judges_by_body() {
-            Outcome::failed(Failure::new(Code::ConnectionLost, "The endpoint's answer could not be read."), true)
+            Outcome::unknown(Failure::new(Code::ConnectionLost, "The endpoint's answer could not be read."))
         } else {
             Outcome::accepted()
         };

@@ -247,7 +247,7 @@ impl<'s> Run<'s> {
     fn reply_unrecorded(&mut self, error: Error) {
         self.arrival.admission = None;
         if self.may_have_acted {
-            self.arrival.replier.reply(self.result(Outcome::failed(Code::Interrupted.into(), true)));
+            self.arrival.replier.reply(self.result(Outcome::unknown(Code::Interrupted)));
         } else {
             self.arrival.replier.fail(error);
         }

@@ -26,7 +26,7 @@ from ._types import MidcallError
 
 _READY = "midcall listening on "
 # How long to wait for a server that is finishing its last actions before it makes way.
-_PATIENCE = 30
+_START_TIMEOUT = 30
 
 
 class LocalServer:
@@ -47,7 +47,7 @@ class LocalServer:
         self._pipe = self._folder / "clients"
         self._record = self._folder / "server.json"
         self._hold: weakref.finalize[[int], LocalServer] | None = None
-        self._join_or_start(_PATIENCE)
+        self._join_or_start(_START_TIMEOUT)
 
     async def revive(self) -> None:
         try:
@@ -55,8 +55,8 @@ class LocalServer:
         except OSError as error:
             raise MidcallError("start_failed", str(error)) from error
 
-    def _join_or_start(self, patience: float) -> None:
-        deadline = time.monotonic() + patience
+    def _join_or_start(self, timeout: float) -> None:
+        deadline = time.monotonic() + timeout
         with (self._folder / "lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             self._prepare_folder()

@@ -6,7 +6,7 @@ import os
 import subprocess
 import threading
 
-from rig import PATIENCE, ROOT
+from rig import ROOT, TIMEOUT
 
 
 class NodeProcess:
@@ -34,7 +34,7 @@ class NodeProcess:
 
     async def order(self, method, *arguments):
         print(json.dumps({"method": method, "arguments": arguments}), file=self._process.stdin, flush=True)
-        assert await asyncio.to_thread(self._done.acquire, timeout=2 * PATIENCE), f"{method} did not return"
+        assert await asyncio.to_thread(self._done.acquire, timeout=2 * TIMEOUT), f"{method} did not return"
 
     def close(self):
         self._process.kill()

@@ -50,13 +50,10 @@ impl Path {
         let lists: Vec<_> = signs.split(['[', ']']).filter(|selector| selector.contains(',')).collect();
         let searches = signs.contains(['*', '?', ':']) || count("..") > 0;
         let plain_list = |list: &&str| list.chars().all(|sign| sign.is_ascii_digit() || ", -".contains(sign));
-        if count("..") > 1
-            || count("$") > 1
-            || lists.len() > 1
-            || !lists.iter().all(plain_list)
-            || count(",") >= 20
-            || count("(") + count("?") > 8
-        {
+        let goes_through_again = count("..") > 1 || count("$") > 1;
+        let multiplies = lists.len() > 1 || !lists.iter().all(plain_list) || count(",") >= 20;
+        let has_many_filters = count("(") + count("?") > 8;
+        if goes_through_again || multiplies || has_many_filters {
             return Err(PathError::Costly);
         }
         let for_trees = JsonPath::parse(&query).map_err(|_| PathError::Syntax)?;

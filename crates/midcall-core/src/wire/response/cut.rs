@@ -21,21 +21,34 @@ const MARK: usize = 32;
 const CLOSE_ENOUGH: usize = 400;
 const NO_CAP: usize = usize::MAX;
 
-/// The text, and whether anything was cut.
-pub fn fit(value: &Value) -> (String, bool) {
+/// JSON that is within the budget.
+pub struct Fitted {
+    pub text: String,
+    /// Whether anything was cut.
+    pub truncated: bool,
+}
+
+impl Fitted {
+    fn whole(text: String) -> Self {
+        Self { text, truncated: false }
+    }
+}
+
+/// The value as compact JSON, cut if need be.
+pub fn fit(value: &Value) -> Fitted {
     fit_text(json::text(value))
 }
 
 /// As [`fit`], for compact JSON that midcall wrote.
-pub(super) fn fit_text(text: String) -> (String, bool) {
-    if is_within_budget(&text) { (text, false) } else { cut(Document::written(text).root()) }
+pub(super) fn fit_text(text: String) -> Fitted {
+    if is_within_budget(&text) { Fitted::whole(text) } else { cut(Document::written(text).root()) }
 }
 
 /// As [`fit`], for a whole document.
-pub(super) fn fit_document(document: &Document) -> (String, bool) {
+pub(super) fn fit_document(document: &Document) -> Fitted {
     let is_quick_to_copy = document.text().len() <= 2 * MAX_OUTPUT;
     match is_quick_to_copy.then(|| document.root().to_text()) {
-        Some(text) if is_within_budget(&text) => (text, false),
+        Some(text) if is_within_budget(&text) => Fitted::whole(text),
         _ => cut(document.root()),
     }
 }
@@ -44,15 +57,15 @@ fn is_within_budget(text: &str) -> bool {
     json::prefix(text, MAX_OUTPUT).len() == text.len()
 }
 
-fn cut(root: Node) -> (String, bool) {
+fn cut(root: Node) -> Fitted {
     let mut measures = Measures::default();
     let mut write = |cap, object_cap| Writer::write(root, cap, object_cap, &mut measures);
     if let Some(whole) = write(NO_CAP, NO_CAP) {
-        return (whole.text, false);
+        return Fitted::whole(whole.text);
     }
     let cut = fullest(SMALLEST_CAP, |cap| write(cap, NO_CAP))
         .or_else(|| fullest(0, |object_cap| write(SMALLEST_CAP, object_cap)));
-    (cut.unwrap_or_else(|| json::text("…")), true)
+    Fitted { text: cut.unwrap_or_else(|| json::text("…")), truncated: true }
 }
 
 /// Searches the caps from `smallest` up. None if even that one does not fit.

@@ -72,7 +72,7 @@ impl Reader<'_> {
             let mut ending = self.without_values(self.output(document, &for_model));
             ending.shown = for_log.map(|view| self.output(document, &view));
             let output_is_the_body = for_model.changes_nothing() && self.reading.headers.is_empty();
-            ending.response = (!output_is_the_body).then(|| redacted.fit(document).0);
+            ending.response = (!output_is_the_body).then(|| redacted.fit(document).text);
             let mut hints = Vec::new();
             if for_model.selected.is_some_and(Marks::is_empty) {
                 hints.push(NOTHING_SELECTED.to_owned());
@@ -108,10 +108,10 @@ impl Reader<'_> {
         let Body::Structured(document) = body else { return self.text_failure(&body, complaint) };
         let select = if self.selects_from(complaint) { &self.reading.select[..] } else { &[] };
         self.with_views(document, select, |document, Views { for_model, for_log, redacted }| {
-            let outcome = |view: View| self.refusal(&view.fit(document).0, complaint);
+            let outcome = |view: View| self.refusal(&view.fit(document).text, complaint);
             Ending {
                 shown: for_log.map(outcome),
-                response: Some(redacted.fit(document).0),
+                response: Some(redacted.fit(document).text),
                 ..self.without_values(outcome(for_model))
             }
         })
@@ -193,7 +193,7 @@ impl Reader<'_> {
     }
 
     fn output(&self, document: &Document, view: &View) -> Outcome {
-        let (output, truncated) = if self.reading.headers.is_empty() {
+        let cut::Fitted { text: output, truncated } = if self.reading.headers.is_empty() {
             view.fit(document)
         } else {
             let mut headers = self.headers();

@@ -35,8 +35,8 @@ impl View<'_> {
         if root.kind() == Kind::Array { "[]" } else { "{}" }.to_owned()
     }
 
-    /// Within the model's budget, and whether anything was cut for that.
-    pub fn fit(&self, document: &Document) -> (String, bool) {
+    /// Within the model's budget.
+    pub fn fit(&self, document: &Document) -> cut::Fitted {
         if self.changes_nothing() { cut::fit_document(document) } else { cut::fit_text(self.text(document)) }
     }
 

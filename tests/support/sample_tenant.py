@@ -21,7 +21,7 @@ BODIES = {
 LISTS = ("calls", "activity", "unsettled", "invocations", "deliveries", "tools", "agents", "webhooks", "keys")
 
 
-class Estate:
+class SampleTenant:
     """A tenant with one of everything, and a client for each of its kinds of key."""
 
     def __init__(self, platform, endpoint):
@@ -44,7 +44,7 @@ class Estate:
         }
 
     def attempt(self, client, method, route):
-        """Uses the route on this estate's object. A stream that opens is left unread."""
+        """Uses the route on this tenant's object. A stream that opens is left unread."""
         path = re.sub(r"(\w+)/{\w+}", lambda found: f"{found[1]}/{self.ids[found[1]]}", route)
         body = self.webhook if "webhooks" in route else BODIES.get(route, {})
         with client.http.stream(method, path, json=None if method == "GET" else body) as response:
