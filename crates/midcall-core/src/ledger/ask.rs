@@ -53,10 +53,6 @@ impl Label {
     pub fn of_request(id: &str) -> Self {
         Self(digest(&["request", id]).cast_signed())
     }
-
-    pub(super) fn fingerprint(self) -> u32 {
-        self.0 as u32
-    }
 }
 
 /// The same on every node and in every version, since it is stored.

@@ -165,7 +165,7 @@ fn begin(
 }
 
 fn check_room(ledger: &Ledger, entry: &Entry) -> Result<(), Failure> {
-    let is_full = || ledger.entries.len() >= MOST_ENTRIES || ledger.weight() > MOST_BYTES;
+    let is_full = || ledger.entries.len() >= MOST_ENTRIES || ledger.weight_of_entries() > MOST_BYTES;
     if entry.is_action() && is_full() {
         let message = "This call has more actions than can be kept track of, so nothing was sent.";
         return Err(Failure::new(Code::RateLimited, message));

@@ -49,7 +49,7 @@ impl Ledger {
         let entries = bearers.chain(id.and_then(|id| self.entry(id)));
         let related = entries.flat_map(|entry| [entry.follows, entry.retries]).flatten().chain(id);
         let mut missing: Vec<_> = related.filter(|id| self.entry(*id).is_none()).map(Missing::Entry).collect();
-        let archived = labels.iter().filter(|label| self.archived.contains(&label.fingerprint()));
+        let archived = labels.iter().filter(|label| self.archived.contains(label));
         missing.extend(archived.copied().map(Missing::Labelled));
         if let Event::Requested(asks) = event {
             missing.extend(

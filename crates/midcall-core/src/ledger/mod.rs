@@ -51,8 +51,8 @@ pub struct Ledger {
     head: Head,
     /// The invocations that a rule may still need. The others are archived: they stay in the store alone.
     entries: BTreeMap<InvocationId, Box<Entry>>,
-    /// The labels of archived entries, cut short. A match means that the store must be asked.
-    archived: HashSet<u32>,
+    /// The labels of archived entries. Asking the store for one goes through all of the call's rows.
+    archived: HashSet<Label>,
     changes: Changes,
 }
 
@@ -128,7 +128,7 @@ impl Ledger {
             call: Arc::new(call),
             head,
             entries: entries.into_iter().map(|entry| (entry.id(), Box::new(entry))).collect(),
-            archived: archived.into_iter().map(Label::fingerprint).collect(),
+            archived: archived.into_iter().collect(),
             changes: Changes::default(),
         }
     }
@@ -160,7 +160,7 @@ impl Ledger {
 
     /// Whether an invocation that the ledger recorded may have borne this label.
     pub fn knows(&self, label: Label) -> bool {
-        self.archived.contains(&label.fingerprint()) || self.entries().any(|entry| entry.label == Some(label))
+        self.archived.contains(&label) || self.entries().any(|entry| entry.label == Some(label))
     }
 
     /// Takes back archived entries, as the store gave them for a [`Missing`].
@@ -176,7 +176,7 @@ impl Ledger {
         entries.retain(|id, entry| {
             let stays = entry.is_needed() || changes.entries.contains(id) || changes.being_stored.contains(id);
             if !stays {
-                archived.extend(entry.label.map(Label::fingerprint));
+                archived.extend(entry.label);
             }
             stays
         });
@@ -184,7 +184,11 @@ impl Ledger {
 
     /// Roughly the bytes that it takes in memory.
     pub fn weight(&self) -> usize {
-        self.call.weight() + self.entries().map(Entry::weight).sum::<usize>() + self.archived.capacity() * 5
+        self.call.weight() + self.weight_of_entries() + self.archived.capacity() * (size_of::<Label>() + 1)
+    }
+
+    fn weight_of_entries(&self) -> usize {
+        self.entries().map(Entry::weight).sum()
     }
 
     fn call_mut(&mut self) -> &mut CallState {

@@ -18,7 +18,7 @@ struct DateTimeFormatter {
 }
 
 thread_local! {
-    /// Making one takes longer than all of a guard's checks.
+    /// Kept, since making one loads its language's patterns and names.
     static LATEST_FORMATTER: RefCell<Option<DateTimeFormatter>> = const { RefCell::new(None) };
 }
 
