@@ -4,7 +4,7 @@
 use midcall_core::json;
 use midcall_core::mask::Masker;
 use midcall_core::request::query::encode;
-use midcall_core::response::{Context, Reading, Response};
+use midcall_core::response::{Reading, ReadingContext, Response};
 use midcall_fuzz::{scalars, two_parts};
 use serde_json::Value;
 
@@ -29,7 +29,7 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
     );
     for status in [200, 500] {
         let response = Response { status, body: body.clone().into(), ..Response::default() };
-        let context = Context { secrets: &[&masker], ..Context::default() };
+        let context = ReadingContext { secrets: &[&masker], ..ReadingContext::default() };
         let outcome = Reading::default().read(&response, &context).outcome;
         assert!(outcome.output.chars().count() <= 15_000);
         let output: Value = serde_json::from_str(&outcome.output).unwrap();

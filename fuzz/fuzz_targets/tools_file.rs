@@ -1,7 +1,7 @@
 //! A tools file. It has faults, or it can be used; and nothing that is shown holds a value from the environment.
 #![no_main]
 
-use midcall_core::document::{Document, Syntax};
+use midcall_core::document::{ParsedFile, Syntax};
 use midcall_core::write_only::masked;
 use midcall_fuzz::{MARKER, call_with, input, load};
 use serde_json::json;
@@ -11,7 +11,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         return;
     }
     for syntax in [Syntax::Json, Syntax::Yaml] {
-        let catalog = match Document::parse(bytes, syntax).and_then(|document| load(&document)) {
+        let catalog = match ParsedFile::parse(bytes, syntax).and_then(|document| load(&document)) {
             Ok(catalog) => catalog,
             Err(faults) => {
                 assert!(!faults.0.is_empty() && !faults.to_string().contains(MARKER), "{faults}");

@@ -2,7 +2,7 @@
 
 use midcall_core::call::CallState;
 use midcall_core::catalog::Catalog;
-use midcall_core::document::Document;
+use midcall_core::document::ParsedFile;
 use midcall_core::fault::Faults;
 use midcall_core::load::{self, Fallbacks};
 use midcall_core::request::Input;
@@ -16,7 +16,7 @@ pub fn two_parts(input: &str) -> (&str, &str) {
     input.split_once("\n~\n").unwrap_or((input, ""))
 }
 
-pub fn load(document: &Document) -> Result<Catalog, Faults> {
+pub fn load(document: &ParsedFile) -> Result<Catalog, Faults> {
     let value = |name: &str| if name.ends_with("URL") { format!("https://{MARKER}.example") } else { MARKER.into() };
     load::file(document, &|name| Some(value(name)), &Fallbacks::default())
 }

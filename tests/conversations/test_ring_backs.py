@@ -137,6 +137,23 @@ def test_erasing_a_call_erases_what_it_shared(tenant, diary):
     assert output(tenant.use("book", NINE, vars=ANN)) == {"number": 102, **NINE}
 
 
+@pytest.mark.parametrize("erased", [[1], [2, 1], [1, 2]])
+def test_a_booking_does_not_seem_to_stand_because_its_cancel_was_erased(tenant, diary, erased):
+    uses = [("book", NINE), ("book", TEN), ("cancel", {"number": 101})]
+    if erased == [1]:
+        del uses[1]
+    calls = [tenant.use(name, arguments, vars=ANN)["call_id"] for name, arguments in uses]
+    for index in erased:
+        tenant.send("DELETE", f"/v1/calls/{calls[index]}")
+
+    again = tenant.start_call(vars=ANN)
+    assert verdict(tenant.invoke(again, "book", NINE)) == "maybe_done"
+    assert "09:00" not in diary.starts()
+    assert verdict(tenant.invoke(again, "book", NINE)) == "ok"
+    assert verdict(tenant.use("book", NINE, vars=ANN)) == "already_done"
+    assert diary.starts().count("09:00") == 1
+
+
 def book_in_many_calls_at_once(clients, diary):
     with ThreadPoolExecutor(len(clients)) as pool:
         for hour in range(10):

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use foldhash::HashMap;
 use midcall_core::catalog::Catalog;
-use midcall_core::document::{Document, Syntax};
+use midcall_core::document::{ParsedFile, Syntax};
 use midcall_core::fault::Faults;
 use midcall_core::id::{Id, Time};
 use midcall_core::ledger::Event;
@@ -48,7 +48,7 @@ pub struct Options {
 /// Compiles the text of a tools file, in YAML or JSON, with `${NAME}` from the process's environment.
 pub fn load_tools(text: &str) -> Result<Catalog, Faults> {
     load::file(
-        &Document::parse(text.as_bytes(), Syntax::Yaml)?,
+        &ParsedFile::parse(text.as_bytes(), Syntax::Yaml)?,
         &|name| std::env::var(name).ok(),
         &load::Fallbacks::default(),
     )

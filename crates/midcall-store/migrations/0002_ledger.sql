@@ -111,6 +111,7 @@ CREATE TABLE midcall_shares (
     caller {bytes} NOT NULL,
     ticket {int} NOT NULL,
     call {int} NOT NULL,
+    -- 0 once the call that took the ticket is erased. `call` is then the caller's call before it.
     invocation {int} NOT NULL,
     PRIMARY KEY (caller, ticket)
 );

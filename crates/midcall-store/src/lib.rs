@@ -29,7 +29,7 @@ pub use self::calls::{AmbiguousNumber, Brief, CallActivity, CallFilter, Unsettle
 pub use self::clock::now;
 pub use self::database::cluster::LeaseTerm;
 pub use self::error::StoreError;
-pub use self::ledgers::{Change, Committed, DueCall, Loaded, Orphan, Urgency};
+pub use self::ledgers::{Committed, DueCall, LedgerChange, Loaded, Orphan, Urgency};
 pub use self::location::Location;
 pub use self::log::LogFilter;
 pub use self::open::Access;
@@ -39,7 +39,7 @@ pub use self::schema::copy::{back_up, migrate};
 pub use self::sealing::EncryptionKey;
 pub use self::sealing::data_key::rotate_key;
 pub use self::signal::Signal;
-pub use self::tenants::definitions::{Definition, Edit, Kind, SealedDefinitions, SealedEdit, StoredTenant};
+pub use self::tenants::definitions::{Definition, DefinitionKind, Edit, SealedDefinitions, SealedEdit, StoredTenant};
 pub use self::tenants::keys::{ApiKey, KeyScope, OPERATOR, OldKeys};
 pub use self::tenants::tokens::TokenTurn;
 pub use self::tenants::{DefaultTenantId, TenantProfile, TenantRecord};

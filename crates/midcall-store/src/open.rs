@@ -15,7 +15,7 @@ use crate::clock::Ids;
 use crate::database::cluster::{self, Lease, LeaseTerm};
 use crate::database::postgres::Postgres;
 use crate::database::postgres_url::Address;
-use crate::database::{Connection, Grouping, Mode, Shared, Workers, params, pooler};
+use crate::database::{Connection, Grouping, Mode, Process, Workers, params, pooler};
 use crate::log::journal::Journal;
 use crate::sealing::{EncryptionKey, Sealer};
 use crate::{Location, Result, Signal, Store, StoreError, ledgers, schema};
@@ -41,7 +41,7 @@ pub enum Access {
 
 /// All that the clones of a [`Store`] share.
 pub struct Opened {
-    pub shared: Arc<Shared>,
+    pub shared: Arc<Process>,
     pub writers: Workers,
     /// None in memory, where there is one connection.
     pub readers: Option<Workers>,
@@ -62,7 +62,7 @@ fn set_up(
     location: &Location,
     key: Option<EncryptionKey>,
     access: Access,
-) -> Result<Shared> {
+) -> Result<Process> {
     let is_clustered = matches!(location, Location::Postgres(_));
     let migrated = match access {
         Access::Serve => {
@@ -91,7 +91,7 @@ fn set_up(
         UNION ALL SELECT max(id) FROM midcall_api_keys) AS newest";
     let ids = Ids::new(slot, Id(connection.number(newest, &[])?.unwrap_or(0)));
     connection.commit()?;
-    Ok(Shared { sealer, ids, node, lease, is_clustered, listener: OnceLock::new(), is_failing: false.into() })
+    Ok(Process { sealer, ids, node, lease, is_clustered, listener: OnceLock::new(), is_failing: false.into() })
 }
 
 fn open(location: &Location, key: Option<EncryptionKey>, access: Access) -> Result<Opened> {
@@ -121,7 +121,7 @@ fn open(location: &Location, key: Option<EncryptionKey>, access: Access) -> Resu
 }
 
 /// Their connections are opened now, so that no caller waits for one.
-fn ledger_workers(address: &Address, shared: &Arc<Shared>) -> Result<Workers> {
+fn ledger_workers(address: &Address, shared: &Arc<Process>) -> Result<Workers> {
     let connect = |_| {
         let mut connection: Box<dyn Connection> = Box::new(Postgres::new(address.clone(), Some(ledgers::prepare))?);
         connection.begin(Mode::Read)?;

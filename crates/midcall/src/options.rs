@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 use midcall_core::address::{Allow, Policy};
-use midcall_core::document::{Document, MAX_FILE_BYTES, Syntax};
+use midcall_core::document::{MAX_FILE_BYTES, ParsedFile, Syntax};
 use midcall_core::fault::{Fault, Faults};
 use midcall_core::load::{self, Fallbacks};
 use midcall_core::spec::Retry;
@@ -36,11 +36,11 @@ pub fn located(file: &Path, fault: &Fault) -> String {
 }
 
 /// Reads a JSON or YAML file.
-pub fn read_document(file: &Path) -> Result<Document, FileError> {
+pub fn read_document(file: &Path) -> Result<ParsedFile, FileError> {
     let mut bytes = Vec::new();
     let read = File::open(file).and_then(|opened| opened.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes));
     read.map_err(|error| FileError::Unreadable { file: file.into(), error })?;
-    Document::parse(&bytes, Syntax::of(file)).map_err(|faults| FileError::Faulty { file: file.into(), faults })
+    ParsedFile::parse(&bytes, Syntax::of(file)).map_err(|faults| FileError::Faulty { file: file.into(), faults })
 }
 
 /// Defaults for a tools file that cannot be edited. `MIDCALL_WEBHOOK_SECRET` is a third.
@@ -84,7 +84,7 @@ impl FileDefaults {
     }
 
     /// Compiles a tools file, with `${NAME}` from the process's environment.
-    pub fn compile(&self, document: &Document, policy: Option<Policy>) -> Result<Catalog, Faults> {
+    pub fn compile(&self, document: &ParsedFile, policy: Option<Policy>) -> Result<Catalog, Faults> {
         self.compile_in(&|name| std::env::var(name).ok(), document, policy)
     }
 
@@ -92,7 +92,7 @@ impl FileDefaults {
     pub fn compile_in(
         &self,
         environment: Environment,
-        document: &Document,
+        document: &ParsedFile,
         policy: Option<Policy>,
     ) -> Result<Catalog, Faults> {
         let fallbacks = Fallbacks {

@@ -30,7 +30,7 @@ impl Syntax {
 
 /// A parsed file.
 #[derive(Debug, Default)]
-pub struct Document {
+pub struct ParsedFile {
     pub value: Value,
     text: String,
     /// Built on first use: an import never needs it.
@@ -51,13 +51,13 @@ struct Spot {
     scalar: Option<String>,
 }
 
-impl From<Value> for Document {
+impl From<Value> for ParsedFile {
     fn from(value: Value) -> Self {
         Self { value, ..Self::default() }
     }
 }
 
-impl Document {
+impl ParsedFile {
     /// Reads UTF-8, or UTF-16 with a byte order mark.
     pub fn parse(bytes: &[u8], syntax: Syntax) -> Result<Self, Faults> {
         if bytes.len() > MAX_FILE_BYTES {

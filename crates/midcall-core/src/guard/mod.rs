@@ -44,8 +44,7 @@ pub(crate) struct Rule {
 /// The part of a guard that refused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
-#[schemars(rename = "GuardKind")]
-pub enum Kind {
+pub enum GuardKind {
     After,
     AtMost,
     From,
@@ -56,7 +55,7 @@ pub enum Kind {
 /// Why an invocation was not sent.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Refusal {
-    pub kind: Kind,
+    pub kind: GuardKind,
     /// For the model.
     pub message: String,
     /// For whoever reads the log.
@@ -74,7 +73,7 @@ pub struct Facts<'a> {
     pub forgotten: &'a BTreeSet<String>,
 }
 
-impl Kind {
+impl GuardKind {
     /// The field's name in a tools file.
     pub fn as_str(self) -> &'static str {
         match self {
@@ -157,7 +156,7 @@ impl Guard {
         inputs.add_results(names().flat_map(|names| &names.results), facts.evidence);
         for rule in &self.rules {
             let refusal = |message, why: String| Refusal {
-                kind: Kind::Rules,
+                kind: GuardKind::Rules,
                 message,
                 hint: Some(format!("`guard.rules[{}]` {why}", rule.position)),
             };

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::expression::StepBudget;
 use super::wanted::{self, Wanted};
-use super::{Evidence, Facts, Kind, Refusal};
+use super::{Evidence, Facts, GuardKind, Refusal};
 use crate::call::CallRecord;
 use crate::json;
 use crate::path::Path;
@@ -83,11 +83,11 @@ impl Offered {
         }
         if values.len() > MOST_VALUES {
             let message = format!("Nothing was sent. `{}` may hold at most {MOST_VALUES} values.", self.key);
-            return Err(Refusal { kind: Kind::From, message, hint: None });
+            return Err(Refusal { kind: GuardKind::From, message, hint: None });
         }
         let searched: usize = self.answers(facts).map(|(_, evidence)| evidence.answer.bytes()).sum();
         steps.spend_on_text(searched.saturating_mul(values.len())).ok_or_else(|| Refusal {
-            kind: Kind::From,
+            kind: GuardKind::From,
             message: format!("Nothing was sent. `{}` cannot be checked in this call; offer other help.", self.key),
             hint: Some(format!("`guard.from.{}` takes too many steps", self.key)),
         })?;
@@ -131,7 +131,7 @@ impl Offered {
             format!("`{key}` is not among the {offered} values from {tools}")
         };
         let message = format!("Nothing was sent. `{key}` must be a value that {tools} gave in this call. {next_step}");
-        Refusal { kind: Kind::From, message, hint: Some(hint) }
+        Refusal { kind: GuardKind::From, message, hint: Some(hint) }
     }
 
     /// What would pass, in the spelling that the model saw.

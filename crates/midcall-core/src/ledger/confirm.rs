@@ -11,7 +11,7 @@ use super::decide::{Decision, UnsentResult};
 use super::{Context, Delivery, Entry, Ledger, Origin, guards, order, prepare, steps};
 use crate::call::CallState;
 use crate::catalog::Catalog;
-use crate::guard::{Guard, Kind, Refusal};
+use crate::guard::{Guard, GuardKind, Refusal};
 use crate::json;
 use crate::outcome::{Failure, Outcome};
 use crate::response::Ending;
@@ -56,7 +56,7 @@ pub fn check(ledger: &Ledger, entry: &Entry, tool: &Tool, call: &CallState, cont
         let message = "Nothing was sent. This tool cannot be used here. Offer another way to help.".into();
         let hint =
             "`guard.confirm` needs to know when the caller has spoken, and this call has never been given a `turn`.";
-        return Err(guards::refuse(Refusal { kind: Kind::Confirm, message, hint: Some(hint.into()) }));
+        return Err(guards::refuse(Refusal { kind: GuardKind::Confirm, message, hint: Some(hint.into()) }));
     }
     if let Some(missing) = asking_guard(tool).and_then(|guard| guard.missing_from_question(call)) {
         return Err(order::name_the_setter(missing, tool, call, context.catalog).into());
@@ -78,7 +78,7 @@ pub fn check(ledger: &Ledger, entry: &Entry, tool: &Tool, call: &CallState, cont
     let ending = Ending { shown, ..Ending::unsent(asking(&spoken)) };
     let lines = due.iter().filter_map(|index| spoken[*index].as_deref()).map(|line| digest(&[line])).collect();
     Err(UnsentResult {
-        guard: Some(Kind::Confirm),
+        guard: Some(GuardKind::Confirm),
         question: Some(Question { about, lines }),
         ..UnsentResult::of(ending)
     }

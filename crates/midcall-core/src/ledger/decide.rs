@@ -9,7 +9,7 @@ use super::prepare::{self, Prepared};
 use super::repeat::{self, Earlier, Repeat};
 use super::{Ask, Context, Entry, Ledger, confirm, guards, order, retry, sharing};
 use crate::call::CallState;
-use crate::guard;
+use crate::guard::GuardKind;
 use crate::id::{InvocationId, Time};
 use crate::outcome::{Code, Failure, Outcome};
 use crate::response::Ending;
@@ -43,7 +43,7 @@ pub(super) struct UnsentResult {
     pub replays: Option<Earlier>,
     pub warns_of: Option<InvocationId>,
     pub question: Option<Question>,
-    pub guard: Option<guard::Kind>,
+    pub guard: Option<GuardKind>,
 }
 
 impl UnsentResult {

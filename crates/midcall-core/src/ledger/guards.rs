@@ -3,7 +3,7 @@
 use super::decide::{Decision, UnsentResult};
 use super::{Context, Delivery, Entry, Ledger, Origin, confirm, steps};
 use crate::call::CallState;
-use crate::guard::{Evidence, Facts, Kind, Refusal, Remembered};
+use crate::guard::{Evidence, Facts, GuardKind, Refusal, Remembered};
 use crate::outcome::{Code, Failure, Outcome, Status};
 use crate::response::Ending;
 use crate::template::Arguments;
@@ -36,7 +36,7 @@ pub fn check_after(ledger: &Ledger, tool: &Tool, context: &Context) -> Result<()
         format!("Nothing was sent. Use `{needed}` first, and try again once it has succeeded.")
     };
     let hint = format!("`guard.after` needs the latest invocation of `{needed}` in this call to have ended `ok`.");
-    Err(refuse(Refusal { kind: Kind::After, message, hint: Some(hint) }))
+    Err(refuse(Refusal { kind: GuardKind::After, message, hint: Some(hint) }))
 }
 
 pub fn check_at_most(ledger: &Ledger, tool: &Tool) -> Result<(), Decision> {
@@ -46,7 +46,7 @@ pub fn check_at_most(ledger: &Ledger, tool: &Tool) -> Result<(), Decision> {
     };
     let message = "Nothing was sent. This tool cannot be used again in this call. Offer another way to help.".into();
     let hint = format!("`guard.at_most` is {most}, and as many have been sent or refused in this call.");
-    Err(refuse(Refusal { kind: Kind::AtMost, message, hint: Some(hint) }))
+    Err(refuse(Refusal { kind: GuardKind::AtMost, message, hint: Some(hint) }))
 }
 
 /// `from` and `rules`. `outgoing` gets the spelling of the source that a value came from.
@@ -89,7 +89,7 @@ pub fn return_use(ledger: &mut Ledger, entry: &Entry) {
 
 /// A wrong guess counts towards `at_most`, and a new question withdraws the tool's questions of earlier turns.
 pub fn record_refusal(ledger: &mut Ledger, entry: &Entry) {
-    if matches!(entry.record.detail.guard, Some(Kind::From | Kind::Rules)) {
+    if matches!(entry.record.detail.guard, Some(GuardKind::From | GuardKind::Rules)) {
         *ledger.head_mut().uses.entry(entry.name().to_owned()).or_default() += 1;
     }
     confirm::withdraw_older_questions(ledger, entry);

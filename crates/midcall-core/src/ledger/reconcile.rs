@@ -86,13 +86,13 @@ impl Inquiry {
         let unreadable = "`reconcile` needs an answer in JSON or XML of at most 256 KiB. Narrow the look-up.";
         let body = ending.body.as_deref().and_then(json::parse).ok_or(unreadable)?;
         let (locale, sensitive) = (Locale::of(&self.call.record), &ending.sensitive);
-        let context = response::Context {
+        let context = response::ReadingContext {
             secrets: &[catalog.masker()],
             sensitive: self.call.masker().map(|masker| &**masker),
             locale: self.tool.times.map(|_| &locale),
             is_action: true,
             keep_body: true,
-            ..response::Context::default()
+            ..response::ReadingContext::default()
         };
         let candidate = |value: Value| {
             let mut ending = self.tool.reading.read_value(&self.lookup.reading.hide_within(&body, &value), &context);

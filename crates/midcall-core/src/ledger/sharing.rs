@@ -25,6 +25,8 @@ pub struct Shared {
     pub key: String,
     /// The highest that has been taken, by any call.
     pub latest_ticket: i64,
+    /// The highest of a call that has been erased. Nothing else is known of it, so it may have been an undo's.
+    pub latest_erased: Option<i64>,
     /// Those of the other calls, in the order of their tickets.
     pub entries: Vec<SharedEntry>,
 }
@@ -126,6 +128,12 @@ pub fn history<'l>(ledger: &'l Ledger, key: Option<&str>, context: &Context<'l>)
     }
     history.extend(others.map(|other| &other.entry));
     history
+}
+
+/// Whether a call that has been erased shared something after this action.
+pub fn precedes_an_erasure(action: &Entry, key: &str, context: &Context) -> bool {
+    let erased = fetched(key, context).and_then(|shared| shared.latest_erased);
+    ticket(action, key).zip(erased).is_some_and(|(own, erased)| own < erased)
 }
 
 fn ticket(entry: &Entry, key: &str) -> Option<i64> {

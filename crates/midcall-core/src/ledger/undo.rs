@@ -23,7 +23,7 @@ pub enum Standing<'l> {
 }
 
 /// An action that no undo so far is known to have freed.
-struct Candidate<'l, 't> {
+struct StandingAction<'l, 't> {
     action: &'l Entry,
     tool: &'t Tool,
     call: &'l CallRecord,
@@ -52,13 +52,14 @@ pub fn standing<'l>(
             apply_undo(ledger, &mut candidates, entry, rule, context);
         }
         if entry.name() == tool.name {
-            candidates.push(Candidate::new(ledger, entry, tool));
+            candidates.push(StandingAction::new(ledger, entry, tool));
         }
     }
     match candidates.iter().find(|candidate| candidate.action.id() == action.id()) {
         None => Standing::Undone,
-        Some(Candidate { doubted_by: Some(undo), .. }) => Standing::Unclear(Some(undo)),
+        Some(StandingAction { doubted_by: Some(undo), .. }) => Standing::Unclear(Some(undo)),
         Some(_) if follows_a_forgotten_undo(ledger, action, tool) => Standing::Unclear(None),
+        Some(_) if key.is_some_and(|key| sharing::precedes_an_erasure(action, key, context)) => Standing::Unclear(None),
         Some(_) => Standing::Stands,
     }
 }
@@ -71,7 +72,7 @@ pub fn named_actions<'l>(ledger: &'l Ledger, undo: &Entry, context: &Context) ->
     let is_named = |action: &&Entry| {
         let Some(tool) = context.catalog.tool(action.name()) else { return false };
         let Some(rule) = tool.undos.iter().find(|rule| rule.tool == undo.name()) else { return false };
-        let candidate = Candidate::new(ledger, action, tool);
+        let candidate = StandingAction::new(ledger, action, tool);
         values(undo, rule, context)
             .is_some_and(|values| values.iter().all(|(name, value)| candidate.holds(name, value)))
     };
@@ -89,7 +90,7 @@ fn follows_a_forgotten_undo(ledger: &Ledger, action: &Entry, tool: &Tool) -> boo
 
 fn apply_undo<'l>(
     ledger: &Ledger,
-    candidates: &mut Vec<Candidate<'l, '_>>,
+    candidates: &mut Vec<StandingAction<'l, '_>>,
     undo: &'l Entry,
     rule: &Undo,
     context: &Context,
@@ -152,7 +153,7 @@ fn values<'l>(undo: &'l Entry, rule: &Undo, context: &Context) -> Option<Vec<(&'
     by.iter().map(counted).collect()
 }
 
-impl<'l, 't> Candidate<'l, 't> {
+impl<'l, 't> StandingAction<'l, 't> {
     fn new(ledger: &'l Ledger, action: &'l Entry, tool: &'t Tool) -> Self {
         Self { action, tool, call: &ledger.call.record, doubted_by: None, in_result: OnceCell::new() }
     }

@@ -30,7 +30,7 @@ pub enum FailureKind {
 
 /// What follows from a failed attempt.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Verdict {
+pub struct RetryDecision {
     /// The wait before another attempt, if one is allowed.
     pub retry_in: Option<Duration>,
     pub in_doubt: bool,
@@ -39,7 +39,7 @@ pub struct Verdict {
 }
 
 /// A `once` is tried again only if the endpoint cannot have acted and may act now, whatever its `retry` says.
-pub fn judge(effect: Effect, retry: Retry, failure: FailureKind) -> Verdict {
+pub fn judge(effect: Effect, retry: Retry, failure: FailureKind) -> RetryDecision {
     use FailureKind::{AfterRedirect, Answered, Lost, Stopped, TimedOut, Unreached};
 
     let was_turned_away = matches!(
@@ -66,7 +66,7 @@ pub fn judge(effect: Effect, retry: Retry, failure: FailureKind) -> Verdict {
         Retry::Always => !matches!(failure, Stopped | TimedOut),
     };
     let asked_wait = if let Answered { retry_after, .. } = failure { retry_after } else { None };
-    Verdict {
+    RetryDecision {
         retry_in: allows(retry).then(|| asked_wait.unwrap_or_default().max(PAUSE)),
         in_doubt: may_have_acted && effect.is_action(),
         held_back: retry == Retry::Safe && allows(Retry::Always) && !allows(Retry::Safe),

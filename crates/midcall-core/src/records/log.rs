@@ -8,7 +8,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use crate::call::Vars;
-use crate::guard;
+use crate::guard::GuardKind;
 use crate::id::{InvocationId, Time};
 use crate::json::is_default;
 use crate::mask::Masker;
@@ -92,7 +92,7 @@ pub struct Detail {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub verdict: Option<Verdict>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub guard: Option<guard::Kind>,
+    pub guard: Option<GuardKind>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub confirms: Option<InvocationId>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -195,7 +195,7 @@ impl Record {
         }
     }
 
-    pub fn entry(self, call_id: String) -> Entry {
+    pub fn entry(self, call_id: String) -> LogEntry {
         let Self { id, tool_call_id, name, status, detail } = self;
         let answered = status == Status::Ok
             && detail.http_status.is_some()
@@ -203,7 +203,7 @@ impl Record {
             && detail.settled_by.is_none_or(|by| by == SettledBy::LateAnswer);
         let was_told = !detail.unseen && status != Status::Pending;
         let told = was_told.then(|| detail.told.clone().unwrap_or(Told { status, output: detail.output.clone() }));
-        Entry {
+        LogEntry {
             id,
             call_id,
             tool_call_id,
@@ -248,7 +248,8 @@ pub fn milliseconds(micros: impl Into<u64>) -> f64 {
 
 /// An entry of the log, as the API gives it.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-pub struct Entry {
+#[schemars(rename = "Entry")]
+pub struct LogEntry {
     pub id: InvocationId,
     pub call_id: String,
     pub tool_call_id: Option<String>,
@@ -282,7 +283,7 @@ pub struct Entry {
     pub awaiting_answer: bool,
     pub verdict: Option<Verdict>,
     /// The part of its tool's guard that refused it.
-    pub guard: Option<guard::Kind>,
+    pub guard: Option<GuardKind>,
     /// The invocation that asked the caller to confirm this one.
     pub confirms: Option<InvocationId>,
     /// The invocation that it is a step of, or the action that it asked about for `reconcile`.

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use midcall_core::call::CallState;
 use midcall_core::catalog::Catalog;
-use midcall_core::guard::{Evidence, Facts, Kind, Refusal, Remembered};
+use midcall_core::guard::{Evidence, Facts, GuardKind, Refusal, Remembered};
 use midcall_core::time::Locale;
 use serde_json::{Value, json};
 
@@ -113,7 +113,7 @@ fn every_value_at_the_key_must_come_from_some_source() {
         .after("other", &special, &special, true);
     let order = |ids: &[u8]| json!({"items": ids.iter().map(|id| json!({"id": id})).collect::<Value>()});
     assert_eq!(scene.send(order(&[1, 2, 3])).unwrap().to_string(), r#"{"items":[{"id":1},{"id":2.0},{"id":3}]}"#);
-    assert_eq!(scene.send(order(&[1, 4])).unwrap_err().kind, Kind::From);
+    assert_eq!(scene.send(order(&[1, 4])).unwrap_err().kind, GuardKind::From);
     assert!(scene.send(json!({})).is_ok());
 }
 
@@ -179,7 +179,7 @@ fn a_rule_sees_arguments_variables_the_clock_and_whole_answers() {
         scene.call.record.vars.insert("limit".into(), 3.into());
         assert_eq!(scene.send(json!({"a": passes})).err(), None, "{check}");
         let refusal = scene.send(json!({"a": fails})).unwrap_err();
-        assert_eq!((refusal.kind, refusal.message.as_str()), (Kind::Rules, "Nothing was sent. Not so."));
+        assert_eq!((refusal.kind, refusal.message.as_str()), (GuardKind::Rules, "Nothing was sent. Not so."));
         assert_eq!(refusal.hint.unwrap(), "`guard.rules[0]` is false", "{check}");
     }
 }

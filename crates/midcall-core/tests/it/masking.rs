@@ -1,6 +1,6 @@
 use midcall_core::mask::{Masker, is_secret_name};
 use midcall_core::request::query::encode;
-use midcall_core::response::Context;
+use midcall_core::response::ReadingContext;
 use proptest::prelude::*;
 use serde_json::json;
 
@@ -150,7 +150,7 @@ fn the_calls_sensitive_values_are_masked_for_the_log_in_every_kind_of_answer() {
     let fields = json!({"response_vars": [{"name": "v", "json_path": "$..*"}]});
     for body in [r#"{"a":"40000566"}"#, "<a>4000-0566</a>", "<html>4000&nbsp;0566", "card 4000 0566"] {
         for status in [200, 402] {
-            let context = Context { sensitive: Some(&masker), ..Context::default() };
+            let context = ReadingContext { sensitive: Some(&masker), ..ReadingContext::default() };
             let ending = read_with(fields.clone(), &answer(status, body), context);
             assert!(ending.outcome.output.contains("0566"));
             assert!(!format!("{:?}", (ending.shown.unwrap(), ending.response)).contains("0566"), "{body}");

@@ -2,7 +2,7 @@ use midcall_core::call::CallRecord;
 use midcall_core::json::Document;
 use midcall_core::mask::Masker;
 use midcall_core::outcome::{Code, Failure, Outcome, Status};
-use midcall_core::response::{Context, Ending, Response, cut};
+use midcall_core::response::{Ending, ReadingContext, Response, cut};
 use midcall_core::time::Locale;
 use proptest::prelude::*;
 use serde_json::{Value, json};
@@ -10,13 +10,15 @@ use serde_json::{Value, json};
 use crate::rig::{self, parse};
 
 /// What a tool with these fields makes of an answer, with its own secrets masked.
-pub fn read_with(fields: Value, response: &Response, context: Context) -> Ending {
+pub fn read_with(fields: Value, response: &Response, context: ReadingContext) -> Ending {
     let catalog = rig::file(rig::definition(fields)).unwrap();
-    catalog.tools()[0].reading.read(response, &Context { secrets: &[catalog.masker()], tool_call_id: "tc", ..context })
+    catalog.tools()[0]
+        .reading
+        .read(response, &ReadingContext { secrets: &[catalog.masker()], tool_call_id: "tc", ..context })
 }
 
 pub fn read_as(fields: Value, response: &Response) -> Ending {
-    read_with(fields, response, Context::default())
+    read_with(fields, response, ReadingContext::default())
 }
 
 pub fn read(fields: Value, body: impl ToString) -> Ending {
@@ -38,8 +40,9 @@ fn typed(status: u16, media_type: &str, body: &[u8]) -> Response {
 
 /// The outcomes for a read and for an action.
 fn by_effect(fields: &Value, response: &Response) -> [Outcome; 2] {
-    [false, true]
-        .map(|is_action| read_with(fields.clone(), response, Context { is_action, ..Context::default() }).outcome)
+    [false, true].map(|is_action| {
+        read_with(fields.clone(), response, ReadingContext { is_action, ..ReadingContext::default() }).outcome
+    })
 }
 
 #[test]
@@ -253,7 +256,7 @@ fn times_are_shown_in_the_calls_zone_and_kept_as_they_came_in_variables() {
         ("2031-13-08T19:00:00Z", "2031-13-08T19:00:00Z"),
         ("9999-12-31T23:59:59-23:00", "9999-12-31T23:59:59-23:00"),
     ] {
-        let context = Context { locale: Some(&locale), ..Context::default() };
+        let context = ReadingContext { locale: Some(&locale), ..ReadingContext::default() };
         let ending = read_with(fields.clone(), &answer(200, json!([given])), context);
         assert_eq!((parse(&ending.outcome.output), &ending.found[0].value), (json!([shown]), &Some(json!(given))));
         assert!(read_with(json!({}), &answer(409, json!([given])), context).outcome.output.contains(shown));
@@ -267,7 +270,7 @@ fn a_time_with_no_offset_is_in_utc_only_if_the_endpoint_writes_utc() {
     let read_written = |times: &str| {
         let tool = rig::definition(json!({"times": times, "response_vars": [{"name": "v", "json_path": "0"}]}));
         let catalog = rig::file(json!({"timezone": "UTC", "tools": [tool]})).unwrap();
-        let context = Context { locale: Some(&locale), keep_body: true, ..Context::default() };
+        let context = ReadingContext { locale: Some(&locale), keep_body: true, ..ReadingContext::default() };
         catalog.tools()[0].reading.read(&answer(200, &body), &context)
     };
     let all_as = |time: &str| json!([time, time, format!("At {time}."), "2031-07-08"]);
@@ -297,7 +300,7 @@ fn an_action_answered_with_a_page_that_asks_for_a_password_is_not_known_to_be_do
 #[test]
 fn the_whole_body_is_kept_on_request_if_it_is_small() {
     let fields = json!({"secret": "12345678", "response": {"select": ["a"], "hide": ["b"]}});
-    let keep = Context { keep_body: true, ..Context::default() };
+    let keep = ReadingContext { keep_body: true, ..ReadingContext::default() };
     let kept = |status, body: &str| read_with(fields.clone(), &answer(status, body), keep).body;
     assert_eq!(kept(200, r#"{"a": 1, "b": "12345678"}"#).unwrap(), r#"{"a":1,"b":"***"}"#);
     assert_eq!(kept(404, "{}"), None);
@@ -309,7 +312,8 @@ fn the_whole_body_is_kept_on_request_if_it_is_small() {
 fn words_that_midcall_puts_in_an_answers_place_set_no_variable() {
     let fields = json!({"response_vars": [{"name": "v", "json_path": "$['data','message']"}]});
     for response in [answer(200, "<html>Closed for upkeep"), answer(200, "Closed"), answer(202, "")] {
-        let ending = read_with(fields.clone(), &response, Context { keep_body: true, ..Context::default() });
+        let ending =
+            read_with(fields.clone(), &response, ReadingContext { keep_body: true, ..ReadingContext::default() });
         assert_eq!((ending.outcome.status, &ending.found[0].value, ending.body), (Status::Ok, &None, None));
     }
 }
@@ -330,13 +334,13 @@ fn select_still_narrows_a_record_that_is_no_success() {
 fn effort_counts_what_makes_a_small_answer_slow() {
     let response = answer(200, json!(vec![1; 5000]));
     let effort = |fields, context| rig::tool(fields).reading.effort(&response, &context);
-    let plain = effort(json!({}), Context::default());
+    let plain = effort(json!({}), ReadingContext::default());
     let variables: Vec<_> = (0..500).map(|n| json!({"name": format!("v{n}"), "json_path": "$[-1]"})).collect();
     let filter = format!("$[?{}]", ["@ == 2"; 20].join(" || "));
     let masker = Masker::for_sensitive([&json!(Vec::from_iter(1000..9000))]);
-    assert!(effort(json!({"response_vars": variables}), Context::default()) > 100 * plain);
-    assert!(effort(json!({"response": {"hide": [filter]}}), Context::default()) > 20 * plain);
-    assert!(effort(json!({}), Context { sensitive: Some(&masker), ..Context::default() }) > 100 * plain);
+    assert!(effort(json!({"response_vars": variables}), ReadingContext::default()) > 100 * plain);
+    assert!(effort(json!({"response": {"hide": [filter]}}), ReadingContext::default()) > 20 * plain);
+    assert!(effort(json!({}), ReadingContext { sensitive: Some(&masker), ..ReadingContext::default() }) > 100 * plain);
 }
 
 /// Text that is JSON, or a slip away from it.

@@ -1,7 +1,7 @@
 use midcall_core::json::Document;
 use midcall_core::outcome::{Code, Status};
 use midcall_core::path::{self, Path, PathError};
-use midcall_core::response::Context;
+use midcall_core::response::ReadingContext;
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
@@ -99,8 +99,9 @@ fn an_empty_search_can_fail_in_the_tools_own_words() {
     for body in ["[]", r#"[{"id":null,"born":1980}]"#, ""] {
         assert_eq!(read(fields.clone(), body).outcome.error.unwrap().message, "No such patient.");
     }
-    let unreadable =
-        |is_action| read_with(fields.clone(), &answer(200, "OK"), Context { is_action, ..Context::default() });
+    let unreadable = |is_action| {
+        read_with(fields.clone(), &answer(200, "OK"), ReadingContext { is_action, ..ReadingContext::default() })
+    };
     assert_eq!([false, true].map(|is_action| unreadable(is_action).outcome.status), [Status::Error, Status::Unknown]);
     let both = json!({"response": {"fail_when": [{"path": "a", "absent": true, "equals": 1}]}});
     assert!(rig::faults(both).contains("not both"));
@@ -163,7 +164,7 @@ fn a_value_can_stand_for_an_answer() {
     }));
     let value = json!({"n": 7, "pin": 1, "name": "Ann"});
     for given in [json!(value.to_string()), value] {
-        let ending = tool.reading.read_value(&given, &Context::default());
+        let ending = tool.reading.read_value(&given, &ReadingContext::default());
         assert_eq!(
             (ending.outcome.output.as_str(), &ending.found[0].value),
             (r#"{"n":7,"name":"Ann"}"#, &Some(json!(7)))

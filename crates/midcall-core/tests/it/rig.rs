@@ -5,7 +5,7 @@ use std::sync::Arc;
 use hmac::{Hmac, KeyInit, Mac};
 use midcall_core::call::CallState;
 use midcall_core::catalog::Catalog;
-use midcall_core::document::{Document, Syntax};
+use midcall_core::document::{ParsedFile, Syntax};
 use midcall_core::fault::Faults;
 use midcall_core::id::Id;
 use midcall_core::load::{self, Fallbacks};
@@ -32,7 +32,7 @@ fn environment(name: &str) -> Option<String> {
 }
 
 pub fn load_with(bytes: &[u8], syntax: Syntax, fallbacks: &Fallbacks) -> Result<Catalog, Faults> {
-    load::file(&Document::parse(bytes, syntax)?, &environment, fallbacks)
+    load::file(&ParsedFile::parse(bytes, syntax)?, &environment, fallbacks)
 }
 
 pub fn yaml(text: &str) -> Result<Catalog, Faults> {

@@ -2,7 +2,7 @@
 
 use midcall_core::id::InvocationId;
 use midcall_core::ledger::Event;
-use midcall_core::log::Entry;
+use midcall_core::log::LogEntry;
 use midcall_core::outcome::{Outcome, Status};
 use midcall_core::response::{self, Ending};
 use midcall_core::{json, path};
@@ -15,7 +15,7 @@ impl Tenant {
     ///
     /// `id` may also be a replay or a resend of it. `output` is what the model is told if it asks again, and sets the
     /// tool's variables as its answer would have.
-    pub async fn settle(&self, id: InvocationId, succeeded: bool, output: Option<Value>) -> Result<Entry> {
+    pub async fn settle(&self, id: InvocationId, succeeded: bool, output: Option<Value>) -> Result<LogEntry> {
         let catalog = self.catalog().await?;
         let mut entry = self.invocation(id).await?;
         if let Some(action) = entry.replay_of {
@@ -39,7 +39,7 @@ impl Tenant {
             attempts: entry.attempts as u8,
             ..Outcome::ok(String::new())
         };
-        let context = response::Context { sensitive: masker.as_deref(), is_action: true, ..Default::default() };
+        let context = response::ReadingContext { sensitive: masker.as_deref(), is_action: true, ..Default::default() };
         let as_answer = match (catalog.tool(&entry.name), &output) {
             (Some(tool), Some(output)) if succeeded => Some(tool.reading.read_value(output, &context)),
             _ => None,

@@ -8,7 +8,7 @@ use midcall_core::json;
 use midcall_core::log::HELD_BACK;
 use midcall_core::mask::Masker;
 use midcall_core::outcome::{Code, Failure, Outcome, Status};
-use midcall_core::response::{Context, Ending, Response};
+use midcall_core::response::{Ending, ReadingContext, Response};
 use midcall_core::time::Locale;
 use midcall_core::tool::Tool;
 use tokio::time::{Instant, sleep_until};
@@ -141,10 +141,10 @@ impl ReadingJob {
         self.with_context(abandoned, |context| self.tool.reading.read(response, context))
     }
 
-    fn with_context<T>(&self, abandoned: Option<&AtomicBool>, work: impl FnOnce(&Context) -> T) -> T {
+    fn with_context<T>(&self, abandoned: Option<&AtomicBool>, work: impl FnOnce(&ReadingContext) -> T) -> T {
         let no_token = Masker::default();
         let of_token = self.token.as_ref().map_or(&no_token, |token| &token.masker);
-        let context = Context {
+        let context = ReadingContext {
             secrets: &[self.catalog.masker(), of_token, &self.secrets_of_call],
             secret_variables: Some(self.catalog.secret_variables()),
             sensitive: self.sensitive.as_deref(),

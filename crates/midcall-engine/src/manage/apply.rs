@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use midcall_core::catalog::{MAX_AGENTS, MAX_TOOLS, MAX_WEBHOOKS};
 use midcall_core::write_only;
-use midcall_store::{Definition, Edit, Kind};
+use midcall_store::{Definition, DefinitionKind, Edit};
 use parking_lot::Mutex;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -23,7 +23,7 @@ use crate::{Error, Result, Tenant};
 pub struct Change {
     /// `settings`, `tool`, `agent` or `webhook`.
     #[schemars(with = "String")]
-    pub kind: Kind,
+    pub kind: DefinitionKind,
     /// Empty for the settings.
     pub name: String,
     /// What becomes of it.
@@ -141,12 +141,12 @@ impl Tenant {
         let fields = differing_keys(old.map_or(&Fields::new(), |old| &old.fields), &wanted);
         if !fields.is_empty() {
             plan.changes.push(Change {
-                kind: Kind::Settings,
+                kind: DefinitionKind::Settings,
                 name: String::new(),
                 change: ChangeKind::Changed,
                 fields,
             });
-            plan.edit.put.push(self.replacement(Kind::Settings, "", &wanted, old, snapshot));
+            plan.edit.put.push(self.replacement(DefinitionKind::Settings, "", &wanted, old, snapshot));
         }
         Ok(())
     }
@@ -177,7 +177,7 @@ impl Tenant {
         for (name, fields) in wanted {
             let old = collection.stored(snapshot, name);
             let name_at_old_place = old.and_then(|_| in_old_order.next());
-            let has_moved = kind == Kind::Tool && old.is_some() && name_at_old_place != Some(name);
+            let has_moved = kind == DefinitionKind::Tool && old.is_some() && name_at_old_place != Some(name);
             let fields_changed = old.map(|old| differing_keys(&old.fields, fields)).unwrap_or_default();
             let change = match old {
                 None => Some(ChangeKind::Added),
@@ -204,7 +204,7 @@ impl Tenant {
     /// The definition that replaces `old`, with exactly these fields. A replaced signing secret still overlaps.
     fn replacement(
         &self,
-        kind: Kind,
+        kind: DefinitionKind,
         name: &str,
         fields: &Fields,
         old: Option<&Definition>,
@@ -217,7 +217,7 @@ impl Tenant {
     /// the same URL. If as many URLs are new as are gone, each new one is taken as a correction, and keeps an id too.
     fn with_ids(&self, webhooks: &[Fields], snapshot: &Snapshot) -> Vec<(String, Fields)> {
         let stored = snapshot.compiled.definitions.values();
-        let mut gone: Vec<_> = stored.filter(|old| old.kind == Kind::Webhook).collect();
+        let mut gone: Vec<_> = stored.filter(|old| old.kind == DefinitionKind::Webhook).collect();
         gone.sort_by_key(|old| old.position);
         let mut same_url = |fields: &Fields| {
             let index = gone.iter().position(|old| old.fields.get("url") == fields.get("url"))?;

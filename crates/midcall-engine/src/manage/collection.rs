@@ -2,7 +2,7 @@
 
 use midcall_core::id::Id;
 use midcall_core::{json, write_only};
-use midcall_store::{Definition, Kind};
+use midcall_store::{Definition, DefinitionKind};
 use serde_json::Value;
 
 use super::Fields;
@@ -21,11 +21,11 @@ pub enum Collection {
 }
 
 impl Collection {
-    pub(super) fn kind(self) -> Kind {
+    pub(super) fn kind(self) -> DefinitionKind {
         match self {
-            Self::Tools => Kind::Tool,
-            Self::Agents => Kind::Agent,
-            Self::Webhooks => Kind::Webhook,
+            Self::Tools => DefinitionKind::Tool,
+            Self::Agents => DefinitionKind::Agent,
+            Self::Webhooks => DefinitionKind::Webhook,
         }
     }
 

@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use midcall_core::call::CallState;
 use midcall_core::catalog::Catalog;
-use midcall_core::document::{Document, Syntax};
+use midcall_core::document::{ParsedFile, Syntax};
 use midcall_core::fault::{Fault, Faults, Place};
 use midcall_core::spec::Effect;
 use midcall_core::{time, tool};
-use midcall_store::{Edit, Kind};
+use midcall_store::{DefinitionKind, Edit};
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::Value;
@@ -123,7 +123,8 @@ impl Tenant {
         let _editing = self.lock_for_editing().await;
         let current = self.snapshot().await?;
         Collection::Tools.check_writable(&current, &name)?;
-        let draft = self.next_version(Kind::Tool, &name, fields, Collection::Tools.stored(&current, &name), &current);
+        let draft =
+            self.next_version(DefinitionKind::Tool, &name, fields, Collection::Tools.stored(&current, &name), &current);
         let compiled = self.try_edit(&current, &Edit { put: vec![draft], ..Edit::default() }).await?;
         let snapshot = Snapshot {
             record: current.record.clone(),
@@ -137,9 +138,9 @@ impl Tenant {
     }
 }
 
-fn read(text: &str) -> Result<(Document, Fields), Faults> {
+fn read(text: &str) -> Result<(ParsedFile, Fields), Faults> {
     let syntax = if text.trim_start().starts_with('{') { Syntax::Json } else { Syntax::Yaml };
-    let document = Document::parse(text.as_bytes(), syntax)?;
+    let document = ParsedFile::parse(text.as_bytes(), syntax)?;
     let mut faults = Faults::default();
     document.repeated_keys().iter().for_each(|place| faults.add(place.clone(), "this is written twice"));
     let mut value = document.with_lines(faults).or(document.value.clone())?;
@@ -151,7 +152,7 @@ fn read(text: &str) -> Result<(Document, Fields), Faults> {
 }
 
 /// A fault's place begins with its definition's name, which the draft's own text does not have around it.
-fn at_their_lines(mut faults: Faults, name: &str, document: &Document) -> Faults {
+fn at_their_lines(mut faults: Faults, name: &str, document: &ParsedFile) -> Faults {
     for fault in faults.0.iter_mut().filter(|fault| fault.place.0.first().is_some_and(|first| first == name)) {
         fault.place.0.remove(0);
         fault.line = document.line(&fault.place).or(Some(1));

@@ -8,7 +8,7 @@ use midcall_core::catalog::{MAX_AGENTS, MAX_TOOLS, MAX_WEBHOOKS};
 use midcall_core::fault::{Fault, Faults, Place};
 use midcall_core::load::{Links, Retired};
 use midcall_core::{json, write_only};
-use midcall_store::{Definition, Edit, Kind, now};
+use midcall_store::{Definition, DefinitionKind, Edit, now};
 use serde_json::Value;
 
 use super::{Fields, invalid};
@@ -24,21 +24,21 @@ impl Tenant {
     /// it replaces goes on signing for the overlap period.
     pub(super) fn next_version(
         &self,
-        kind: Kind,
+        kind: DefinitionKind,
         name: &str,
         mut fields: Fields,
         old: Option<&Definition>,
         snapshot: &Snapshot,
     ) -> Definition {
-        let field = if kind == Kind::Settings { "webhook_secret" } else { "secret" };
+        let field = if kind == DefinitionKind::Settings { "webhook_secret" } else { "secret" };
         let old_fields = old.map(|old| &old.fields);
         let same_origin = match kind {
-            Kind::Agent => false,
-            Kind::Settings => {
+            DefinitionKind::Agent => false,
+            DefinitionKind::Settings => {
                 write_only::unmask_only(&mut fields, old_fields);
                 true
             }
-            Kind::Tool | Kind::Webhook => write_only::carry_over(&mut fields, old_fields),
+            DefinitionKind::Tool | DefinitionKind::Webhook => write_only::carry_over(&mut fields, old_fields),
         };
         let overlap = Duration::from_secs(u64::from(snapshot.catalog.settings.secret_overlap_hours()) * 3600);
         let mut retired = Vec::new();
@@ -108,7 +108,7 @@ pub(super) fn compile_edit(current: &Compiled, edit: &Edit) -> Result<Arc<Compil
     }
     // Only as an agent is written: a tool that it lists may be deleted later without harm.
     let mut links = Links::new(&draft.catalog, BTreeSet::new());
-    for new in edit.put.iter().filter(|new| new.kind == Kind::Agent) {
+    for new in edit.put.iter().filter(|new| new.kind == DefinitionKind::Agent) {
         if let Some(agent) = draft.catalog.agents.get(&new.name) {
             links.check_agent(&new.name, agent, &Place::default().at(&new.name));
         }
@@ -120,9 +120,9 @@ pub(super) fn compile_edit(current: &Compiled, edit: &Edit) -> Result<Arc<Compil
 fn check_limits(definitions: &Definitions, current: &Compiled) -> Result<()> {
     let count = |kind| definitions.keys().filter(|(other, _)| *other == kind).count();
     let bytes: usize = definitions.values().map(|definition| json::bytes(&definition.fields).len()).sum();
-    let is_within = count(Kind::Tool) + current.file.tools().len() <= MAX_TOOLS
-        && count(Kind::Agent) + current.file.agents.len() <= MAX_AGENTS
-        && count(Kind::Webhook) + current.file.webhooks.len() <= MAX_WEBHOOKS
+    let is_within = count(DefinitionKind::Tool) + current.file.tools().len() <= MAX_TOOLS
+        && count(DefinitionKind::Agent) + current.file.agents.len() <= MAX_AGENTS
+        && count(DefinitionKind::Webhook) + current.file.webhooks.len() <= MAX_WEBHOOKS
         && bytes <= MOST_BYTES;
     let most = format!("{MAX_TOOLS} tools, {MAX_AGENTS} agents, {MAX_WEBHOOKS} webhooks and {} MiB", MOST_BYTES >> 20);
     if is_within { Ok(()) } else { Err(invalid(format!("a tenant has at most {most} of definitions"))) }

@@ -12,7 +12,7 @@ use std::collections::BTreeSet;
 use midcall_core::catalog::MAX_TOOLS;
 use midcall_core::fault::{Faults, Place};
 use midcall_core::{json, tool, write_only};
-use midcall_store::{Definition, Edit, Kind, Page, Paging};
+use midcall_store::{Definition, DefinitionKind, Edit, Page, Paging};
 use serde_json::{Map, Value};
 
 pub use self::apply::{Change, ChangeKind};
@@ -130,11 +130,12 @@ impl Tenant {
                     faults.add(place.at("name"), "each tool needs a valid name of its own");
                 }
                 let old = Collection::Tools.stored(snapshot, name);
-                let next = tenant.next_version(Kind::Tool, name, fields.clone(), old, snapshot);
+                let next = tenant.next_version(DefinitionKind::Tool, name, fields.clone(), old, snapshot);
                 edit.put.push(Definition { position: tenant.store().new_id(), ..next });
             }
-            let gone =
-                |(kind, name): &&(Kind, String)| *kind == Kind::Tool && tools.iter().all(|(kept, _)| kept != name);
+            let gone = |(kind, name): &&(DefinitionKind, String)| {
+                *kind == DefinitionKind::Tool && tools.iter().all(|(kept, _)| kept != name)
+            };
             edit.remove = snapshot.compiled.definitions.keys().filter(gone).cloned().collect();
             Ok(faults.or(edit)?)
         })
@@ -170,7 +171,10 @@ impl Tenant {
             let old = snapshot.compiled.stored_settings();
             let mut fields = old.map(|old| old.fields.clone()).unwrap_or_default();
             json::merge(&mut fields, patch.clone());
-            Ok(Edit { put: vec![tenant.next_version(Kind::Settings, "", fields, old, snapshot)], ..Edit::default() })
+            Ok(Edit {
+                put: vec![tenant.next_version(DefinitionKind::Settings, "", fields, old, snapshot)],
+                ..Edit::default()
+            })
         })
         .await?;
         self.settings().await

@@ -11,12 +11,12 @@ use midcall_core::fault::{Fault, Faults, Place};
 use midcall_core::load::{self, Links};
 use midcall_core::tool::Tool;
 use midcall_egress::Client;
-use midcall_store::{ApiKey, Definition, Kind, SealedDefinitions, StoreError, TenantRecord};
+use midcall_store::{ApiKey, Definition, DefinitionKind, SealedDefinitions, StoreError, TenantRecord};
 
 use crate::exchange::Outbound;
 
 /// What the API has stored, by kind and name.
-pub type Definitions = BTreeMap<(Kind, String), Arc<Definition>>;
+pub type Definitions = BTreeMap<(DefinitionKind, String), Arc<Definition>>;
 
 /// All that an invocation needs to know of its tenant.
 pub struct Snapshot {
@@ -74,13 +74,13 @@ impl Compiled {
 
     /// The settings that the API has stored.
     pub fn stored_settings(&self) -> Option<&Definition> {
-        self.definitions.get(&(Kind::Settings, String::new())).map(|settings| &**settings)
+        self.definitions.get(&(DefinitionKind::Settings, String::new())).map(|settings| &**settings)
     }
 
     /// Compiles only what differs from `previous`. It may take seconds.
     pub fn compile(file: Arc<Catalog>, definitions: Definitions, previous: &Self) -> Self {
         let mut faults = Vec::new();
-        let settings_key = (Kind::Settings, String::new());
+        let settings_key = (DefinitionKind::Settings, String::new());
         let stored_settings = definitions.get(&settings_key);
         let settings = compile_settings(stored_settings.map(|stored| &**stored), &file, &mut faults);
         let has_same_settings =
@@ -129,23 +129,23 @@ fn add(
 ) -> Result<(), Faults> {
     let Definition { kind, name, fields, retired, .. } = definition;
     match (kind, reusable) {
-        (Kind::Settings, _) => {}
-        (Kind::Tool, _) if catalog.tool(name).is_some() => {}
-        (Kind::Tool, Some(tool)) => {
+        (DefinitionKind::Settings, _) => {}
+        (DefinitionKind::Tool, _) if catalog.tool(name).is_some() => {}
+        (DefinitionKind::Tool, Some(tool)) => {
             budget.spend(tool.cost).map_err(|error| Faults::one(None, error.to_string()))?;
             catalog.add(tool.clone());
         }
-        (Kind::Tool, None) => {
+        (DefinitionKind::Tool, None) => {
             let tool = load::tool(fields.clone().into(), retired, &catalog.settings, budget)?;
             let mut faults = Faults::default();
             certificate_faults(&tool, Place::default(), &mut faults);
             catalog.add(Arc::new(faults.or(tool)?));
         }
-        (Kind::Agent, _) => {
+        (DefinitionKind::Agent, _) => {
             let agent = serde_json::from_value(fields.clone().into());
             catalog.agents.entry(name.clone()).or_insert(agent.map_err(|error| Faults::one(None, error.to_string()))?);
         }
-        (Kind::Webhook, _) => {
+        (DefinitionKind::Webhook, _) => {
             let webhook = load::webhook(name.clone(), fields.clone().into(), retired, &catalog.settings)?;
             catalog.webhooks.push(Arc::new(webhook));
         }
@@ -155,7 +155,7 @@ fn add(
 
 /// What a tools file with these tools would be refused for.
 fn objections_to(catalog: &Catalog, definitions: &Definitions) -> Vec<Fault> {
-    let stored = definitions.keys().filter(|(kind, _)| *kind == Kind::Tool).map(|(_, name)| name.as_str());
+    let stored = definitions.keys().filter(|(kind, _)| *kind == DefinitionKind::Tool).map(|(_, name)| name.as_str());
     let left_out: BTreeSet<_> = stored.filter(|name| catalog.tool(name).is_none()).collect();
     let mut links = Links::new(catalog, left_out);
     links.check_tools(|tool| Place::default().at(&tool.name));

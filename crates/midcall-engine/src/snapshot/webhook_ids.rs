@@ -10,7 +10,7 @@ use midcall_core::catalog::Catalog;
 use midcall_core::json;
 use midcall_core::notice::DeliveryStatus;
 use midcall_core::spec::EventProfile;
-use midcall_store::{Definition, DeliveryFilter, Edit, Kind, Paging, Scope};
+use midcall_store::{Definition, DefinitionKind, DeliveryFilter, Edit, Paging, Scope};
 use serde::{Deserialize, Serialize};
 
 use crate::{Error, Result};
@@ -44,7 +44,7 @@ pub(crate) async fn restore(scope: &Scope, file: &mut Catalog) -> Result<()> {
     let kept = loop {
         let stored = scope.load().await?.ok_or(Error::NotFound("tenant"))?;
         let definitions = stored.definitions.open()?;
-        let own = definitions.iter().find(|stored| stored.kind == Kind::Settings && stored.name == NAME);
+        let own = definitions.iter().find(|stored| stored.kind == DefinitionKind::Settings && stored.name == NAME);
         let history: Option<History> = own.and_then(|own| serde_json::from_value(own.fields.clone().into()).ok());
         let next = match &history {
             Some(history) => history.followed_by(&loaded),
@@ -53,7 +53,7 @@ pub(crate) async fn restore(scope: &Scope, file: &mut Catalog) -> Result<()> {
         };
         let fields = json::value(&next).as_object().cloned().unwrap_or_default();
         let put = Definition {
-            kind: Kind::Settings,
+            kind: DefinitionKind::Settings,
             name: NAME.into(),
             position: Default::default(),
             fields,
@@ -76,7 +76,7 @@ pub(crate) async fn restore(scope: &Scope, file: &mut Catalog) -> Result<()> {
 
 /// An edit stores this too. It is set again once the file is in use, but a sweep may come first.
 fn retention_days(file: &Catalog, definitions: &[Definition]) -> u32 {
-    let settings = definitions.iter().find(|stored| stored.kind == Kind::Settings && stored.name.is_empty());
+    let settings = definitions.iter().find(|stored| stored.kind == DefinitionKind::Settings && stored.name.is_empty());
     let through_api = settings.and_then(|settings| json::as_text(settings.fields.get("retention_days")?).parse().ok());
     file.settings.retention_days.or(through_api).unwrap_or(file.settings.retention_days())
 }

@@ -2,7 +2,7 @@
 
 use midcall_core::call::CallRecord;
 use midcall_core::id::InvocationId;
-use midcall_core::log::Entry;
+use midcall_core::log::LogEntry;
 use midcall_core::stats::Stats;
 use midcall_store::{AmbiguousNumber, CallActivity, CallFilter, LogFilter, Page, Paging, Unsettled};
 
@@ -31,12 +31,12 @@ impl Tenant {
     }
 
     /// Its log, newest first.
-    pub async fn invocations(&self, filter: LogFilter, paging: Paging) -> Result<Page<Entry>> {
+    pub async fn invocations(&self, filter: LogFilter, paging: Paging) -> Result<Page<LogEntry>> {
         Ok(self.scope().entries(filter, paging).await?)
     }
 
     /// One entry of its log.
-    pub async fn invocation(&self, id: InvocationId) -> Result<Entry> {
+    pub async fn invocation(&self, id: InvocationId) -> Result<LogEntry> {
         self.scope().entry(id).await?.ok_or(Error::NotFound("invocation"))
     }
 

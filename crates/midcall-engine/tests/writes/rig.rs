@@ -3,7 +3,7 @@
 use std::process::Command;
 use std::time::{Duration, Instant};
 
-use midcall_core::log::Entry;
+use midcall_core::log::LogEntry;
 use midcall_engine::{
     Call, CallPatch, EgressOptions, EncryptionKey, Engine, Invocation, Location, NewCall, Options, Status, ToolResult,
     load_tools, random_uuid,
@@ -186,12 +186,12 @@ impl Rig {
         assert!(self.endpoint.is_idle().await, "a request too many");
     }
 
-    pub async fn log(&self, call: &Call, status: Option<Status>) -> Vec<Entry> {
+    pub async fn log(&self, call: &Call, status: Option<Status>) -> Vec<LogEntry> {
         let filter = LogFilter { call_id: Some(call.id().into()), status, ..LogFilter::default() };
         self.engine.default_tenant().invocations(filter, Paging { limit: Some(200), cursor: None }).await.unwrap().data
     }
 
-    pub async fn entry(&self, result: &ToolResult) -> Entry {
+    pub async fn entry(&self, result: &ToolResult) -> LogEntry {
         self.engine.default_tenant().invocation(result.id).await.unwrap()
     }
 }

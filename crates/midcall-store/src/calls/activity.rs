@@ -2,7 +2,7 @@
 
 use midcall_core::call::{CallRecord, CallState};
 use midcall_core::id::{Id, InvocationId};
-use midcall_core::log::Entry;
+use midcall_core::log::LogEntry;
 use midcall_core::outcome::{Code, Status};
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -48,7 +48,7 @@ pub struct Brief {
 #[derive(Debug, Serialize, JsonSchema)]
 pub struct Unsettled {
     /// The action's entry in the log.
-    pub invocation: Entry,
+    pub invocation: LogEntry,
     /// The call that made it.
     pub call: CallRecord,
 }
@@ -102,7 +102,7 @@ fn activity_of(tx: &mut Transaction, tenant: Id, key: Id, call: CallRecord) -> R
     for mut row in tx.query(sql, params![key, LATEST_LISTED, FAILURES_LISTED])? {
         let record = read_record(row.int()?, &mut row)?;
         activity.invocation_count = row.int()?;
-        let Entry { id, name, status, error, replayed, .. } = shown_entry(tx, tenant, record.entry(String::new()))?;
+        let LogEntry { id, name, status, error, replayed, .. } = shown_entry(tx, tenant, record.entry(String::new()))?;
         activity.invocations.push(Brief { id, name, status, code: error.map(|error| error.code), replayed });
     }
     Ok(activity)

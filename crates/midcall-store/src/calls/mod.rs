@@ -9,10 +9,13 @@ use midcall_core::id::Id;
 
 pub use self::activity::{Brief, CallActivity, Unsettled};
 pub use self::search::{AmbiguousNumber, CallFilter, Found};
-use crate::database::{Mode, params};
+use crate::database::{Mode, Transaction, params};
 use crate::page::{Page, Paging};
 use crate::retention::Deletion;
 use crate::{Result, Scope};
+
+/// In place of the invocation that held a ticket, once its call is erased.
+pub(crate) const ERASED: i64 = 0;
 
 impl Scope {
     /// Newest first, with what is sensitive masked.
@@ -27,6 +30,7 @@ impl Scope {
     /// Deletes a call that has ended, with its ledger, its log and its notices.
     pub async fn erase_call(&self, key: Id) -> Result<()> {
         self.store.flush().await?;
+        self.store.run(Mode::Write, move |tx| hand_over_tickets(tx, key)).await?;
         let invocations = Deletion { table: "midcall_invocations", key: "id", condition: "call = ?1" };
         self.store.delete_in_steps(invocations, &[key.0]).await?;
         self.run(Mode::Durable, move |tx, tenant| {
@@ -40,4 +44,16 @@ impl Scope {
         })
         .await
     }
+}
+
+/// The caller's earlier actions must not seem to stand because their undo was erased. So the call before this one takes
+/// over its bare tickets, which then last no longer than that call's own.
+fn hand_over_tickets(tx: &mut Transaction, call: Id) -> Result<()> {
+    let earlier = "SELECT earlier.call FROM midcall_shares AS earlier \
+        WHERE earlier.caller = own.caller AND earlier.ticket < own.ticket AND earlier.call <> ?1";
+    let sql = format!(
+        "UPDATE midcall_shares AS own SET invocation = {ERASED}, call = ({earlier} ORDER BY earlier.ticket DESC LIMIT 1) \
+         WHERE own.call = ?1 AND EXISTS ({earlier})"
+    );
+    tx.execute(&sql, params![call])
 }

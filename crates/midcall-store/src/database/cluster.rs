@@ -14,7 +14,7 @@ use tokio_postgres::AsyncMessage;
 
 use super::postgres::{for_postgres, with_timeout};
 use super::postgres_url::Address;
-use super::{Connection, Shared, params};
+use super::{Connection, Process, params};
 use crate::{Result, Signal, StoreError};
 
 const RENEW_EVERY: Duration = Duration::from_millis(500);
@@ -87,7 +87,7 @@ pub fn join(connection: &mut dyn Connection, node: i64) -> Result<i64> {
 }
 
 /// Renews the lease and listens for signals, connecting again whenever the connection is lost.
-pub async fn stay_joined(address: Address, shared: Arc<Shared>) {
+pub async fn stay_joined(address: Address, shared: Arc<Process>) {
     loop {
         let lost = renew_and_listen(&address, &shared).await;
         address.outages.fetch_add(1, Ordering::Relaxed);
@@ -97,7 +97,7 @@ pub async fn stay_joined(address: Address, shared: Arc<Shared>) {
     }
 }
 
-async fn renew_and_listen(address: &Address, shared: &Shared) -> Result<()> {
+async fn renew_and_listen(address: &Address, shared: &Process) -> Result<()> {
     let (client, mut connection) = with_timeout(address.config.connect(address.tls.clone())).await?;
     let listening = async {
         let mut messages = futures_util::stream::poll_fn(|context| connection.poll_message(context));

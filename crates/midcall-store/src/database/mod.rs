@@ -14,5 +14,5 @@ mod workers;
 pub(crate) use self::connection::params;
 pub use self::connection::{Cell, Connection, Mode, Param, Row, ToParam, word};
 pub use self::table::{Column, Rows, Table, borrowed};
-pub use self::transaction::{Shared, Transaction};
+pub use self::transaction::{Process, Transaction};
 pub use self::workers::{Grouping, Workers};

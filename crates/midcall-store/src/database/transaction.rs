@@ -15,7 +15,7 @@ use crate::{Result, Signal};
 pub type Listener = Box<dyn Fn(&Signal) + Send + Sync>;
 
 /// What every transaction of one process shares.
-pub struct Shared {
+pub struct Process {
     pub sealer: Sealer,
     pub ids: Ids,
     /// This process's mark on the invocations that it has open.
@@ -26,7 +26,7 @@ pub struct Shared {
     pub is_failing: AtomicBool,
 }
 
-impl Shared {
+impl Process {
     /// Passes a signal to this process's listener.
     pub fn announce(&self, signal: &Signal) {
         if let Some(listener) = self.listener.get() {
@@ -49,14 +49,14 @@ impl Shared {
 /// A connection within a transaction.
 pub struct Transaction<'a> {
     connection: &'a mut (dyn Connection + 'static),
-    pub shared: &'a Shared,
+    pub shared: &'a Process,
     signals: Vec<Signal>,
     /// Whether deleted rows are to be overwritten after the commit.
     pub scrub: bool,
 }
 
 impl<'a> Transaction<'a> {
-    pub fn new(connection: &'a mut (dyn Connection + 'static), shared: &'a Shared) -> Self {
+    pub fn new(connection: &'a mut (dyn Connection + 'static), shared: &'a Process) -> Self {
         Self { connection, shared, signals: Vec::new(), scrub: false }
     }
 

@@ -15,7 +15,7 @@ use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 use tokio::time::timeout;
 
-use super::{Connection, Mode, Shared, Transaction};
+use super::{Connection, Mode, Process, Transaction};
 use crate::{Result, Scope, Store, StoreError};
 
 const MOST_QUEUED: usize = 16_384;
@@ -82,7 +82,7 @@ pub struct Workers {
 }
 
 impl Workers {
-    pub fn start(connections: Vec<Box<dyn Connection>>, grouping: Grouping, shared: &Arc<Shared>) -> Result<Self> {
+    pub fn start(connections: Vec<Box<dyn Connection>>, grouping: Grouping, shared: &Arc<Process>) -> Result<Self> {
         let queue = Arc::new(Queue { jobs: Mutex::new(Some(VecDeque::new())), ..Queue::default() });
         let most = if grouping == Grouping::Together { LARGEST_GROUP } else { 1 };
         let spawn = |mut connection: Box<dyn Connection>| {
@@ -167,7 +167,7 @@ impl Queue {
     }
 }
 
-fn run_group(connection: &mut (dyn Connection + 'static), shared: &Shared, jobs: &mut [Box<dyn Job>]) -> Result<()> {
+fn run_group(connection: &mut (dyn Connection + 'static), shared: &Process, jobs: &mut [Box<dyn Job>]) -> Result<()> {
     let wanted = |mode: &Mode| jobs.iter().any(|job| job.mode() == *mode);
     let mode = [Mode::Durable, Mode::Write, Mode::Statement].into_iter().find(wanted).unwrap_or(Mode::Read);
     let mut wrote = false;

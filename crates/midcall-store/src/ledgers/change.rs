@@ -44,7 +44,7 @@ pub enum Committed {
 }
 
 /// What to store for one call, if its ledger still has this version. With nothing to store, it only checks that.
-pub struct Change {
+pub struct LedgerChange {
     pub(super) tenant: Id,
     pub(super) call: Id,
     pub(super) version: i64,
@@ -68,7 +68,7 @@ pub(super) struct Update {
     pub signals: Vec<String>,
 }
 
-impl Change {
+impl LedgerChange {
     pub(super) fn committed(&self) -> Committed {
         Committed::Yes { version: self.version + i64::from(self.update.is_some()) }
     }
@@ -85,10 +85,10 @@ impl Change {
 
 impl Scope {
     /// Takes a ledger's changes. Other nodes hear the `signals` once those are stored.
-    pub fn take_change(&self, ledger: &mut Ledger, version: i64, mut signals: Vec<Signal>) -> Change {
+    pub fn take_change(&self, ledger: &mut Ledger, version: i64, mut signals: Vec<Signal>) -> LedgerChange {
         let (tenant, call, shared) = (self.tenant, ledger.call().key, &self.store.0.shared);
         if !ledger.has_changes() && signals.is_empty() {
-            return Change { tenant, call, version, update: None };
+            return LedgerChange { tenant, call, version, update: None };
         }
         let (changes, sealer) = (ledger.take_changes(), &shared.sealer);
         if !changes.published.is_empty() {
@@ -119,7 +119,7 @@ impl Scope {
                 .map(|signal| json::text(&(shared.node, signal)))
                 .collect(),
         };
-        Change { tenant, call, version, update: Some(update) }
+        LedgerChange { tenant, call, version, update: Some(update) }
     }
 
     /// What a caller's shared actions are found by. It tells nothing of the caller, and differs between tenants.

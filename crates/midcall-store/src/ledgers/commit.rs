@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::sync::LazyLock;
 
-use super::change::{Change, Committed, SHARES, STREAMS, Update, Urgency};
+use super::change::{Committed, LedgerChange, SHARES, STREAMS, Update, Urgency};
 use super::load;
 use crate::database::Column::{Bytes, Int, Text};
 use crate::database::{Connection, Mode, Param, Rows, Table, ToParam, Transaction, borrowed, params};
@@ -83,7 +83,7 @@ pub fn prepare(connection: &mut dyn Connection) -> Result<()> {
 
 impl Store {
     /// Spans all tenants. Says what became of each change. After an error, any of them may have been stored.
-    pub async fn commit(&self, changes: Vec<Change>, urgency: Urgency) -> Result<Vec<Committed>> {
+    pub async fn commit(&self, changes: Vec<LedgerChange>, urgency: Urgency) -> Result<Vec<Committed>> {
         let only_checks = changes.iter().all(|change| change.update.is_none());
         let mode = match urgency {
             _ if self.is_clustered() && only_checks => Mode::Read,
@@ -94,7 +94,7 @@ impl Store {
         let commit = move |tx: &mut Transaction| {
             let stored =
                 if tx.shared.is_clustered { in_one_statement(tx, &changes, mode) } else { one_by_one(tx, &changes) }?;
-            let verdict = |change: &Change| {
+            let verdict = |change: &LedgerChange| {
                 if !stored.contains(&change.call.0) {
                     return Ok(Committed::Conflict);
                 }
@@ -114,12 +114,12 @@ impl Store {
     }
 }
 
-fn updates(changes: &[Change]) -> impl Iterator<Item = (&Change, &Update)> + Clone {
+fn updates(changes: &[LedgerChange]) -> impl Iterator<Item = (&LedgerChange, &Update)> + Clone {
     changes.iter().filter_map(|change| Some((change, change.update.as_ref()?)))
 }
 
 /// Gives the keys of the calls whose changes were stored.
-fn in_one_statement(tx: &mut Transaction, changes: &[Change], mode: Mode) -> Result<HashSet<i64>> {
+fn in_one_statement(tx: &mut Transaction, changes: &[LedgerChange], mode: Mode) -> Result<HashSet<i64>> {
     let mut arrays = WANTED.arrays(changes.iter().flat_map(wanted_row));
     if mode != Mode::Read {
         let updates = updates(changes);
@@ -135,11 +135,11 @@ fn in_one_statement(tx: &mut Transaction, changes: &[Change], mode: Mode) -> Res
     Ok(rows.into_iter().filter_map(|mut row| row.maybe_int()).collect())
 }
 
-fn paired<'a>(change: &'a Change, values: &'a [impl ToParam]) -> impl Iterator<Item = Param<'a>> {
+fn paired<'a>(change: &'a LedgerChange, values: &'a [impl ToParam]) -> impl Iterator<Item = Param<'a>> {
     values.iter().flat_map(|value| [change.call.param(), value.param()])
 }
 
-fn wanted_row(change: &Change) -> [Param<'_>; 8] {
+fn wanted_row(change: &LedgerChange) -> [Param<'_>; 8] {
     let [call, tenant, version] = [change.call.param(), change.tenant.param(), change.version.param()];
     let Some(Update { due_at, ended_at, head, sealed, shares, .. }) = &change.update else {
         return [call, tenant, version, Param::Null, Param::Null, Param::Null, Param::Null, Param::Null];
@@ -149,7 +149,7 @@ fn wanted_row(change: &Change) -> [Param<'_>; 8] {
 }
 
 /// The same as [`in_one_statement`], where a statement costs no round trip.
-fn one_by_one(tx: &mut Transaction, changes: &[Change]) -> Result<HashSet<i64>> {
+fn one_by_one(tx: &mut Transaction, changes: &[LedgerChange]) -> Result<HashSet<i64>> {
     let mut stored = HashSet::with_capacity(changes.len());
     for change in changes {
         if update_call(tx, change)? {
@@ -167,8 +167,8 @@ fn one_by_one(tx: &mut Transaction, changes: &[Change]) -> Result<HashSet<i64>> 
     Ok(stored)
 }
 
-fn update_call(tx: &mut Transaction, change: &Change) -> Result<bool> {
-    let Change { tenant, call, version, update } = change;
+fn update_call(tx: &mut Transaction, change: &LedgerChange) -> Result<bool> {
+    let LedgerChange { tenant, call, version, update } = change;
     let sql = "SELECT due_at FROM midcall_calls WHERE key = ?1 AND tenant = ?2 AND version = ?3";
     let Some(mut current) = tx.one(sql, params![call, tenant, version])? else { return Ok(false) };
     let Some(Update { due_at, ended_at, head, sealed, shares, .. }) = update else { return Ok(true) };

@@ -6,7 +6,7 @@ use midcall_core::call::CallRecord;
 use midcall_core::id::{Id, InvocationId};
 use midcall_core::ledger::{Entry, Head, Label, Ledger, Published, Shared, SharedEntry};
 
-use crate::calls::number;
+use crate::calls::{ERASED, number};
 use crate::database::{Mode, Row, ToParam, Transaction, params};
 use crate::log::rows::{ENTRY, read_entry};
 use crate::{Result, Scope};
@@ -126,16 +126,19 @@ impl Scope {
         let caller = self.caller(&key);
         self.read_ledger(move |tx, _| {
             let sql = format!(
-                "SELECT tickets.ticket, (SELECT calls.id FROM midcall_calls AS calls WHERE calls.key = call), {ENTRY} \
+                "SELECT tickets.ticket, invocation, \
+                     (SELECT calls.id FROM midcall_calls AS calls WHERE calls.key = call), {ENTRY} \
                  FROM (SELECT invocation, max(ticket) AS ticket FROM midcall_shares WHERE caller = ?1 GROUP BY invocation) \
                      AS tickets \
                  LEFT JOIN midcall_invocations ON id = invocation AND call <> ?2 AND entry IS NOT NULL \
                  ORDER BY tickets.ticket"
             );
-            let mut shared = Shared { key, latest_ticket: 0, entries: Vec::new() };
+            let mut shared = Shared { key, latest_ticket: 0, latest_erased: None, entries: Vec::new() };
             for mut row in tx.query(&sql, params![caller, own])? {
                 shared.latest_ticket = row.int()?;
-                if let Some(call_id) = row.maybe_text() {
+                if row.int()? == ERASED {
+                    shared.latest_erased = Some(shared.latest_ticket);
+                } else if let Some(call_id) = row.maybe_text() {
                     let entry = read_entry(&mut row, &tx.shared.sealer)?;
                     shared.entries.push(SharedEntry { ticket: shared.latest_ticket, call_id, entry });
                 }

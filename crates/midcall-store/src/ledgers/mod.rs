@@ -5,7 +5,7 @@ mod commit;
 mod load;
 mod upkeep;
 
-pub use self::change::{Change, Committed, Urgency};
+pub use self::change::{Committed, LedgerChange, Urgency};
 pub use self::commit::prepare;
 pub use self::load::Loaded;
 pub use self::upkeep::{DueCall, Orphan};

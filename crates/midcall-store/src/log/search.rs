@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use midcall_core::id::{Id, InvocationId, Time};
-use midcall_core::log::Entry;
+use midcall_core::log::LogEntry;
 use midcall_core::outcome::Status;
 use midcall_core::stats::{Histogram, SLOT_MS, Stats, ToolStats};
 use schemars::JsonSchema;
@@ -43,22 +43,22 @@ fn select() -> String {
     )
 }
 
-fn read_entry(id: Id, mut row: Row) -> Result<Entry> {
+fn read_entry(id: Id, mut row: Row) -> Result<LogEntry> {
     Ok(read_record(id.0, &mut row)?.entry(row.maybe_text().unwrap_or_default()))
 }
 
-fn stored_entry(tx: &mut Transaction, tenant: Id, id: InvocationId) -> Result<Option<Entry>> {
+fn stored_entry(tx: &mut Transaction, tenant: Id, id: InvocationId) -> Result<Option<LogEntry>> {
     let row = tx.one(&format!("{} WHERE id = ?1 AND tenant = ?2", select()), params![id, tenant])?;
     row.map(|mut row| read_entry(row.id()?, row)).transpose()
 }
 
 /// A ledger updates only its own call's replays, so one of another call's action learns here how that was settled.
-pub fn shown_entry(tx: &mut Transaction, tenant: Id, entry: Entry) -> Result<Entry> {
+pub fn shown_entry(tx: &mut Transaction, tenant: Id, entry: LogEntry) -> Result<LogEntry> {
     let is_in_doubt_elsewhere = entry.status == Status::Unknown && entry.earlier_call_id.is_some();
     let Some(action) = entry.replay_of.filter(|_| is_in_doubt_elsewhere) else { return Ok(entry) };
     Ok(match stored_entry(tx, tenant, action)?.filter(|action| action.settled_by.is_some()) {
-        Some(Entry { status, output, error, settled_by, .. }) => {
-            Entry { status, output, error, settled_by, hint: None, ..entry }
+        Some(LogEntry { status, output, error, settled_by, .. }) => {
+            LogEntry { status, output, error, settled_by, hint: None, ..entry }
         }
         None => entry,
     })
@@ -71,7 +71,7 @@ impl Scope {
     }
 
     /// The tenant's invocations, newest first.
-    pub async fn entries(&self, filter: LogFilter, paging: Paging) -> Result<Page<Entry>> {
+    pub async fn entries(&self, filter: LogFilter, paging: Paging) -> Result<Page<LogEntry>> {
         self.catch_up().await;
         self.run(Mode::Read, move |tx, tenant| {
             let find = |id: &String| {
@@ -96,7 +96,7 @@ impl Scope {
     }
 
     /// One of the tenant's invocations.
-    pub async fn entry(&self, id: InvocationId) -> Result<Option<Entry>> {
+    pub async fn entry(&self, id: InvocationId) -> Result<Option<LogEntry>> {
         self.catch_up().await;
         self.run(Mode::Read, move |tx, tenant| {
             stored_entry(tx, tenant, id)?.map(|entry| shown_entry(tx, tenant, entry)).transpose()

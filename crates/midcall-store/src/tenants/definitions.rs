@@ -15,7 +15,7 @@ use crate::{Result, Scope, Signal};
 /// What a definition defines.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Kind {
+pub enum DefinitionKind {
     /// The tenant's settings.
     Settings,
     /// A tool.
@@ -30,7 +30,7 @@ pub enum Kind {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Definition {
     /// What it is.
-    pub kind: Kind,
+    pub kind: DefinitionKind,
     /// Unique within its kind.
     pub name: String,
     /// Orders the definitions: when it was first made, or last given in a whole set.
@@ -65,17 +65,17 @@ pub struct Edit {
     /// Each is added, or replaces the one of its kind and name.
     pub put: Vec<Definition>,
     /// By kind and name.
-    pub remove: Vec<(Kind, String)>,
+    pub remove: Vec<(DefinitionKind, String)>,
 }
 
 /// An [`Edit`] that is ready to be stored.
 pub struct SealedEdit {
     put: Vec<SealedDefinition>,
-    remove: Vec<(Kind, String)>,
+    remove: Vec<(DefinitionKind, String)>,
 }
 
 struct SealedDefinition {
-    kind: Kind,
+    kind: DefinitionKind,
     name: String,
     position: Id,
     sealed: Vec<u8>,

@@ -10,7 +10,7 @@ use super::{ApiError, Handled, Request, reply};
 
 #[derive(PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
-enum Verdict {
+enum SettledAs {
     Ok,
     Error,
 }
@@ -18,7 +18,7 @@ enum Verdict {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Settlement {
-    status: Verdict,
+    status: SettledAs,
     /// What the model is told if it asks again.
     output: Option<Value>,
 }
@@ -62,7 +62,7 @@ pub async fn read(request: Request) -> Handled {
 
 pub async fn settle(request: Request) -> Handled {
     let Settlement { status, output } = request.json()?;
-    reply::ok(&request.tenant()?.settle(request.parsed_id("invocation")?, status == Verdict::Ok, output).await?)
+    reply::ok(&request.tenant()?.settle(request.parsed_id("invocation")?, status == SettledAs::Ok, output).await?)
 }
 
 pub async fn stats(request: Request) -> Handled {

@@ -1,8 +1,9 @@
 //! The API's description, made from its routes and their types.
 
+use midcall_core::load::ENVIRONMENT;
 use schemars::SchemaGenerator;
 use schemars::generate::SchemaSettings;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::error::Refusal;
 use super::route::{Access, Content, Route, RouteResponse};
@@ -19,6 +20,8 @@ pub fn describe(routes: &[Route]) -> Value {
     for route in routes.iter().filter(|route| !route.summary.is_empty()) {
         paths[route.path][route.method.as_str().to_lowercase()] = operation(route, &mut generator);
     }
+    let mut schemas = generator.take_definitions(true);
+    add_environment(&mut schemas);
     json!({
         "openapi": "3.1.0",
         "info": {
@@ -29,9 +32,21 @@ pub fn describe(routes: &[Route]) -> Value {
         "paths": paths,
         "components": {
             "securitySchemes": {"key": {"type": "http", "scheme": "bearer", "description": KEYS}},
-            "schemas": generator.take_definitions(true),
+            "schemas": schemas,
         },
     })
+}
+
+/// Only the API takes this field, so the definitions' own types, which also describe a tools file, lack it.
+fn add_environment(schemas: &mut Map<String, Value>) {
+    for name in ["Tool", "Webhook", "File"] {
+        schemas[name]["properties"][ENVIRONMENT] = json!({
+            "description": "The values of the definition's `${NAME}`s.",
+            "type": "object",
+            "additionalProperties": {"type": "string"},
+            "writeOnly": true,
+        });
+    }
 }
 
 fn operation(route: &Route, generator: &mut SchemaGenerator) -> Value {

@@ -1,6 +1,6 @@
 //! Every route.
 
-use midcall_core::log::Entry;
+use midcall_core::log::LogEntry;
 use midcall_core::notice::Delivery;
 use midcall_core::spec;
 use midcall_core::stats::Stats;
@@ -45,9 +45,9 @@ pub fn all() -> Vec<Route> {
 
         Route::new("GET /v1/activity", Manage, "List calls, each with its latest and its failed invocations", log::activity).query::<CallFilter>().query::<Paging>().gives::<Page<CallActivity>>(200),
         Route::new("GET /v1/unsettled", Manage, "List the unknown actions, each with its call", log::unsettled).query::<Paging>().gives::<Page<Unsettled>>(200),
-        Route::new("GET /v1/invocations", Manage, "List the log", log::list).query::<LogFilter>().query::<Paging>().gives::<Page<Entry>>(200),
-        Route::new("GET /v1/invocations/{id}", Manage, "Read an entry of the log", log::read).gives::<Entry>(200),
-        Route::new("POST /v1/invocations/{id}/settle", Manage, "Say what became of an unknown action", log::settle).takes::<log::Settlement>().gives::<Entry>(200),
+        Route::new("GET /v1/invocations", Manage, "List the log", log::list).query::<LogFilter>().query::<Paging>().gives::<Page<LogEntry>>(200),
+        Route::new("GET /v1/invocations/{id}", Manage, "Read an entry of the log", log::read).gives::<LogEntry>(200),
+        Route::new("POST /v1/invocations/{id}/settle", Manage, "Say what became of an unknown action", log::settle).takes::<log::Settlement>().gives::<LogEntry>(200),
         Route::new("GET /v1/stats", Manage, "Each tool's volume and latency", log::stats).query::<log::Window>().gives::<Stats>(200),
         Route::new("GET /v1/deliveries", Manage, "List event deliveries", log::deliveries).query::<DeliveryFilter>().query::<Paging>().gives::<Page<Delivery>>(200),
         Route::new("GET /v1/deliveries/{id}", Manage, "Read a delivery", log::delivery).gives::<Delivery>(200),

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use futures_util::TryStreamExt;
 use midcall_core::address::allow_flag;
 use midcall_core::json;
-use midcall_core::log::Entry;
+use midcall_core::log::LogEntry;
 use midcall_core::outcome::{Code, Outcome};
 use midcall_core::request::ShownRequest;
 use midcall_engine::{CallEvent, Catalog, Engine, Invocation, Options, Status};
@@ -112,7 +112,7 @@ impl CallTool {
     }
 }
 
-fn print_attempts(entry: &Entry) {
+fn print_attempts(entry: &LogEntry) {
     for (number, attempt) in (1..).zip(&entry.attempt_log) {
         let ending = attempt.error.clone().or(attempt.http_status.map(|status| format!("answered {status}")));
         terminal::note(paint(FAINT, format_args!("attempt {number}: {}", safe(ending.unwrap_or_default()))));

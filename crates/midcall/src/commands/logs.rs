@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use midcall_core::id::InvocationId;
 use midcall_core::json;
-use midcall_core::log::Entry;
+use midcall_core::log::LogEntry;
 use midcall_engine::Status;
 use midcall_store::{Access, LogFilter, Paging, Scope, Store, now};
 
@@ -82,7 +82,7 @@ impl Logs {
     }
 
     /// Gives pages to `wants_more`, newest first.
-    async fn read_back(&self, scope: &Scope, mut wants_more: impl FnMut(Vec<Entry>) -> bool) -> Result<(), Fatal> {
+    async fn read_back(&self, scope: &Scope, mut wants_more: impl FnMut(Vec<LogEntry>) -> bool) -> Result<(), Fatal> {
         let filter = LogFilter { call_id: self.call.clone(), name: self.tool.clone(), status: self.status };
         let mut cursor = None;
         loop {
@@ -119,13 +119,13 @@ impl Logs {
     }
 
     /// Oldest first. False once nobody is reading.
-    fn print(&self, newest_first: Vec<Entry>) -> bool {
-        let text = |entry: &Entry| if self.json { safe(json::text(entry)) } else { describe(entry) };
+    fn print(&self, newest_first: Vec<LogEntry>) -> bool {
+        let text = |entry: &LogEntry| if self.json { safe(json::text(entry)) } else { describe(entry) };
         newest_first.iter().rev().all(|entry| writeln!(anstream::stdout(), "{}", text(entry)).is_ok())
     }
 }
 
-fn describe(entry: &Entry) -> String {
+fn describe(entry: &LogEntry) -> String {
     let mut line = format!(
         "{} {}{} {} {:.1} ms{} {}",
         paint(FAINT, entry.created_at),

@@ -1,4 +1,4 @@
-use midcall_core::document::{Document, Syntax};
+use midcall_core::document::{ParsedFile, Syntax};
 use serde_json::json;
 
 use crate::desk::{Desk, holds};
@@ -26,7 +26,7 @@ fn the_schema_takes_the_starter_and_refuses_a_misspelling() {
     let desk = Desk::new();
     desk.run(&["init"]);
     let schema = jsonschema::validator_for(&desk.run(&["schema"]).out.parse().unwrap()).unwrap();
-    assert!(schema.is_valid(&Document::parse(desk.read("tools.yaml").as_bytes(), Syntax::Yaml).unwrap().value));
+    assert!(schema.is_valid(&ParsedFile::parse(desk.read("tools.yaml").as_bytes(), Syntax::Yaml).unwrap().value));
     assert!(!schema.is_valid(&json!({"tools": [{"name": "a", "efect": "read"}]})));
 }
 

@@ -9,7 +9,7 @@ use sha2::{Digest, Sha256};
 use super::{Fallbacks, Links, Loader, slips};
 use crate::budget::Budget;
 use crate::catalog::{Catalog, MAX_AGENTS, MAX_TOOLS, MAX_WEBHOOKS, Settings};
-use crate::document::Document;
+use crate::document::ParsedFile;
 use crate::fault::{Faults, Place};
 use crate::template::{Dollars, Environment};
 use crate::tool::Tool;
@@ -24,7 +24,7 @@ struct Parts {
 }
 
 /// Compiles a tools file: an object with `tools`, a bare list of tools, or one tool.
-pub fn file(document: &Document, environment: Environment, fallbacks: &Fallbacks) -> Result<Catalog, Faults> {
+pub fn file(document: &ParsedFile, environment: Environment, fallbacks: &Fallbacks) -> Result<Catalog, Faults> {
     let mut budget = Budget::default();
     let mut loader = Loader::new(document, &[], &mut budget);
     loader.dollars = Dollars::Read(environment);

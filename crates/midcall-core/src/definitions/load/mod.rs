@@ -30,7 +30,7 @@ pub use self::links::Links;
 use crate::address::{self, Policy};
 use crate::budget::{Budget, Exhausted};
 use crate::catalog::Settings;
-use crate::document::Document;
+use crate::document::ParsedFile;
 use crate::fault::{Faults, Place};
 use crate::id::Time;
 use crate::notice::Webhook;
@@ -67,7 +67,7 @@ pub struct Retired {
 
 /// Reads one document, and gathers its faults.
 struct Loader<'a> {
-    document: &'a Document,
+    document: &'a ParsedFile,
     dollars: Dollars<'a>,
     retired: &'a [Retired],
     policy: Option<&'a Policy>,
@@ -79,7 +79,7 @@ struct Loader<'a> {
 }
 
 impl<'a> Loader<'a> {
-    fn new(document: &'a Document, retired: &'a [Retired], budget: &'a mut Budget) -> Self {
+    fn new(document: &'a ParsedFile, retired: &'a [Retired], budget: &'a mut Budget) -> Self {
         let (secrets, faults, objections) = Default::default();
         Self { document, dollars: Dollars::Refused, retired, policy: None, secrets, budget, faults, objections }
     }
@@ -206,7 +206,7 @@ fn from_api<T>(
     budget: &mut Budget,
     load: impl FnOnce(&mut Loader) -> Option<T>,
 ) -> Result<T, Faults> {
-    let document = Document::default();
+    let document = ParsedFile::default();
     let value_of = |name: &str| environment.get(name).or(settings.environment.get(name)).cloned();
     let mut loader = Loader::new(&document, retired, budget);
     if !environment.is_empty() || !settings.environment.is_empty() {

@@ -7,7 +7,7 @@ use crate::call::CallState;
 use crate::catalog::Settings;
 use crate::fault::Place;
 use crate::notice::{self, Webhook};
-use crate::request::View;
+use crate::request::Rendering;
 use crate::request::url::UrlTemplate;
 use crate::spec::{self, EventProfile};
 use crate::template::{Arguments, Values};
@@ -65,7 +65,7 @@ impl Webhook {
 }
 
 fn fixed_target(url: &UrlTemplate) -> Option<String> {
-    url.fill(Values { call: &CallState::default(), arguments: &Arguments::new() }, View::Real, |_| Ok(())).ok()
+    url.fill(Values { call: &CallState::default(), arguments: &Arguments::new() }, Rendering::Real, |_| Ok(())).ok()
 }
 
 fn path(target: &str) -> &str {

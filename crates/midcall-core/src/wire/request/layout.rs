@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use http::HeaderValue;
 use serde_json::{Map, Value, json};
 
-use super::View;
+use super::Rendering;
 use super::query::{Pairs, Styling};
 use super::xml::XmlTemplate;
 use crate::credential::{self, Secrecy};
@@ -122,8 +122,8 @@ impl Layout {
     }
 
     /// The body, with the arguments that go there.
-    pub fn write_body(&self, values: Values, view: View) -> Result<String, Failure> {
-        match self.shown_body.as_ref().filter(|_| view == View::Shown).unwrap_or(&self.body) {
+    pub fn write_body(&self, values: Values, rendering: Rendering) -> Result<String, Failure> {
+        match self.shown_body.as_ref().filter(|_| rendering == Rendering::Shown).unwrap_or(&self.body) {
             Body::Json(template) => Ok(json::text(&self.fields(template.as_ref(), values)?)),
             Body::Form(template) => self.form(&self.fields(template.as_ref(), values)?),
             Body::Graphql(document) => {

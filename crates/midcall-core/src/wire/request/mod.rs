@@ -37,7 +37,7 @@ pub const IDEMPOTENCY_KEY: &str = "idempotency_key";
 
 /// Whether a request is built to be sent, or to be read by a person.
 #[derive(Clone, Copy, PartialEq)]
-pub enum View {
+pub enum Rendering {
     Real,
     /// With secrets masked or left unexpanded.
     Shown,
@@ -145,11 +145,11 @@ impl Endpoint {
     pub fn build(&self, input: Input) -> Result<Request, Failure> {
         let input = Input { call: &self.call_with_key(input), ..input };
         template::check_size(self.all_templates(), input.values())?;
-        let target = self.target(input, View::Real)?;
+        let target = self.target(input, Rendering::Real)?;
         if target.len() > MAX_TARGET_BYTES {
             return Err(Failure::too_long());
         }
-        let (headers, body) = (self.header_list(input, View::Real)?, self.body(input, View::Real)?.into());
+        let (headers, body) = (self.header_list(input, Rendering::Real)?, self.body(input, Rendering::Real)?.into());
         Ok(Request { target, headers, body, idempotency_key: input.idempotency_key.to_owned() })
     }
 
@@ -158,11 +158,11 @@ impl Endpoint {
         let input = Input { call: &self.call_with_key(input), ..input };
         let body = match body.filter(|_| self.layout.shown_body.is_none()) {
             Some(as_sent) => json::utf8(as_sent),
-            None => self.body(input, View::Shown)?.into(),
+            None => self.body(input, Rendering::Shown)?.into(),
         };
         let mut text = String::with_capacity(256 + body.len().min(MAX_OUTPUT));
-        text.extend([self.method.as_str(), " ", &self.target(input, View::Shown)?, "\n"]);
-        for (name, value) in self.header_list(input, View::Shown)? {
+        text.extend([self.method.as_str(), " ", &self.target(input, Rendering::Shown)?, "\n"]);
+        for (name, value) in self.header_list(input, Rendering::Shown)? {
             text.extend([name.as_str(), ": ", &json::utf8(value.as_bytes()), "\n"]);
         }
         text.extend(self.oauth.iter().flat_map(|_| ["authorization: Bearer ", MASK, "\n"]));
@@ -189,33 +189,37 @@ impl Endpoint {
         headers
     }
 
-    fn target(&self, input: Input, view: View) -> Result<String, Failure> {
+    fn target(&self, input: Input, rendering: Rendering) -> Result<String, Failure> {
         let values = input.values();
-        self.url.fill(values, view, |pairs| {
+        self.url.fill(values, rendering, |pairs| {
             self.layout
                 .going_to(Location::Query, values)
                 .try_for_each(|(name, value, styling)| pairs.add(name, value, styling))
         })
     }
 
-    fn header_list(&self, input: Input, view: View) -> Result<Vec<(HeaderName, HeaderValue)>, Failure> {
+    fn header_list(&self, input: Input, rendering: Rendering) -> Result<Vec<(HeaderName, HeaderValue)>, Failure> {
         let values = input.values();
         let mut headers = Vec::with_capacity(self.headers.len() + 1);
         for Header { name, template, fixed, shown } in &self.headers {
             let fill = |template: &Template| {
                 template.value(values).map(|value| value.map(|value| header_value(&json::as_text(&value))))
             };
-            let value = match (view, fixed) {
-                (View::Real, Some(fixed)) => Some(fixed.clone()),
-                (View::Real, None) => fill(template)?,
-                (View::Shown, _) => fill(shown)?,
+            let value = match (rendering, fixed) {
+                (Rendering::Real, Some(fixed)) => Some(fixed.clone()),
+                (Rendering::Real, None) => fill(template)?,
+                (Rendering::Shown, _) => fill(shown)?,
             };
             headers.extend(value.map(|value| (name.clone(), value)));
         }
         for (name, value, _) in self.layout.going_to(Location::Header, values).filter(|(_, value, _)| !value.is_null())
         {
             let pieces: Vec<_> = query::flat(value).iter().map(|piece| json::as_text(piece).into_owned()).collect();
-            let text = if view == View::Shown && mask::is_secret_name(name) { MASK.into() } else { pieces.join(",") };
+            let text = if rendering == Rendering::Shown && mask::is_secret_name(name) {
+                MASK.into()
+            } else {
+                pieces.join(",")
+            };
             headers.extend(HeaderName::try_from(name).map(|name| (name, header_value(&text))));
         }
         if self.layout.has_body() && headers.iter().all(|(name, _)| name != CONTENT_TYPE) {
@@ -224,7 +228,7 @@ impl Endpoint {
         Ok(headers)
     }
 
-    fn body(&self, input: Input, view: View) -> Result<String, Failure> {
+    fn body(&self, input: Input, rendering: Rendering) -> Result<String, Failure> {
         let Input { call, arguments, turn, .. } = input;
         let name = self.remote_name.as_deref().unwrap_or(input.name);
         match self.profile.wrap.filter(|_| self.wrapped) {
@@ -232,7 +236,7 @@ impl Endpoint {
             Some(wrap) => {
                 Ok(wrap(&Envelope { name, arguments, call: &call.record, turn, tool_call_id: input.wire_id() }))
             }
-            None => self.layout.write_body(input.values(), view),
+            None => self.layout.write_body(input.values(), rendering),
         }
     }
 }

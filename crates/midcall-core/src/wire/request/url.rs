@@ -6,7 +6,7 @@ use std::sync::Arc;
 use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_encode};
 
 use super::query::{self, Pairs};
-use super::{View, credential};
+use super::{Rendering, credential};
 use crate::address::{Origin, OriginError};
 use crate::credential::Secrecy;
 use crate::outcome::{Code, Failure};
@@ -139,12 +139,12 @@ impl UrlTemplate {
     pub fn fill(
         &self,
         values: Values,
-        view: View,
+        rendering: Rendering,
         more: impl FnOnce(&mut Pairs) -> Result<(), Failure>,
     ) -> Result<String, Failure> {
-        let target = if view == View::Real { &self.real } else { &self.shown };
+        let target = if rendering == Rendering::Real { &self.real } else { &self.shown };
         let mut text = fill(&target.path, values, Section::Path)?;
-        if view == View::Real && !text.starts_with('/') {
+        if rendering == Rendering::Real && !text.starts_with('/') {
             text.insert(0, '/');
         }
         let mut pairs = Pairs::default();

@@ -80,7 +80,7 @@ pub struct Reading {
 
 /// What reading an answer needs to know of the invocation.
 #[derive(Clone, Copy, Default)]
-pub struct Context<'a> {
+pub struct ReadingContext<'a> {
     /// What nobody may see.
     pub secrets: &'a [&'a Masker],
     /// Variables that are secrets themselves. They are read before secrets are masked, since a tool that signs in may
@@ -123,7 +123,7 @@ impl Reading {
     }
 
     /// Roughly how long [`read`](Self::read) will take, counted in bytes of plain JSON that take as long.
-    pub fn effort(&self, response: &Response, context: &Context) -> usize {
+    pub fn effort(&self, response: &Response, context: &ReadingContext) -> usize {
         /// Markup is converted, and text is folded, a character at a time.
         const BY_CHARACTER: usize = 8;
         const WALKS_IN_A_PASS: usize = 4;
@@ -139,7 +139,7 @@ impl Reading {
     }
 
     /// Reads an endpoint's answer. The ending's attempts are left for the caller to fill in.
-    pub fn read(&self, response: &Response, context: &Context) -> Ending {
+    pub fn read(&self, response: &Response, context: &ReadingContext) -> Ending {
         let unframed = self.unframe.and_then(|unframe| unframe(response.content_type(), &response.body));
         let unframed = unframed.map(|body| Response { body, ..response.clone() });
         let response = unframed.as_ref().unwrap_or(response);
@@ -153,7 +153,7 @@ impl Reading {
 
     /// Reads a value that is known to be this tool's successful answer, so no envelope or `fail_when` applies.
     /// A string is read as JSON if it is JSON.
-    pub fn read_value(&self, value: &Value, context: &Context) -> Ending {
+    pub fn read_value(&self, value: &Value, context: &ReadingContext) -> Ending {
         let document = Document::of(value);
         Reader { reading: self, response: &Response::default(), context }.known_success(document.root().into())
     }

@@ -11,7 +11,7 @@ use super::body::Body;
 use super::cut::{self, MAX_OUTPUT};
 use super::times::Retiming;
 use super::view::{View, masked};
-use super::{Context, Ending, FailureSign, MAX_KEPT_BODY, Reading, Response, sensitive};
+use super::{Ending, FailureSign, MAX_KEPT_BODY, Reading, ReadingContext, Response, sensitive};
 use crate::call::{Found, MAX_VARS_BYTES};
 use crate::json::{self, Document, Kind, Node};
 use crate::mask::Masker;
@@ -28,12 +28,12 @@ const NOTHING_SELECTED: &str = "`response.select` matched nothing, so the model 
 pub struct Reader<'a> {
     pub reading: &'a Reading,
     pub response: &'a Response,
-    pub context: &'a Context<'a>,
+    pub context: &'a ReadingContext<'a>,
 }
 
 /// Who wrote a successful answer's document.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Source {
+pub enum Author {
     Endpoint,
     /// midcall did, from the `Location` of an empty answer. `select` does not apply to it.
     Location,
@@ -65,9 +65,9 @@ struct Views<'a> {
 }
 
 impl Reader<'_> {
-    pub fn success(&self, document: Document, source: Source) -> Ending {
+    pub fn success(&self, document: Document, author: Author) -> Ending {
         let secret_values = self.secret_variables(&document);
-        let select = if source == Source::Endpoint { &self.reading.select[..] } else { &[] };
+        let select = if author == Author::Endpoint { &self.reading.select[..] } else { &[] };
         self.with_views(document, select, |document, Views { for_model, for_log, redacted }| {
             let mut ending = self.without_values(self.output(document, &for_model));
             ending.shown = for_log.map(|view| self.output(document, &view));
@@ -77,7 +77,7 @@ impl Reader<'_> {
             if for_model.selected.is_some_and(Marks::is_empty) {
                 hints.push(NOTHING_SELECTED.to_owned());
             }
-            if source != Source::StandIn {
+            if author != Author::StandIn {
                 self.find_variables(&mut ending.found, document.root(), &redacted, &mut hints);
                 for (found, unmasked) in ending.found.iter_mut().zip(secret_values) {
                     if self.is_secret_variable(&found.name) {
@@ -92,7 +92,7 @@ impl Reader<'_> {
 
     /// The success of a `body` that is not JSON, for which `stand_in` speaks.
     pub fn text_success(&self, stand_in: Document, body: &Body) -> Ending {
-        let mut ending = self.success(stand_in, Source::StandIn);
+        let mut ending = self.success(stand_in, Author::StandIn);
         if self.must_keep_from_log(body) {
             ending.shown = Some(Outcome::ok_with(&serde_json::json!({"data": UNSEARCHABLE})));
         }

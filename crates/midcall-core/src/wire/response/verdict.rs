@@ -9,7 +9,7 @@ use serde_json::json;
 use url::Url;
 
 use super::body::{Body, Decoded};
-use super::reader::{Complaint, Reader, Source};
+use super::reader::{Author, Complaint, Reader};
 use super::{Content, Ending, Unwrapped};
 use crate::json::Document;
 use crate::outcome::{Code, Failure, Outcome};
@@ -53,7 +53,7 @@ impl Reader<'_> {
                 self.withheld(&body, self.cannot_tell(failure), ASKED_FOR_PASSWORD)
             }
             Body::Empty if self.response.status == StatusCode::ACCEPTED && !self.is_read_that_needs_a_value() => {
-                self.success(Document::of(&json!({"accepted": true, "message": NOT_FINISHED})), Source::StandIn)
+                self.success(Document::of(&json!({"accepted": true, "message": NOT_FINISHED})), Author::StandIn)
             }
             body if self.reading.unwrap.is_some() => self.open_envelope(body),
             body => self.apparent_success(body),
@@ -63,8 +63,8 @@ impl Reader<'_> {
     /// For an answer that somebody has judged already.
     pub fn known_success(&self, content: Content) -> Ending {
         match body_of(&content) {
-            Body::Structured(document) => self.success(document, Source::Endpoint),
-            Body::Text(text) => self.success(as_data(text), Source::StandIn),
+            Body::Structured(document) => self.success(document, Author::Endpoint),
+            Body::Text(text) => self.success(as_data(text), Author::StandIn),
             _ => self.empty_success(),
         }
     }
@@ -116,15 +116,15 @@ impl Reader<'_> {
     fn checked_success(&self, document: Document) -> Ending {
         match self.while_wanted(&self.reading.fail_when).find(|sign| sign.is_in(document.root())) {
             Some(sign) => self.failure(Body::Structured(document), Complaint::Sign(sign)),
-            None => self.success(document, Source::Endpoint),
+            None => self.success(document, Author::Endpoint),
         }
     }
 
     fn empty_success(&self) -> Ending {
         let location = self.response.headers.get(LOCATION).and_then(|value| value.to_str().ok());
         match location.filter(|_| self.response.status == StatusCode::CREATED).map(path_of) {
-            Some(path) => self.success(Document::of(&json!({"ok": true, "location": path})), Source::Location),
-            None => self.success(Document::of(&json!({"ok": true})), Source::StandIn),
+            Some(path) => self.success(Document::of(&json!({"ok": true, "location": path})), Author::Location),
+            None => self.success(Document::of(&json!({"ok": true})), Author::StandIn),
         }
     }
 

@@ -3,14 +3,14 @@
 use std::sync::Arc;
 
 use midcall_core::stats::Tally;
-use midcall_store::{Change, Committed, Loaded, StoreError, Urgency};
+use midcall_store::{Committed, LedgerChange, Loaded, StoreError, Urgency};
 use tokio::sync::oneshot;
 
 use super::{Haste, Phase, Replica, State, Waiter};
 
 /// A change on its way to the store.
 pub(in crate::live) struct Taken {
-    pub change: Change,
+    pub change: LedgerChange,
     pub urgency: Urgency,
     pub receipt: Receipt,
 }

@@ -8,7 +8,7 @@ use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
 
-use midcall_core::document::{Document, Syntax};
+use midcall_core::document::{ParsedFile, Syntax};
 use midcall_core::load::{self, Fallbacks};
 use midcall_engine::{Call, EgressOptions, Engine, NewCall, Options, Tenant};
 
@@ -59,7 +59,7 @@ async fn start_clinic_and_engine(clinic: Arc<Clinic>) -> Result<Engine, Fatal> {
         "CLINIC_SECRET" => Some(clinic.secret.clone()),
         _ => None,
     };
-    let file = Document::parse(include_bytes!("tools.yaml"), Syntax::Yaml)?;
+    let file = ParsedFile::parse(include_bytes!("tools.yaml"), Syntax::Yaml)?;
     let tools = load::file(&file, &environment, &Fallbacks::default())?;
     tokio::spawn(receiver::receive(server, move |request| clinic.clone().answer(request)));
     let egress = EgressOptions { allow: vec![address.to_string().parse()?], ..EgressOptions::default() };

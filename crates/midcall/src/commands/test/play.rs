@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::TryStreamExt;
-use midcall_core::document::Document;
+use midcall_core::document::ParsedFile;
 use midcall_core::fault::{Faults, Place};
 use midcall_core::json;
 use midcall_core::mask::Masker;
@@ -51,7 +51,7 @@ impl Runner {
     }
 
     /// Plays one step. Gives what was not as expected, with its lines in the scenario's `document`.
-    pub async fn play(&mut self, index: usize, step: Step, document: &Document) -> Result<Faults, Fatal> {
+    pub async fn play(&mut self, index: usize, step: Step, document: &ParsedFile) -> Result<Faults, Fatal> {
         let Step {
             call, invoke: name, arguments, tool_call_id, turn, answer, answers, faults, interrupt, expect, ..
         } = step;

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use midcall_core::call::Vars;
-use midcall_core::document::Document;
+use midcall_core::document::ParsedFile;
 use midcall_core::fault::{Faults, Place};
-use midcall_core::guard;
+use midcall_core::guard::GuardKind;
 use midcall_core::id::Time;
 use midcall_core::outcome::Code;
 use midcall_engine::{NewCall, Status};
@@ -100,7 +100,7 @@ pub struct Expect {
     pub status: Option<Status>,
     pub error: Option<Code>,
     /// The part of the guard that refused.
-    pub guard: Option<guard::Kind>,
+    pub guard: Option<GuardKind>,
     pub http_status: Option<u16>,
     pub replayed: Option<bool>,
     pub requests: Option<Vec<Request>>,
@@ -128,7 +128,7 @@ pub struct Request {
 
 impl Scenario {
     /// Reads a scenario, and gives each fault its line.
-    pub fn read(document: &Document) -> Result<Self, Faults> {
+    pub fn read(document: &ParsedFile) -> Result<Self, Faults> {
         let mut faults = Faults::default();
         match serde_path_to_error::deserialize::<_, Self>(&document.value) {
             Ok(scenario) if !scenario.steps.is_empty() => return Ok(scenario),
