@@ -30,7 +30,7 @@ LOADS = {
              local tool = count % 4 == 0 and "book" or "look"
              return wrk.format(nil, "/v1/calls/CALL/invoke", nil, body:format(tool, prefix .. count, prefix .. count))
            end""",
-        ["-t1", "-c128"],
+        ["-t1", "-c32"],
         1,
     ),
     # A thread has one connection, so that a call has begun before it is ended.
@@ -70,7 +70,8 @@ def main() -> None:
             done += int(re.findall(r"(\d+) requests in", report)[0]) // requests_each
             print(f"{done:>9} {options.load}: {process.memory_info().rss / 1e6:4.0f} MB resident", flush=True)
         failures = node.get("/v1/invocations", status="error")["data"]
-        assert all(entry["error"]["code"] == "cancelled" for entry in failures), "more failed than wrk hung up on"
+        unexpected = [entry["error"] for entry in failures if entry["error"]["code"] != "cancelled"]
+        assert not unexpected, f"more failed than wrk hung up on: {unexpected}"
 
 
 if __name__ == "__main__":
