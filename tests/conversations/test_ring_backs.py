@@ -131,6 +131,22 @@ def test_a_ring_back_waits_for_the_booking_that_is_still_out(
     assert len(endpoint.to("/book")) == requests
 
 
+def test_what_was_given_as_sensitive_stays_in_its_call(tenant, diary):
+    book, cancel, _ = diary.tools(across_calls=BY_PATIENT, sensitive=["card"])
+    tenant.define(book, {**cancel, "sensitive": ["pin"]})
+    tenant.use("book", {**NINE, "card": "4111111111111111"}, vars=ANN)
+    repeated = tenant.use("book", NINE, vars=ANN)
+    tenant.use("cancel", {"number": 7, "pin": "987654"}, vars=ANN)
+    doubted = tenant.use("book", NINE, vars=ANN)
+
+    assert [verdict(repeated), verdict(doubted)] == ["already_done", "maybe_done"]
+    for result in [repeated, doubted]:
+        assert output(result)["result"] == {"number": 101, **NINE, "card": "***"}
+        assert output(result)["arguments"] == {**NINE, "card": "***"}
+        assert output(result)["earlier_call"]
+    assert output(doubted)["undo"]["arguments"] == {"number": 7, "pin": "***"}
+
+
 def test_erasing_a_call_erases_what_it_shared(tenant, diary):
     first = tenant.use("book", {**NINE, "reason": "a cough"}, vars=ANN)
     tenant.send("DELETE", f"/v1/calls/{first['call_id']}")

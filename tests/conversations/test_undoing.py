@@ -187,3 +187,24 @@ def test_an_undo_that_is_a_once_is_not_called_done_while_a_newer_booking_stands(
     assert ending(call.ask("cancel", slot="Monday")) == MAYBE_DONE
     assert call.ask("cancel", slot="Monday")["replayed"] is False
     assert "already_done" in call.ask("cancel", slot="Monday")["output"]
+
+
+@pytest.mark.parametrize("changes", [{}, BY_NUMBER], ids=["all values", "by"])
+def test_a_number_that_a_booking_holds_by_chance_does_not_free_it(call, clinic, tenant, endpoint, changes):
+    tenant.define(*clinic.tools(book=changes))
+    book = endpoint.answers["/book"]
+    endpoint.answers["/book"] = lambda request: {**book(request)["booking"], "party": 4}
+    call.ask("book", slot="Monday")
+    call.ask("cancel", number="4")
+    assert ending(call.ask("book", slot="Monday")) == MAYBE_DONE
+    assert clinic.slots() == ["Monday"]
+
+
+def test_another_records_field_of_the_same_name_casts_no_doubt(call, clinic, tenant, endpoint):
+    tenant.define(*clinic.tools(book=BY_NUMBER))
+    book = endpoint.answers["/book"]
+    endpoint.answers["/book"] = lambda request: {"ref": book(request)["booking"]["number"], "room": {"number": 3}}
+    call.ask("book", slot="Monday")
+    call.ask("cancel", number="17")
+    call.ask("book", slot="Monday")
+    assert clinic.diary == {18: "Monday"}

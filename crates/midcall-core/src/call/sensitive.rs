@@ -59,6 +59,11 @@ impl CallState {
         self.sensitive_values.iter().chain(self.sensitive.iter().filter_map(|name| self.record.vars.get(name)))
     }
 
+    /// The present values of the variables that read `***` in the log.
+    pub fn concealed_variables(&self) -> impl Iterator<Item = &Value> {
+        self.sensitive.iter().filter_map(|name| self.record.vars.get(name)).chain(self.secret_values())
+    }
+
     /// Whether this variable reads `***` in the log.
     pub fn conceals(&self, name: &str) -> bool {
         self.sensitive.contains(name) || self.is_secret(name)

@@ -13,12 +13,13 @@ use crate::call::CallState;
 use crate::catalog::Catalog;
 use crate::guard::{Guard, GuardKind, Refusal};
 use crate::json;
+use crate::mask::Masker;
 use crate::outcome::{Failure, Outcome};
 use crate::response::Ending;
 use crate::template::Arguments;
 use crate::tool::Tool;
 
-/// For how many turns after the one that it was asked in a question can be answered.
+/// For how many turns after the one that the model got it in a question can be answered.
 const TURNS_TO_CONFIRM: u32 = 3;
 /// Stands for a value that is not known yet, to see which lines it would change.
 const UNKNOWN_VALUE: &str = "\0";
@@ -61,7 +62,7 @@ pub fn check(ledger: &Ledger, entry: &Entry, tool: &Tool, call: &CallState, cont
     if let Some(missing) = asking_guard(tool).and_then(|guard| guard.missing_from_question(call)) {
         return Err(order::name_the_setter(missing, tool, call, context.catalog).into());
     }
-    let about = question(ledger, tool, entry);
+    let about = asker.subject();
     if open_question(ledger, entry, about).is_some() {
         return Ok(());
     }
@@ -120,11 +121,24 @@ impl<'a> Asker<'a> {
             Audience::Caller => call.without_secrets(),
             Audience::Log => call.concealed(),
         };
-        let line = |(tool, arguments): (&Tool, Arguments)| {
+        let is_step = matches!(self.entry.origin, Origin::Step(_));
+        let line = |(index, (tool, arguments)): (usize, (&Tool, Arguments))| {
             let guard = asking_guard(tool).filter(|guard| guard.missing_from_question(call).is_none())?;
+            let is_the_models = index == 0 && !is_step;
+            let arguments = if is_the_models { arguments } else { step_arguments(tool, arguments, call) };
             guard.question(tool, &arguments, &visible)
         };
-        self.ahead(&visible, audience).into_iter().map(line).collect()
+        self.ahead(&visible, audience).into_iter().enumerate().map(line).collect()
+    }
+
+    /// A digest of the values that its question is about. A step also asks for those that follow it, so a correction of
+    /// any of its sequences' arguments calls for a new question.
+    fn subject(&self) -> u64 {
+        let asked = |(entry, tool): (&Entry, &Tool)| {
+            json::text(&(entry.name(), tool.comparable(&entry.arguments, &self.ledger.call.record)))
+        };
+        let asked: String = [(self.entry, self.tool)].into_iter().chain(self.sequences()).map(asked).collect();
+        digest(&[&asked, &json::text(&self.entry.variables)])
     }
 
     /// The indexes of the lines to ask now.
@@ -161,27 +175,31 @@ impl<'a> Asker<'a> {
     }
 }
 
-/// A digest of the values that a question is about.
-fn question(ledger: &Ledger, tool: &Tool, entry: &Entry) -> u64 {
-    digest(&[&json::text(&tool.comparable(&entry.arguments, &ledger.call.record)), &json::text(&entry.variables)])
+/// A step's arguments as the step will mend them, and without the values of sensitive variables.
+fn step_arguments(tool: &Tool, arguments: Arguments, call: &CallState) -> Arguments {
+    let mut arguments = tool.parameters.accept(arguments.clone().into()).unwrap_or(arguments);
+    let masker = Masker::for_sensitive(call.concealed_variables());
+    arguments.values_mut().for_each(|value| masker.value(value));
+    arguments
 }
 
 /// The invocation that asked about these very values, if the caller has heard it and has had a turn to object.
 fn open_question<'l>(ledger: &'l Ledger, entry: &Entry, question: u64) -> Option<&'l Entry> {
     ledger.entries().find(|asked| {
         let is_about_this = asked.question == Some(question) && asked.name() == entry.name();
-        let was_heard = || steps::outermost(ledger, asked).delivery != Delivery::Missed;
-        let turns_since = entry.record.detail.turn.saturating_sub(asked.record.detail.turn);
-        is_about_this && was_heard() && (1..=TURNS_TO_CONFIRM).contains(&turns_since)
+        let bearer = steps::outermost(ledger, asked);
+        let was_heard = matches!(bearer.delivery, Delivery::Seen { position } if position < entry.position);
+        let turns_since = entry.record.detail.turn.saturating_sub(bearer.seen_in_turn);
+        is_about_this && was_heard && (1..=TURNS_TO_CONFIRM).contains(&turns_since)
     })
 }
 
 /// The entry is about to be sent. The caller's yes covers the steps that were asked about with it.
-pub fn use_up_question(ledger: &mut Ledger, entry: &mut Entry, tool: &Tool) {
+pub fn use_up_question(ledger: &mut Ledger, entry: &mut Entry, tool: &Tool, catalog: &Catalog) {
     if ledger.entries().all(|asked| asked.question.is_none()) {
         return;
     }
-    let question = question(ledger, tool, entry);
+    let question = Asker { ledger, entry, tool, catalog }.subject();
     if let Some(asked) = open_question(ledger, entry, question) {
         let (asker, lines) = (asked.id(), asked.asked_lines.clone());
         entry.record.detail.confirms = Some(asker);

@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::confirm::Question;
 use super::prepare::{self, Prepared};
 use super::repeat::{self, Earlier, Repeat};
-use super::{Ask, Context, Entry, Ledger, confirm, guards, order, retry, sharing};
+use super::{Ask, Context, Entry, Ledger, confirm, guards, order, retell, retry, sharing};
 use crate::call::CallState;
 use crate::guard::GuardKind;
 use crate::id::{InvocationId, Time};
@@ -127,7 +127,7 @@ pub(super) fn decide(
     };
     match (begun, resends) {
         // A refusal would say that nothing has changed, which nobody knows.
-        (Err(_), Some(first)) => repeat::replay(ledger, first, entry, Some(tool)).into(),
+        (Err(_), Some(first)) => retell::replay(ledger, first, entry, context).into(),
         (Ok(decision) | Err(decision), _) => decision,
     }
 }

@@ -5,7 +5,7 @@
 
 use std::time::Duration;
 
-use super::{Context, Delivery, Effect, Entry, FinalResult, Label, Ledger, Origin, Sighting, retry, steps};
+use super::{Context, Delivery, Effect, Entry, FinalResult, Label, Ledger, Origin, Sighting, retell, retry, steps};
 use crate::catalog::Catalog;
 use crate::id::{InvocationId, Time};
 use crate::mask::MASK;
@@ -46,7 +46,7 @@ fn result(ledger: &Ledger, entry: &Entry) -> ToolResult {
 
 /// An action's result with its arguments, for a model that no longer has the request in view.
 fn outcome(ledger: &Ledger, action: &Entry) -> ToolResult {
-    ToolResult { arguments: Some(action.arguments.clone()), ..result(ledger, action) }
+    ToolResult { arguments: Some(retell::arguments_for_model(ledger, action)), ..result(ledger, action) }
 }
 
 /// What the model has missed, but for what this result tells it anyway and what another of its message lists.
@@ -93,6 +93,7 @@ pub fn delivered(ledger: &mut Ledger, id: InvocationId, status: Status) {
     ledger.change_each(|news| listed.contains(&(news.id(), news.status())), |news| news.is_news = false);
     if let Some(entry) = ledger.entry_mut(id) {
         entry.delivery = Delivery::Seen { position };
+        entry.seen_in_turn = turn;
     }
     announce_if_missed(ledger, action);
 }

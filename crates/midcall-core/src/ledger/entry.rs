@@ -139,6 +139,9 @@ pub struct Entry {
     #[serde(skip_serializing_if = "is_default")]
     pub finished_before: u64,
     pub delivery: Delivery,
+    /// The call's turn when the model got its result, which may be later than the one that asked for it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub seen_in_turn: u32,
     /// Its runtime was told `pending`, and gets the result on the stream.
     #[serde(skip_serializing_if = "is_default")]
     pub background: bool,

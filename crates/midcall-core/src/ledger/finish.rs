@@ -1,6 +1,6 @@
 //! What follows from a result: variables, history, guards' memory, notices, and the repeats that share it.
 
-use super::{Context, Entry, Ledger, Origin, State, delivery, guards, order, reconcile, repeat, steps};
+use super::{Context, Entry, Ledger, Origin, State, delivery, guards, order, reconcile, retell, steps};
 use crate::call::Found;
 use crate::id::InvocationId;
 use crate::log::{SettledBy, Told, Verdict};
@@ -198,8 +198,7 @@ fn update_followers(ledger: &mut Ledger, action: &Entry, context: &Context) {
     };
     let outdated: Vec<InvocationId> = ledger.entries().filter(is_outdated).map(Entry::id).collect();
     for mut follower in outdated.into_iter().filter_map(|id| ledger.take(id)).collect::<Vec<_>>() {
-        let ending =
-            repeat::replay(ledger, action, &follower, context.catalog.tool(action.name()).map(|tool| &**tool)).ending;
+        let ending = retell::replay(ledger, action, &follower, context).ending;
         let status_before = follower.status();
         replace_result(&mut follower, &ending, context);
         ledger.changes.tallies.extend(Tally::correction(&follower.record, status_before));

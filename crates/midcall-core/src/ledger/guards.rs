@@ -77,7 +77,7 @@ pub fn record_use(ledger: &mut Ledger, entry: &mut Entry, context: &Context) {
     if tool.guard.as_ref().is_some_and(|guard| guard.at_most.is_some()) {
         *ledger.head_mut().uses.entry(tool.name.clone()).or_default() += 1;
     }
-    confirm::use_up_question(ledger, entry, tool);
+    confirm::use_up_question(ledger, entry, tool, context.catalog);
 }
 
 /// The entry was about to be sent, and was not.

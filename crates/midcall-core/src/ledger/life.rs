@@ -17,7 +17,7 @@
 use super::decide::{self, Decision, Reconciled};
 use super::{
     Ask, Context, Delivery, Effect, Entry, Event, Ledger, Missing, Origin, Rejection, State, admit, delivery, finish,
-    guards, order, prepare, reconcile, repeat, retry, schedule, sharing, steps,
+    guards, order, prepare, reconcile, repeat, retell, retry, schedule, sharing, steps,
 };
 use crate::call::CallPatch;
 use crate::id::{InvocationId, Time};
@@ -249,7 +249,7 @@ impl Ledger {
         let (id, failure) = (entry.id(), Failure::from(code));
         let ending = match entry.state {
             State::RunningSteps => steps::stop(self, &entry, failure),
-            State::Joined => repeat::give_up_joining(self, &entry, failure, context),
+            State::Joined => retell::still_running(self, &entry, Outcome::unknown(failure), context),
             _ if code == Code::Timeout => Ending::unsent(Outcome::error(Failure::new(code, order::WAITED_IN_VAIN))),
             _ => Ending::unsent(Outcome::error(failure)),
         };

@@ -2,17 +2,14 @@
 
 use std::time::Duration;
 
-use serde_json::Value;
-
-use super::decide::{Decision, Reconciled, UnsentResult};
+use super::decide::{Decision, Reconciled};
+use super::identity::{differs, is_identical};
 use super::undo::{self, Standing};
-use super::{Ask, Context, Delivery, Entry, Ledger, Origin, State, guards, order, prepare, sharing, steps};
+use super::{Ask, Context, Delivery, Entry, Ledger, Origin, State, guards, order, retell, sharing, steps};
 use crate::call::CallState;
 use crate::catalog::Catalog;
 use crate::id::{InvocationId, Time};
-use crate::json;
-use crate::outcome::{Code, Failure, Outcome, Status};
-use crate::response::Ending;
+use crate::outcome::{Code, Status};
 use crate::spec::{Effect, Retry};
 use crate::tool::Tool;
 
@@ -37,7 +34,7 @@ pub struct Earlier {
 }
 
 impl Earlier {
-    fn in_this_call(action: &Entry) -> Self {
+    pub fn in_this_call(action: &Entry) -> Self {
         Self { action: action.id(), call: None, is_retried: false }
     }
 }
@@ -74,7 +71,7 @@ pub fn decide<'l>(
     if let Some(earlier) = ledger.entries().rev().find(|earlier| is_identical(earlier) && is_same_caller(earlier)) {
         let repeat = match unfinished(earlier, Earlier::in_this_call(earlier), standing(earlier), reconciled) {
             Some(decision) => Repeat::Decided(decision),
-            None => judge(ledger, entry, tool, earlier, standing(earlier), context),
+            None => judge(ledger, entry, tool, earlier, standing(earlier), key.as_deref(), context),
         };
         if !matches!(repeat, Repeat::New) {
             return repeat;
@@ -92,10 +89,12 @@ pub fn decide<'l>(
     if let Some(decision) = unfinished(action, earlier.clone(), standing, reconciled) {
         return Repeat::Decided(decision);
     }
+    let newer_to_undo = undo::newer_action(ledger, entry, action, key.as_deref(), context);
     match (standing, action.status()) {
         (Standing::Undone, _) => Repeat::New,
-        (Standing::Unclear(undo), Status::Ok) => maybe_done(ledger, entry, action, undo),
-        _ => Repeat::Decided(from_earlier_call(action, earlier, tool, call).into()),
+        (Standing::Unclear(undo), Status::Ok) => maybe_done(ledger, entry, action, undo, context),
+        (_, Status::Ok) if newer_to_undo.is_some() => maybe_done(ledger, entry, action, newer_to_undo, context),
+        _ => Repeat::Decided(retell::from_earlier_call(ledger, action, earlier, context).into()),
     }
 }
 
@@ -115,15 +114,15 @@ fn judge<'l>(
     tool: &Tool,
     earlier: &'l Entry,
     standing: Standing,
+    caller: Option<&str>,
     context: &Context,
 ) -> Repeat<'l> {
     let since = succeeded_since(ledger, earlier);
     let seen = seen(ledger, earlier, entry, context.now);
-    let given_again = || Repeat::Decided(replay(ledger, earlier, entry, Some(tool)).into());
-    let done = || Repeat::Decided(already_done(earlier, &since).into());
+    let given_again = || Repeat::Decided(retell::replay(ledger, earlier, entry, context).into());
+    let done = || Repeat::Decided(retell::already_done(ledger, earlier, &since, context).into());
     let effect = if tool.steps.is_empty() { tool.effect() } else { steps::effect(ledger, earlier, tool) };
-    let named = undo::named_actions(ledger, entry, context);
-    let newer_to_undo = named.into_iter().rfind(|action| action.position > earlier.position);
+    let newer_to_undo = undo::newer_action(ledger, entry, earlier, caller, context);
     let undoes_something_new = newer_to_undo.is_some() && effect != Effect::Once;
     let is_partly_done = !tool.steps.is_empty() && earlier.status() == Status::Unknown;
     if (matches!(standing, Standing::Undone) && !is_partly_done) || undoes_something_new {
@@ -134,7 +133,8 @@ fn judge<'l>(
     }
     if earlier.status() == Status::Unknown {
         return match (effect, seen) {
-            _ if differs(ledger, tool, entry, earlier) => given_again(),
+            _ if differs(ledger, tool, entry, earlier, context.catalog) => given_again(),
+            _ if !steps::fits_definition(ledger, earlier, tool) => given_again(),
             _ if !tool.steps.is_empty() => Repeat::Resend(earlier),
             (Effect::Once, _) => given_again(),
             // Under the old key, an endpoint would only repeat its old answer.
@@ -147,15 +147,15 @@ fn judge<'l>(
         };
     }
     match (effect, seen, standing) {
-        (Effect::Once, _, Standing::Unclear(undo)) => maybe_done(ledger, entry, earlier, undo),
+        (Effect::Once, _, Standing::Unclear(undo)) => maybe_done(ledger, entry, earlier, undo, context),
         // A second refund must not be sent by a slip, and yet the newer charge has not been refunded.
-        (Effect::Once, ..) if newer_to_undo.is_some() => maybe_done(ledger, entry, earlier, newer_to_undo),
+        (Effect::Once, ..) if newer_to_undo.is_some() => maybe_done(ledger, entry, earlier, newer_to_undo, context),
         (Effect::Once, ..) => done(),
         (_, Seen::InTurn(_), _) | (Effect::Read, ..) => Repeat::New,
         (Effect::Idempotent, _, Standing::Unclear(_)) => Repeat::New,
         (Effect::Idempotent, ..) if may_be_overwritten(ledger, earlier) => Repeat::New,
         (_, Seen::NotYet(until), _) => Repeat::Decided(Decision::Wait { until: Some(until) }),
-        (_, Seen::No, Standing::Unclear(undo)) => maybe_done(ledger, entry, earlier, undo),
+        (_, Seen::No, Standing::Unclear(undo)) => maybe_done(ledger, entry, earlier, undo, context),
         (_, Seen::No, _) if since.is_empty() => given_again(),
         (_, Seen::No, _) => done(),
     }
@@ -174,7 +174,7 @@ pub fn after_joining(
         return Some(decision);
     }
     let was_given_up = matches!(action.record.outcome().code(), Some(Code::Cancelled | Code::Interrupted));
-    if action.status() == Status::Error && (was_given_up || differs(ledger, tool, entry, action)) {
+    if action.status() == Status::Error && (was_given_up || differs(ledger, tool, entry, action, context.catalog)) {
         return None;
     }
     let stands = || matches!(undo::standing(ledger, action, tool, action.caller(), context), Standing::Stands);
@@ -185,19 +185,7 @@ pub fn after_joining(
     if tool.effect() == Effect::Idempotent && action.status() == Status::Ok && may_be_outdated() {
         return None;
     }
-    Some(replay(ledger, action, entry, Some(tool)).into())
-}
-
-/// The result of a repeat that stops waiting for the action that it joined.
-pub fn give_up_joining(ledger: &Ledger, entry: &Entry, failure: Failure, context: &Context) -> Ending {
-    let unknown = Outcome::unknown(failure);
-    let action = entry.follows.and_then(|action| ledger.entry(action));
-    match action.zip(context.catalog.tool(entry.name())) {
-        Some((action, tool)) if differs(ledger, tool, entry, action) => {
-            retell(action, |arguments, _| unknown.of_other_arguments(arguments))
-        }
-        _ => Ending::unsent(unknown),
-    }
+    Some(retell::replay(ledger, action, entry, context).into())
 }
 
 /// Whether another action has taken effect since this one was sent, or may have.
@@ -214,49 +202,6 @@ fn has_rival_in_flight(ledger: &Ledger, repeat: &Entry, earlier: &Entry) -> bool
 
 fn may_reverse(other: &str, tool: &Tool, context: &Context) -> bool {
     other == tool.name || context.catalog.tool(other).is_some_and(|other| order::are_ordered(tool, other))
-}
-
-/// Whether `earlier` is an action of this tool that may have taken effect, and agrees with `entry` on its identity.
-fn is_identical(ledger: &Ledger, tool: &Tool, entry: &Entry, earlier: &Entry, catalog: &Catalog) -> bool {
-    let same_arguments = || {
-        let [ours, theirs] = [entry, earlier].map(|entry| tool.comparable(&entry.arguments, &ledger.call.record));
-        match &tool.rules.arguments {
-            Some(names) => names.iter().all(|name| ours.get(name) == theirs.get(name)),
-            None => ours == theirs,
-        }
-    };
-    let is_looked_up =
-        |name: &&String| catalog.tools().iter().any(|tool| tool.reading.variables.iter().any(|(set, _)| set == *name));
-    // A booking made before the caller was known is still theirs.
-    let counts = |name: &&String| {
-        let is_only_the_caller = tool.across_calls.as_ref().is_some_and(|across| across.names(name))
-            && !tool.target_variables.contains(name);
-        !is_only_the_caller
-            || [entry, earlier].iter().all(|entry| entry.variables.get(*name).is_some_and(|value| !value.is_null()))
-    };
-    earlier.name() == tool.name
-        && earlier.was_sent()
-        && earlier.status() != Status::Error
-        && variables_agree(tool.rules.variables.iter().filter(counts), entry, earlier)
-        && same_arguments()
-        && variables_agree(tool.rules.header_variables.iter().filter(is_looked_up), entry, earlier)
-}
-
-/// Whether the two ask for different things, although their identity is the same.
-fn differs(ledger: &Ledger, tool: &Tool, entry: &Entry, earlier: &Entry) -> bool {
-    let [ours, theirs] = [entry, earlier].map(|entry| tool.comparable(&entry.arguments, &ledger.call.record));
-    ours != theirs || !variables_agree(&tool.needs, entry, earlier)
-}
-
-/// A variable agrees if it has the value that the earlier action used, or the one that it left.
-fn variables_agree<'n>(names: impl IntoIterator<Item = &'n String>, entry: &Entry, earlier: &Entry) -> bool {
-    names.into_iter().all(|name| {
-        let Some(used) = earlier.variables.get(name) else { return true };
-        let left = earlier.found.iter().find(|found| found.name == *name);
-        let left = left.map(|found| found.value.as_ref().unwrap_or(&Value::Null));
-        let now = entry.variables.get(name).unwrap_or(&Value::Null);
-        [used].into_iter().chain(left).any(|value| json::as_text(value) == json::as_text(now))
-    })
 }
 
 fn seen(ledger: &Ledger, action: &Entry, repeat: &Entry, now: Time) -> Seen {
@@ -285,45 +230,14 @@ fn succeeded_since(ledger: &Ledger, action: &Entry) -> Vec<String> {
     later.into_iter().map(|(tool, _)| tool.clone()).collect()
 }
 
-/// Words an action's result twice: for the model, and from what the log shows of it.
-fn retell(action: &Entry, words: impl Fn(&Value, &Outcome) -> Outcome) -> Ending {
-    let outcome = words(&action.arguments.clone().into(), &action.outcome());
-    let shown = words(&action.record.shown_arguments(), &action.record.outcome());
-    let found = if outcome.status == Status::Ok { action.found.clone() } else { Vec::new() };
-    Ending { shown: Some(shown), found, ..Ending::unsent(outcome) }
-}
-
-/// The earlier action's result: bare if the repeat asked for the very same, and otherwise with the earlier arguments.
-pub fn replay(ledger: &Ledger, action: &Entry, repeat: &Entry, tool: Option<&Tool>) -> UnsentResult {
-    let differs = tool.map_or(repeat.arguments != action.arguments, |tool| differs(ledger, tool, repeat, action));
-    let ending = retell(action, |arguments, outcome| match outcome.status {
-        Status::Ok if differs => Outcome::already_done(arguments, outcome, &[]),
-        Status::Unknown if differs => outcome.of_other_arguments(arguments),
-        _ => outcome.clone(),
-    });
-    UnsentResult { replays: Some(Earlier::in_this_call(action)), ..UnsentResult::of(ending) }
-}
-
-fn already_done(action: &Entry, since: &[String]) -> UnsentResult {
-    let ending = retell(action, |arguments, outcome| Outcome::already_done(arguments, outcome, since));
-    UnsentResult { replays: Some(Earlier::in_this_call(action)), ..UnsentResult::of(ending) }
-}
-
-/// What the other call's caller gave as sensitive stays in that call.
-fn from_earlier_call(action: &Entry, earlier: Earlier, tool: &Tool, call: &CallState) -> UnsentResult {
-    let arguments = prepare::concealed(tool, &action.arguments, call).into_owned();
-    let mut ending = retell(&Entry { arguments, ..action.clone() }, |arguments, outcome| match outcome.status {
-        Status::Ok => Outcome::already_done(arguments, outcome, &[]).of_earlier_call(),
-        _ => outcome.of_other_arguments(arguments).of_earlier_call(),
-    });
-    let in_variables = action.found.iter().filter(|found| found.sensitive).filter_map(|found| found.value.clone());
-    let own = [action.arguments.clone().into(), json::parse(&action.outcome().output).unwrap_or_default()];
-    ending.sensitive = own.iter().flat_map(|value| tool.reading.sensitive_values(value)).chain(in_variables).collect();
-    UnsentResult { replays: Some(earlier), ..UnsentResult::of(ending) }
-}
-
 /// An undo may or may not have freed the action. The model is told so once, and may then ask again.
-fn maybe_done<'l>(ledger: &Ledger, repeat: &Entry, action: &Entry, undo: Option<&Entry>) -> Repeat<'l> {
+fn maybe_done<'l>(
+    ledger: &Ledger,
+    repeat: &Entry,
+    action: &Entry,
+    undo: Option<&Entry>,
+    context: &Context,
+) -> Repeat<'l> {
     let has_been_seen = |warning: &Entry| {
         let is_current = warning.warns_of == Some(action.id()) && undo.is_none_or(|undo| undo.id() < warning.id());
         let delivery = steps::outermost(ledger, warning).delivery;
@@ -332,15 +246,7 @@ fn maybe_done<'l>(ledger: &Ledger, repeat: &Entry, action: &Entry, undo: Option<
     if ledger.entries().any(has_been_seen) {
         return Repeat::New;
     }
-    let [outcome, shown] = [
-        (action.arguments.clone().into(), action.outcome(), undo.map(|undo| undo.arguments.clone().into())),
-        (action.record.shown_arguments(), action.record.outcome(), undo.map(|undo| undo.record.shown_arguments())),
-    ]
-    .map(|(arguments, result, undo_arguments)| {
-        Outcome::maybe_done(&arguments, &result, undo.map(Entry::name).zip(undo_arguments))
-    });
-    let ending = Ending { shown: Some(shown), ..Ending::unsent(outcome) };
-    Repeat::Decided(UnsentResult { warns_of: Some(action.id()), ..UnsentResult::of(ending) }.into())
+    Repeat::Decided(retell::maybe_done(ledger, action, undo, context).into())
 }
 
 pub fn follow(entry: &mut Entry, earlier: Earlier) {

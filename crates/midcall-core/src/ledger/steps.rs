@@ -92,13 +92,15 @@ pub fn release_reads(ledger: &mut Ledger, parent: &mut Entry) {
 /// The next step, or the parent's result.
 pub fn next(ledger: &Ledger, parent: &Entry, ask: &Ask, context: &Context) -> Decision {
     let end = |ending: Ending| Decision::from(UnsentResult::of(ending));
-    if let Some(failure) = steps_of(ledger, parent).last().and_then(|last| reason_to_stop(ledger, parent, last)) {
-        return end(stop(ledger, parent, failure));
+    let upcoming = ask.tool.as_ref().and_then(|tool| Some((tool, tool.steps.get(parent.steps.len())?)));
+    if let Some(last) = steps_of(ledger, parent).last()
+        && let Some(failure) = reason_to_stop(ledger, parent, last)
+    {
+        // A repeat whose last step had been done before has nothing left to go on with.
+        let is_all_done = last.status() == Status::Ok && upcoming.is_none() && parent.stopped_step.is_some();
+        return end(if is_all_done { success(ledger, parent) } else { stop(ledger, parent, failure) });
     }
-    let Some((tool, step)) = ask.tool.as_ref().and_then(|tool| Some((tool, tool.steps.get(parent.steps.len())?)))
-    else {
-        return end(success(ledger, parent));
-    };
+    let Some((tool, step)) = upcoming else { return end(success(ledger, parent)) };
     if ancestry(ledger, parent).count() > DEEPEST {
         return end(stop(
             ledger,
@@ -203,13 +205,22 @@ fn report(ledger: &Ledger, parent: &Entry, words: impl Fn(Value) -> Outcome) -> 
 /// The result of a sequence that was left in doubt at its last step, once that has been settled as `ok`.
 pub fn completed(ledger: &Ledger, parent: InvocationId, context: &Context) -> Option<Ending> {
     let parent = ledger.entry(parent).filter(|parent| parent.state == State::InDoubt && parent.was_sent())?;
-    let has_run_all = context.catalog.tool(parent.name())?.steps.len() == parent.steps.len();
+    let tool = context.catalog.tool(parent.name())?;
+    let has_run_all = tool.steps.len() == parent.steps.len() && fits_definition(ledger, parent, tool);
     let has_succeeded = |step: &Entry| reason_to_stop(ledger, parent, step).is_none();
     (has_run_all && steps_of(ledger, parent).all(has_succeeded)).then(|| success(ledger, parent))
 }
 
 fn success(ledger: &Ledger, parent: &Entry) -> Ending {
     report(ledger, parent, |steps| Outcome::ok_with(&json!({"steps": steps})))
+}
+
+/// Whether the steps that a run may have done are still its tool's first. If not, nobody can say what is left to do.
+pub fn fits_definition(ledger: &Ledger, run: &Entry, tool: &Tool) -> bool {
+    let is_in_place = |(index, step): (usize, &Entry)| {
+        step.status() == Status::Error || tool.steps.get(index).is_some_and(|defined| defined.tool == step.name())
+    };
+    steps_of(ledger, run).enumerate().all(is_in_place)
 }
 
 /// A repeat of a sequence that was partly done keeps the steps that succeeded and still stand.
@@ -227,7 +238,7 @@ pub fn go_on_from(ledger: &Ledger, repeat: &mut Entry, earlier: &Entry, context:
     }
 }
 
-/// Whether an undo has freed a step's action, or may have.
+/// Whether an undo has freed a step's action, or may have. A step that is an undo is overtaken by a newer action to undo.
 fn is_touched(ledger: &Ledger, step: &Entry, context: &Context) -> bool {
     let action = step.follows.and_then(|id| ledger.entry(id)).unwrap_or(step);
     let Some(tool) = context.catalog.tool(action.name()).filter(|_| action.was_sent()) else { return false };
@@ -235,7 +246,8 @@ fn is_touched(ledger: &Ledger, step: &Entry, context: &Context) -> bool {
         true => undo::standing(ledger, action, tool, action.caller(), context),
         false => standing(ledger, action, context),
     };
-    action.status() != Status::Error && !matches!(standing, Standing::Stands)
+    let has_more_to_undo = || undo::newer_action(ledger, action, action, action.caller(), context).is_some();
+    action.status() != Status::Error && (!matches!(standing, Standing::Stands) || has_more_to_undo())
 }
 
 /// A sequence no longer stands once an undo has touched any of its actions. Run again, each step answers for itself.
@@ -262,6 +274,21 @@ pub fn effect(ledger: &Ledger, parent: &Entry, tool: &Tool) -> Effect {
 pub fn actions_shown(ledger: &Ledger, id: InvocationId) -> Vec<InvocationId> {
     let steps = ledger.entry(id).into_iter().flat_map(|parent| steps_of(ledger, parent));
     steps.flat_map(|step| actions_shown(ledger, step.action())).chain([id]).collect()
+}
+
+/// The variables that a tool's steps take from outside it, and not from a step before them. `named` gives those
+/// of one step that matter.
+pub fn outside_variables<'c>(
+    tool: &'c Tool,
+    catalog: &'c Catalog,
+    named: impl Fn(&'c Tool) -> Vec<&'c String>,
+) -> Vec<&'c String> {
+    let (mut taken, mut set) = (Vec::new(), Vec::new());
+    for (step, _) in foreseen(tool, &Arguments::new(), &CallState::default(), catalog).into_iter().skip(1) {
+        taken.extend(named(step).into_iter().filter(|name| !set.contains(name)));
+        set.extend(step.reading.variables.iter().map(|(name, _)| name));
+    }
+    taken
 }
 
 /// A tool and its steps in their order, each with its arguments as far as they are known before any has run.

@@ -69,14 +69,35 @@ pub fn named_actions<'l>(ledger: &'l Ledger, undo: &Entry, context: &Context) ->
     if !context.catalog.is_undo(undo.name()) {
         return Vec::new();
     }
-    let is_named = |action: &&Entry| {
-        let Some(tool) = context.catalog.tool(action.name()) else { return false };
-        let Some(rule) = tool.undos.iter().find(|rule| rule.tool == undo.name()) else { return false };
-        let candidate = StandingAction::new(ledger, action, tool);
-        values(undo, rule, context)
-            .is_some_and(|values| values.iter().all(|(name, value)| candidate.holds(name, value)))
-    };
-    ledger.entries().filter(|action| action.was_sent() && action.status() == Status::Ok).filter(is_named).collect()
+    ledger.entries().filter(|action| action.status() == Status::Ok && names(ledger, undo, action, context)).collect()
+}
+
+/// The latest action that this undo names and that was made, or may have been, since an `earlier` one like it.
+pub fn newer_action<'l>(
+    ledger: &'l Ledger,
+    undo: &Entry,
+    earlier: &Entry,
+    key: Option<&str>,
+    context: &Context<'l>,
+) -> Option<&'l Entry> {
+    if !context.catalog.is_undo(undo.name()) {
+        return None;
+    }
+    let since = sharing::history(ledger, key, context).into_iter().rev().take_while(|entry| entry.id() != earlier.id());
+    let mut may_stand = since.filter(|action| matches!(action.status(), Status::Ok | Status::Unknown));
+    may_stand.find(|action| !are_siblings(action, earlier) && names(ledger, undo, action, context))
+}
+
+fn names(ledger: &Ledger, undo: &Entry, action: &Entry, context: &Context) -> bool {
+    let Some(tool) = context.catalog.tool(action.name()).filter(|_| action.was_sent()) else { return false };
+    let Some(rule) = tool.undos.iter().find(|rule| rule.tool == undo.name()) else { return false };
+    let candidate = StandingAction::new(ledger, action, tool);
+    values(undo, rule, context).is_some_and(|values| values.iter().all(|(name, value)| candidate.holds(name, value)))
+}
+
+/// Whether both are steps of one run of a sequence.
+fn are_siblings(one: &Entry, other: &Entry) -> bool {
+    matches!(one.origin, Origin::Step(_)) && one.origin == other.origin
 }
 
 /// As when `undone_by` is given a tool that the call has used already.
@@ -99,10 +120,12 @@ fn apply_undo<'l>(
         (None, _) => vec![Standing::Unclear(Some(undo)); candidates.len()],
         (Some(values), Some(_)) => candidates.iter().map(|candidate| candidate.judge_by(&values, undo)).collect(),
         (Some(values), None) => {
-            let holding: Vec<bool> = candidates
-                .iter()
-                .map(|candidate| values.iter().all(|(name, value)| candidate.holds(name, value)))
-                .collect();
+            let holds_all = |candidate: &StandingAction| {
+                values
+                    .iter()
+                    .all(|(name, value)| candidate.holds(name, value) && !candidate.may_hold_by_chance(name, value))
+            };
+            let holding: Vec<bool> = candidates.iter().map(holds_all).collect();
             let is_clear = holding.iter().filter(|holds| **holds).count() == 1;
             let verdict = |holds: &bool| match (is_clear, holds) {
                 (true, true) => Standing::Undone,
@@ -114,8 +137,7 @@ fn apply_undo<'l>(
     };
     // A sequence's own undo is meant for something else: a reschedule books anew and cancels the old.
     let own_sequence = steps::actions_shown(ledger, steps::outermost(ledger, undo).id());
-    let is_sibling = |action: &Entry| matches!(undo.origin, Origin::Step(_)) && action.origin == undo.origin;
-    let is_own = |action: &Entry| is_sibling(action) || own_sequence.contains(&action.id());
+    let is_own = |action: &Entry| are_siblings(action, undo) || own_sequence.contains(&action.id());
     let mut verdicts = verdicts.into_iter();
     candidates.retain_mut(|candidate| match verdicts.next() {
         Some(Standing::Unclear(_)) if is_own(candidate.action) => true,
@@ -166,7 +188,8 @@ impl<'l, 't> StandingAction<'l, 't> {
         };
         let mut lacking = values.iter().filter(|(name, value)| !holds(name, value)).peekable();
         if lacking.peek().is_none() {
-            return Standing::Undone;
+            let may_be_chance = values.iter().any(|(name, value)| self.may_hold_by_chance(name, value));
+            return if may_be_chance { Standing::Unclear(Some(undo)) } else { Standing::Undone };
         }
         let is_about_another = lacking.any(|(name, _)| self.action.arguments.contains_key(*name));
         if is_about_another || self.action.body.is_some() { Standing::Stands } else { Standing::Unclear(Some(undo)) }
@@ -174,31 +197,51 @@ impl<'l, 't> StandingAction<'l, 't> {
 
     /// Whether the value is anywhere in the action's result, or in its argument or variable of the same name.
     fn holds(&self, name: &str, value: &Value) -> bool {
-        let (action, wanted) = (self.action, meaning(value));
-        let own = [action.arguments.get(name), action.variables.get(name)];
-        let agrees = |own: &Value| meaning(own) == wanted || self.tool.is_same_argument(name, [own, value], self.call);
-        own.into_iter().flatten().any(agrees) || self.in_result().contains(&wanted)
+        self.was_asked_with(name, value) || self.in_result().contains(&meaning(value))
+    }
+
+    fn was_asked_with(&self, name: &str, value: &Value) -> bool {
+        let own = [self.action.arguments.get(name), self.action.variables.get(name)];
+        let agrees =
+            |own: &Value| meaning(own) == meaning(value) || self.tool.is_same_argument(name, [own, value], self.call);
+        own.into_iter().flatten().any(agrees)
+    }
+
+    /// Whether it may hold the value only by chance, as `{"number": 5, "party": 4}` does for the `number` 4.
+    fn may_hold_by_chance(&self, name: &str, value: &Value) -> bool {
+        let is_wanted = |found: &Value| meaning(found) == meaning(value);
+        let answers = self.answers();
+        let mut records = within(&answers).into_iter().filter(|record| record.get(name).is_some_and(json::is_scalar));
+        let has_it_by_name = records.clone().any(|record| is_wanted(&record[name]));
+        let has_it_otherwise = records.any(|record| within([record]).into_iter().any(is_wanted));
+        has_it_otherwise && !has_it_by_name && !self.was_asked_with(name, value)
+    }
+
+    fn answers(&self) -> Vec<Value> {
+        let output = (self.action.status() == Status::Ok).then(|| self.action.outcome().output);
+        self.action.body.iter().chain(&output).filter_map(|text| json::parse(text)).collect()
     }
 
     fn in_result(&self) -> &HashSet<String> {
         self.in_result.get_or_init(|| {
-            let action = self.action;
-            let output = (action.status() == Status::Ok).then(|| action.outcome().output);
-            let answers: Vec<Value> = action.body.iter().chain(&output).filter_map(|text| json::parse(text)).collect();
-            let variables = action.found.iter().filter_map(|found| found.value.as_ref());
-            let (mut unread, mut meanings): (Vec<_>, HashSet<_>) =
-                (answers.iter().chain(variables).collect(), HashSet::new());
-            while let Some(value) = unread.pop() {
-                meanings.insert(meaning(value));
-                match value {
-                    Value::Array(items) => unread.extend(items),
-                    Value::Object(fields) => unread.extend(fields.values()),
-                    _ => {}
-                }
-            }
-            meanings
+            let variables = self.action.found.iter().filter_map(|found| found.value.as_ref());
+            within(self.answers().iter().chain(variables)).into_iter().map(meaning).collect()
         })
     }
+}
+
+/// These values, and all that are in them.
+fn within<'v>(values: impl IntoIterator<Item = &'v Value>) -> Vec<&'v Value> {
+    let (mut unread, mut all): (Vec<_>, _) = (values.into_iter().collect(), Vec::new());
+    while let Some(value) = unread.pop() {
+        all.push(value);
+        match value {
+            Value::Array(items) => unread.extend(items),
+            Value::Object(fields) => unread.extend(fields.values()),
+            _ => {}
+        }
+    }
+    all
 }
 
 /// Equal for 17 and "17", and for one instant however it is spelled.

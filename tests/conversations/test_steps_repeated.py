@@ -1,0 +1,88 @@
+"""A tool with `steps` that is asked for again, after the person, the diary or its own definition has changed."""
+
+import pytest
+from conversation import TEXT, Conversation, clinic_fixture, ending, output
+
+__all__ = ["clinic_fixture"]
+
+OK = ("ok", None)
+PARTLY_DONE = ("unknown", "partly_done")
+BOOK = {"tool": "book", "arguments": {"slot": "{slot}"}}
+CANCEL = {"tool": "cancel", "arguments": {"number": "{old}"}}
+NOTE = {"tool": "note", "arguments": {"text": "booked"}}
+ONCE = {"effect": "once", "identity": ["number"], "undone_by": []}
+FOR_THE_PATIENT = {
+    "parameters": {"type": "object", "properties": {"slot": TEXT, "patient": {**TEXT, "const": "{{patient}}"}}},
+    "identity": ["slot", "{{patient}}"],
+}
+
+
+def sequence(*steps, **fields):
+    return {"name": "go", "parameters": {"type": "object"}, "steps": steps, **fields}
+
+
+def patients(clinic, tool):
+    return [request["patient"] for request in clinic.got(tool)]
+
+
+@pytest.fixture
+def call(tenant):
+    return Conversation(tenant)
+
+
+@pytest.mark.parametrize("is_half_done", [False, True])
+def test_the_next_person_gets_a_booking_of_their_own(tenant, clinic, call, is_half_done):
+    tenant.define(*clinic.tools(book=FOR_THE_PATIENT), sequence(BOOK, NOTE))
+    if is_half_done:
+        clinic.fail_once("note", 409)
+    for name in ["Ann", "Bob"]:
+        call.ask("find", name=name)
+        result = call.ask("go", slot="Monday")
+    assert (ending(result), result["replayed"]) == (OK, False)
+    assert patients(clinic, "book") == patients(clinic, "note") == ["ann", "bob"]
+
+
+def test_one_persons_half_done_sequence_is_not_finished_for_another(tenant, clinic, call):
+    tenant.define(*clinic.tools(book=FOR_THE_PATIENT), sequence(BOOK, NOTE, identity=["slot"]))
+    clinic.fail_once("note", 409)
+    for name in ["Ann", "Bob"]:
+        call.ask("find", name=name)
+        result = call.ask("go", slot="Monday")
+    assert (ending(result), result["replayed"]) == (PARTLY_DONE, True)
+    assert patients(clinic, "note") == ["ann"]
+
+
+def test_a_variable_that_it_sets_itself_does_not_make_it_new(tenant, clinic, call):
+    tenant.define(*clinic.tools(), sequence({"tool": "find", "arguments": {"name": "{name}"}}, NOTE, BOOK))
+    call.ask("go", name="Ann", slot="Monday")
+    call.ask("find", name="Bob")
+    assert output(call.ask("go", name="Ann", slot="Monday"))["already_done"]
+    assert patients(clinic, "note") == ["ann"]
+
+
+@pytest.mark.parametrize("steps", [(CANCEL, BOOK), (CANCEL,)], ids=["reordered", "removed"])
+def test_it_does_not_go_on_among_steps_that_have_moved(tenant, clinic, call, steps):
+    tenant.define(*clinic.tools(), sequence(BOOK, CANCEL))
+    clinic.diary[1] = "Friday"
+    clinic.fail_once("cancel", 409)
+    call.ask("go", slot="Monday", old="1")
+    tenant.define(*clinic.tools(), sequence(*steps))
+    assert ending(call.ask("go", slot="Monday", old="1")) == PARTLY_DONE
+    assert clinic.slots() == ["Friday", "Monday"]
+
+
+def test_it_goes_on_once_the_step_that_failed_is_corrected(tenant, clinic, call):
+    tenant.define(*clinic.tools(), sequence(BOOK, {"tool": "text"}))
+    clinic.diary[1] = "Friday"
+    clinic.fail_once("text", 409)
+    call.ask("go", slot="Monday", old="1")
+    tenant.define(*clinic.tools(), sequence(BOOK, CANCEL))
+    assert ending(call.ask("go", slot="Monday", old="1")) == OK
+    assert clinic.slots() == ["Monday"]
+
+
+def test_it_ends_when_all_that_is_left_had_been_done_before(tenant, clinic, call):
+    tenant.define(*clinic.tools(cancel=ONCE), sequence(BOOK, CANCEL))
+    call.ask("cancel", number="1")
+    assert [ending(call.ask("go", slot="Monday", old="1")) for _ in range(2)] == [PARTLY_DONE, OK]
+    assert (clinic.slots(), len(clinic.got("cancel"))) == (["Monday"], 1)
