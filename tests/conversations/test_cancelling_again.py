@@ -70,3 +70,12 @@ def test_in_a_sequence_that_was_left_half_done(tenant, clinic, define):
     clinic.fail_once("book", 409)
     assert use(call, "go", "book", "go") == [("unknown", "partly_done"), OK, OK]
     assert clinic.slots() == ["Tuesday"]
+
+
+def test_but_a_sequence_does_not_cancel_the_booking_that_it_went_on_to_make(tenant, clinic, define):
+    define({"effect": "idempotent"}, steps=[CANCEL, {**CANCEL, "tool": "book"}])
+    call = Conversation(tenant)
+    use(call, "book")
+    clinic.fail_once("book", 409)
+    assert use(call, "go", "go", "go") == [("unknown", "partly_done"), OK, OK]
+    assert (clinic.diary, len(clinic.got("cancel"))) == ({18: "Monday"}, 1)

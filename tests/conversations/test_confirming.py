@@ -97,3 +97,33 @@ def test_a_hidden_value_is_not_revealed_by_the_step_that_takes_it(tenant, endpoi
     assert ending(call.ask("move", turn=2, slot="Monday")) == OK
     assert clinic.got("book") == [{"slot": "Monday", "born": "1980-03-04"}]
     assert output(call.ask("book", slot="Monday"))["arguments"] == {"slot": "Monday", "born": "***"}
+
+
+def test_a_request_that_was_delayed_past_its_turn_needs_a_turn_of_its_own(tenant, clinic, call):
+    tenant.define(*clinic.tools(book=asking("Book {slot}?")))
+    tenant.send("POST", f"{call.path}/turn", {"turn": 2})
+    assert [ending(call.ask("book", turn=turn, slot="Monday")) for turn in [1, 2, 3]] == [ASKED, ASKED, OK]
+
+
+def test_a_background_question_is_heard_in_another_result(tenant, clinic, call):
+    in_background = sequence(FIND, BOOK, execution={"background": True})
+    tenant.define(*clinic.tools(book=asking("Book {slot} for {{patient}}?")), in_background)
+    call.wait_for_status(call.ask("move", turn=1, slot="Monday"), "error")
+    assert call.ask("hours")["meanwhile"][0]["error"]["say"] == "Book Monday for ann?"
+    call.wait_for_status(call.ask("move", turn=2, slot="Monday"), "ok")
+    assert clinic.slots() == ["Monday"]
+
+
+def test_a_question_is_no_use_of_the_sequence(tenant, clinic, call):
+    tenant.define(*clinic.tools(book=asking("Book for {{patient}}?")), sequence(FIND, BOOK, guard={"at_most": 1}))
+    assert [ending(call.ask("move", turn=turn, slot="Monday")) for turn in [1, 2]] == [ASKED, OK]
+
+
+def test_a_new_quote_is_asked_about_again_only_if_its_price_has_changed(tenant, endpoint, clinic, call):
+    quotes = iter([{"id": 1, "price": 20}, {"id": 2, "price": 25}, {"id": 3, "price": 25}])
+    endpoint.answers["/find"] = lambda _: next(quotes)
+    changes = {"find": {"response_vars": setting(patient="id", price="price")}, "note": asking("Pay {{price}}?")}
+    tenant.define(*clinic.tools(**changes), sequence(FIND, {"tool": "note"}))
+    assert [call.ask("move", turn=turn)["error"]["say"] for turn in [1, 2]] == ["Pay 20?", "Pay 25?"]
+    assert ending(call.ask("move", turn=3)) == OK
+    assert clinic.got("note") == [{"patient": "3"}]

@@ -129,3 +129,16 @@ def test_a_header_that_the_runtime_changes_does_not_make_a_repeat_new(call, clin
     call.patch(vars={"trace": "second"})
     assert call.ask("text", words="See you then")["status"] == "ok"
     assert len(clinic.endpoint.to("/text")) == 1
+
+
+@pytest.mark.parametrize(("first", "second", "texts"), [(403, 200, 0), (200, 403, 1)])
+def test_a_guard_goes_by_the_verification_before_it(tenant, endpoint, clinic, call, first, second, texts):
+    tenant.define(*clinic.tools(text={"guard": {"after": ["find"]}}))
+    endpoint.answers["/find"] = (second, {})
+    finish = clinic.keep_waiting(call, "find", (first, {}), name="Ann")
+    text = call.begin("text")
+    call.wait_for_entries(2)
+    call.ask("find", name="Bob")
+    finish()
+    text.result()
+    assert len(clinic.got("text")) == texts

@@ -86,3 +86,49 @@ def test_it_ends_when_all_that_is_left_had_been_done_before(tenant, clinic, call
     call.ask("cancel", number="1")
     assert [ending(call.ask("go", slot="Monday", old="1")) for _ in range(2)] == [PARTLY_DONE, OK]
     assert (clinic.slots(), len(clinic.got("cancel"))) == (["Monday"], 1)
+
+
+@pytest.mark.parametrize("fields", [{}, {"identity": []}], ids=["no identity", "an identity"])
+@pytest.mark.parametrize(
+    "last", [NOTE, {"tool": "hours", "arguments": {"for": "{{patient}}"}}], ids=["const", "argument"]
+)
+def test_it_goes_on_with_the_variable_that_a_step_lacked(tenant, clinic, call, fields, last):
+    tenant.define(*clinic.tools(hours={"parameters": {"type": "object"}}), sequence({"tool": "text"}, last, **fields))
+    assert ending(call.ask("go")) == PARTLY_DONE
+    call.ask("find", name="Ann")
+    assert ending(call.ask("go")) == OK
+    assert len(clinic.got("text")) == 1
+    assert ["ann" in request.values() for request in clinic.got(last["tool"])] == [True]
+    assert tenant.get("/v1/unsettled")["data"] == []
+
+
+def test_it_sends_nothing_when_only_a_later_step_was_for_someone_else(tenant, clinic, call):
+    tenant.define(*clinic.tools(), sequence({"tool": "text"}, NOTE, BOOK))
+    clinic.fail_once("book", 409)
+    for name in ["Ann", "Bob"]:
+        call.ask("find", name=name)
+        assert ending(call.ask("go", slot="Monday")) == PARTLY_DONE
+    assert (len(clinic.got("text")), patients(clinic, "note"), clinic.slots()) == (1, ["ann"], [])
+
+
+def test_a_repeated_move_does_not_cancel_a_later_booking(tenant, clinic, call):
+    latest = {"parameters": {"type": "object", "properties": {"number": {**TEXT, "const": "{{booking}}"}}}}
+    tenant.define(*clinic.tools(cancel=latest), sequence({"tool": "cancel"}, BOOK))
+    call.ask("book", slot="Monday")
+    call.miss("go", slot="Tuesday")
+    call.ask("book", slot="Friday")
+    assert output(call.ask("go", slot="Tuesday"))["already_done"]
+    assert clinic.slots() == ["Friday", "Tuesday"]
+
+
+def test_a_step_that_reconcile_settles_gives_its_variables_to_the_next(tenant, endpoint, clinic, call):
+    book = endpoint.answers["/book"]
+    endpoint.answers["/hours"] = lambda _: [{"booking": {"number": n}, "slot": s} for n, s in clinic.diary.items()]
+    reconciled = {"reconcile": {"tool": "hours", "found": "body.filter(b, b.slot == args.slot)"}}
+    tenant.define(
+        *clinic.tools(book=reconciled), sequence(BOOK, {"tool": "text", "arguments": {"text": "{{booking}}"}})
+    )
+    call.ask("go", slot="Monday")
+    endpoint.answers["/book"] = lambda request: book(request) and (504, {})
+    assert ending(call.ask("go", slot="Tuesday")) == OK
+    assert clinic.got("text") == [{"text": "17"}, {"text": "18"}]

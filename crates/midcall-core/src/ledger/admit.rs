@@ -96,7 +96,7 @@ pub fn admit(ledger: &mut Ledger, batch: &Batch, index: usize, context: &Context
     }
     let is_new = first_try.is_none() && !ask.is_rate_limited();
     if let Some(turn) = ask.turn.filter(|_| is_new) {
-        ledger.set_turn(turn);
+        ledger.reach_turn(turn);
     }
     if ask.label.is_some_and(|label| delivery::take_held_cancel(ledger, label, context.now)) {
         refusal = Some(Code::Cancelled.into());
@@ -105,7 +105,10 @@ pub fn admit(ledger: &mut Ledger, batch: &Batch, index: usize, context: &Context
     }
     match (ask.origin, ask.tool.as_deref().filter(|_| entry.record.detail.effect.is_some())) {
         (Origin::Step(parent), tool) => steps::adopt(ledger, parent, &mut entry, tool, context),
-        (_, Some(tool)) => order::bind_variables(ledger, &mut entry, tool, context),
+        (_, Some(tool)) => {
+            order::bind_variables(ledger, &mut entry, tool, context);
+            guards::bind_after(ledger, &mut entry, tool, context);
+        }
         (_, None) => {}
     }
     if let Some(first_try) = first_try.and_then(|id| ledger.entry(id)) {

@@ -63,12 +63,14 @@ pub fn check(ledger: &Ledger, entry: &Entry, tool: &Tool, call: &CallState, cont
         return Err(order::name_the_setter(missing, tool, call, context.catalog).into());
     }
     let about = asker.subject();
-    if open_question(ledger, entry, about).is_some() {
+    let asked = open_question(ledger, entry, about);
+    if asked.is_some() && !asker.is_step() {
         return Ok(());
     }
     let spoken = asker.lines(call, Audience::Caller);
     let due = asker.due(&spoken, call);
-    if due.is_empty() {
+    let lines: Vec<_> = due.iter().filter_map(|index| spoken[*index].as_deref()).map(|line| digest(&[line])).collect();
+    if lines.iter().all(|line| asked.is_some_and(|asked| asked.asked_lines.contains(line))) {
         return Ok(());
     }
     let asking = |lines: &[Option<String>]| {
@@ -77,7 +79,6 @@ pub fn check(ledger: &Ledger, entry: &Entry, tool: &Tool, call: &CallState, cont
     };
     let shown = call.masker().map(|_| asking(&asker.lines(call, Audience::Log)));
     let ending = Ending { shown, ..Ending::unsent(asking(&spoken)) };
-    let lines = due.iter().filter_map(|index| spoken[*index].as_deref()).map(|line| digest(&[line])).collect();
     Err(UnsentResult {
         guard: Some(GuardKind::Confirm),
         question: Some(Question { about, lines }),
@@ -95,6 +96,10 @@ impl<'a> Asker<'a> {
     fn sequences(&self) -> impl Iterator<Item = (&'a Entry, &'a Tool)> {
         let sequences = steps::ancestry(self.ledger, self.entry).skip(1);
         sequences.filter_map(|sequence| Some((sequence, &**self.catalog.tool(sequence.name())?)))
+    }
+
+    fn is_step(&self) -> bool {
+        matches!(self.entry.origin, Origin::Step(_))
     }
 
     fn may_have_to_ask(&self) -> bool {
@@ -121,24 +126,23 @@ impl<'a> Asker<'a> {
             Audience::Caller => call.without_secrets(),
             Audience::Log => call.concealed(),
         };
-        let is_step = matches!(self.entry.origin, Origin::Step(_));
         let line = |(index, (tool, arguments)): (usize, (&Tool, Arguments))| {
             let guard = asking_guard(tool).filter(|guard| guard.missing_from_question(call).is_none())?;
-            let is_the_models = index == 0 && !is_step;
+            let is_the_models = index == 0 && !self.is_step();
             let arguments = if is_the_models { arguments } else { step_arguments(tool, arguments, call) };
             guard.question(tool, &arguments, &visible)
         };
         self.ahead(&visible, audience).into_iter().enumerate().map(line).collect()
     }
 
-    /// A digest of the values that its question is about. A step also asks for those that follow it, so a correction of
-    /// any of its sequences' arguments calls for a new question.
+    /// A digest of the values that its question is about. For a step, those are what the model gave its sequence. What
+    /// the steps before it find may differ each time, as a quote's id does, and counts only where it changes a line.
     fn subject(&self) -> u64 {
-        let asked = |(entry, tool): (&Entry, &Tool)| {
-            json::text(&(entry.name(), tool.comparable(&entry.arguments, &self.ledger.call.record)))
-        };
-        let asked: String = [(self.entry, self.tool)].into_iter().chain(self.sequences()).map(asked).collect();
-        digest(&[&asked, &json::text(&self.entry.variables)])
+        let (asked_for, tool) = self.sequences().last().unwrap_or((self.entry, self.tool));
+        let arguments = json::text(&tool.comparable(&asked_for.arguments, &self.ledger.call.record));
+        let mut variables = asked_for.variables.clone();
+        variables.retain(|name, _| !self.is_step() || !order::sets_variable(tool, name, self.catalog));
+        digest(&[asked_for.name(), &arguments, &json::text(&variables)])
     }
 
     /// The indexes of the lines to ask now.
@@ -188,7 +192,7 @@ fn open_question<'l>(ledger: &'l Ledger, entry: &Entry, question: u64) -> Option
     ledger.entries().find(|asked| {
         let is_about_this = asked.question == Some(question) && asked.name() == entry.name();
         let bearer = steps::outermost(ledger, asked);
-        let was_heard = matches!(bearer.delivery, Delivery::Seen { position } if position < entry.position);
+        let was_heard = bearer.seen_in_turn > 0 && bearer.delivery != Delivery::Missed;
         let turns_since = entry.record.detail.turn.saturating_sub(bearer.seen_in_turn);
         is_about_this && was_heard && (1..=TURNS_TO_CONFIRM).contains(&turns_since)
     })

@@ -143,7 +143,7 @@ fn begin(
 ) -> Result<Decision, Decision> {
     let tool = ask.tool.as_ref().ok_or_else(|| Failure::from(Code::UnknownTool))?;
     check_room(ledger, entry)?;
-    guards::check_after(ledger, tool, context)?;
+    guards::check_after(ledger, entry, tool, context)?;
     // Finishing a sequence is no new use of it.
     if resends.is_none() || tool.steps.is_empty() {
         guards::check_at_most(ledger, tool)?;
@@ -165,7 +165,8 @@ fn begin(
 }
 
 fn check_room(ledger: &Ledger, entry: &Entry) -> Result<(), Failure> {
-    let is_full = || ledger.entries.len() >= MOST_ENTRIES || ledger.weight_of_entries() > MOST_BYTES;
+    let needed = || ledger.entries().filter(|entry| entry.is_needed());
+    let is_full = || needed().count() >= MOST_ENTRIES || needed().map(Entry::weight).sum::<usize>() > MOST_BYTES;
     if entry.is_action() && is_full() {
         let message = "This call has more actions than can be kept track of, so nothing was sent.";
         return Err(Failure::new(Code::RateLimited, message));

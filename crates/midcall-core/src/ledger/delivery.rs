@@ -90,7 +90,11 @@ pub fn delivered(ledger: &mut Ledger, id: InvocationId, status: Status) {
             entry.announced = None;
         }
     }
-    ledger.change_each(|news| listed.contains(&(news.id(), news.status())), |news| news.is_news = false);
+    let tell = |news: &mut Entry| {
+        news.is_news = false;
+        news.seen_in_turn = turn;
+    };
+    ledger.change_each(|news| listed.contains(&(news.id(), news.status())), tell);
     if let Some(entry) = ledger.entry_mut(id) {
         entry.delivery = Delivery::Seen { position };
         entry.seen_in_turn = turn;
@@ -137,7 +141,11 @@ fn take_back(ledger: &mut Ledger, id: InvocationId) {
             |entry| entry.sightings.retain(|sighting| sighting.label != label),
         );
         let is_news_again = |news: &Entry| listed.contains(&(news.id(), news.status())) && news.sightings.is_empty();
-        ledger.change_each(is_news_again, |news| news.is_news = true);
+        let untell = |news: &mut Entry| {
+            news.is_news = true;
+            news.seen_in_turn = 0;
+        };
+        ledger.change_each(is_news_again, untell);
     }
     announce_if_missed(ledger, action);
 }

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::ask::{Label, Origin};
+use super::guards::Latest;
 use super::order::FailedSetter;
 use super::reconcile::Schedule;
 use super::retry::RequestKey;
@@ -106,6 +107,9 @@ pub struct Entry {
     /// Those variables whose setters it is waiting for.
     #[serde(skip_serializing_if = "is_default")]
     pub setters: BTreeMap<String, InvocationId>,
+    /// For each tool that its `guard.after` names, how the latest invocation before it ended.
+    #[serde(skip_serializing_if = "is_default")]
+    pub after: BTreeMap<String, Latest>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub failed_setter: Option<FailedSetter>,
     /// The action whose result it shares: the one that it repeated, or the resend that took its place.
@@ -139,7 +143,7 @@ pub struct Entry {
     #[serde(skip_serializing_if = "is_default")]
     pub finished_before: u64,
     pub delivery: Delivery,
-    /// The call's turn when the model got its result, which may be later than the one that asked for it.
+    /// The call's turn when the model got its result, or news of it. 0 until then.
     #[serde(skip_serializing_if = "is_default")]
     pub seen_in_turn: u32,
     /// Its runtime was told `pending`, and gets the result on the stream.

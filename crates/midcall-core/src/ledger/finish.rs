@@ -6,7 +6,7 @@ use crate::id::InvocationId;
 use crate::log::{SettledBy, Told, Verdict};
 use crate::mask::{MASK, Masker};
 use crate::notice;
-use crate::outcome::{Outcome, Status};
+use crate::outcome::{Code, Outcome, Status};
 use crate::response::Ending;
 use crate::stats::Tally;
 
@@ -14,7 +14,9 @@ use crate::stats::Tally;
 pub fn end(ledger: &mut Ledger, mut entry: Box<Entry>, ending: &Ending, context: &Context) {
     entry.record.end(ending, context.elapsed, context.catalog.settings.log_content());
     ledger.changes.tallies.extend(Tally::of(&entry.record));
-    if entry.state == State::Sending && !ending.sent {
+    let was_not_sent = entry.state == State::Sending && !ending.sent;
+    let has_only_asked = entry.state == State::RunningSteps && ending.outcome.code() == Some(Code::NeedsConfirmation);
+    if was_not_sent || has_only_asked {
         guards::return_use(ledger, &entry);
     }
     conclude(ledger, &mut entry, ending, context);
@@ -55,6 +57,7 @@ pub fn settle(ledger: &mut Ledger, mut entry: Box<Entry>, ending: &Ending, by: S
         entry.sightings.clear();
         ledger.notify(notice::Event::Settled, &entry, context);
     }
+    steps::step_ended(ledger, &entry);
     let origin = entry.origin;
     pass_on(ledger, entry, context);
     if let Origin::Step(parent) = origin

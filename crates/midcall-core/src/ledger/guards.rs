@@ -1,7 +1,7 @@
 //! What guards need of a call's past: how tools ended, how often they were used, and their answers.
 
 use super::decide::{Decision, UnsentResult};
-use super::{Context, Delivery, Entry, Ledger, Origin, confirm, steps};
+use super::{Context, Delivery, Entry, Ledger, Origin, State, confirm, order, steps};
 use crate::call::CallState;
 use crate::guard::{Evidence, Facts, GuardKind, Refusal, Remembered};
 use crate::outcome::{Code, Failure, Outcome, Status};
@@ -14,7 +14,7 @@ const MOST_EVIDENCE: usize = 100;
 const MOST_EVIDENCE_BYTES: usize = 1 << 20;
 
 /// How a tool's latest invocation ended.
-#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct Latest {
     position: u64,
     succeeded: bool,
@@ -25,8 +25,18 @@ pub fn refuse(Refusal { kind, message, hint }: Refusal) -> Decision {
     UnsentResult { guard: Some(kind), ..UnsentResult::of(ending) }.into()
 }
 
-pub fn check_after(ledger: &Ledger, tool: &Tool, context: &Context) -> Result<(), Decision> {
-    let has_succeeded = |name: &&String| ledger.head.latest.get(*name).is_some_and(|latest| latest.succeeded);
+/// Notes how the tools that `after` names stand as the entry arrives, so that no later invocation can count for it.
+pub fn bind_after(ledger: &Ledger, entry: &mut Entry, tool: &Tool, context: &Context) {
+    let guards = order::tools_run(tool, context.catalog).filter_map(|tool| tool.guard.as_ref());
+    for name in guards.flat_map(|guard| &guard.after) {
+        entry.after.insert(name.clone(), ledger.head.latest.get(name).copied().unwrap_or_default());
+    }
+}
+
+pub fn check_after(ledger: &Ledger, entry: &Entry, tool: &Tool, context: &Context) -> Result<(), Decision> {
+    let bound = &steps::outermost(ledger, entry).after;
+    let has_succeeded =
+        |name: &&String| bound.get(*name).or(ledger.head.latest.get(*name)).is_some_and(|latest| latest.succeeded);
     let Some(needed) = tool.guard.iter().flat_map(|guard| &guard.after).find(|name| !has_succeeded(name)) else {
         return Ok(());
     };
@@ -101,9 +111,15 @@ pub fn record_latest(ledger: &mut Ledger, entry: &Entry, context: &Context) {
         return;
     }
     let latest = Latest { position: entry.position, succeeded: entry.status() == Status::Ok };
-    if ledger.head.latest.get(entry.name()).is_none_or(|known| known.position <= latest.position) {
+    let is_outdated = |known: &Latest| known.position <= latest.position;
+    if ledger.head.latest.get(entry.name()).is_none_or(is_outdated) {
         ledger.head_mut().latest.insert(entry.name().to_owned(), latest);
     }
+    let comes_after_it = |waiter: &Entry| {
+        let is_undecided = waiter.is_in_flight() && waiter.state != State::Sending;
+        is_undecided && waiter.position >= entry.position && waiter.after.get(entry.name()).is_some_and(is_outdated)
+    };
+    ledger.change_each(comes_after_it, |waiter| _ = waiter.after.insert(entry.name().to_owned(), latest));
 }
 
 /// For `from` and `rules`: keeps a successful answer that some guard reads.

@@ -1,15 +1,35 @@
 //! Whether two invocations ask for the same action, and whether they ask for it in the very same way.
+//!
+//! A tool with `steps` goes by their variables too, but for those that one of them sets. If a run was left half done,
+//! only the steps that it got to count: a repeat may bring the very variable that the next one lacked.
 
 use serde_json::Value;
 
-use super::{Entry, Ledger, steps};
+use super::{Entry, Ledger, order, steps};
 use crate::catalog::Catalog;
 use crate::json;
 use crate::outcome::Status;
 use crate::tool::Tool;
 
+/// An invocation beside an earlier one of the same tool.
+struct Comparison<'a> {
+    ledger: &'a Ledger,
+    catalog: &'a Catalog,
+    tool: &'a Tool,
+    entry: &'a Entry,
+    earlier: &'a Entry,
+}
+
+/// How many of a half-done run's steps count.
+#[derive(Clone, Copy, PartialEq)]
+enum Extent {
+    ToFirstAction,
+    AllDone,
+}
+
 /// Whether `earlier` is an action of this tool that may have taken effect, and agrees with `entry` on its identity.
 pub fn is_identical(ledger: &Ledger, tool: &Tool, entry: &Entry, earlier: &Entry, catalog: &Catalog) -> bool {
+    let comparison = Comparison { ledger, catalog, tool, entry, earlier };
     let same_arguments = || {
         let [ours, theirs] = [entry, earlier].map(|entry| tool.comparable(&entry.arguments, &ledger.call.record));
         match &tool.rules.arguments {
@@ -17,49 +37,89 @@ pub fn is_identical(ledger: &Ledger, tool: &Tool, entry: &Entry, earlier: &Entry
             None => ours == theirs,
         }
     };
-    let defining = |tool| defining_variables(tool, [entry, earlier], catalog);
     let takes_after_its_steps = !tool.steps.is_empty() && tool.rules.arguments.is_none();
+    let variables = || match takes_after_its_steps {
+        true => comparison.variables_of_sequence(Extent::ToFirstAction),
+        false => comparison.defining_variables(tool),
+    };
     earlier.name() == tool.name
         && earlier.was_sent()
         && earlier.status() != Status::Error
-        && variables_agree(defining(tool), entry, earlier)
+        && comparison.agree(variables())
         && same_arguments()
-        && (!takes_after_its_steps
-            || variables_agree(steps::outside_variables(tool, catalog, defining), entry, earlier))
-}
-
-/// The variables of a tool's identity that count between these two.
-fn defining_variables<'t>(tool: &'t Tool, entries: [&Entry; 2], catalog: &Catalog) -> Vec<&'t String> {
-    let is_looked_up =
-        |name: &&String| catalog.tools().iter().any(|tool| tool.reading.variables.iter().any(|(set, _)| set == *name));
-    // A booking made before the caller was known is still theirs.
-    let counts = |name: &&String| {
-        let is_only_the_caller = tool.across_calls.as_ref().is_some_and(|across| across.names(name))
-            && !tool.target_variables.contains(name);
-        !is_only_the_caller
-            || entries.iter().all(|entry| entry.variables.get(*name).is_some_and(|value| !value.is_null()))
-    };
-    tool.rules.variables.iter().filter(counts).chain(tool.rules.header_variables.iter().filter(is_looked_up)).collect()
 }
 
 /// Whether the two ask for different things, although their identity is the same.
 pub fn differs(ledger: &Ledger, tool: &Tool, entry: &Entry, earlier: &Entry, catalog: &Catalog) -> bool {
+    let comparison = Comparison { ledger, catalog, tool, entry, earlier };
     let [ours, theirs] = [entry, earlier].map(|entry| tool.comparable(&entry.arguments, &ledger.call.record));
-    let of_steps = steps::outside_variables(tool, catalog, |step| {
-        let mut names = defining_variables(step, [entry, earlier], catalog);
-        names.extend(&step.target_variables);
-        names
-    });
-    ours != theirs || !variables_agree(tool.needs.iter().chain(of_steps), entry, earlier)
+    let variables = match tool.steps.is_empty() {
+        true => tool.needs.iter().map(String::as_str).collect(),
+        false => comparison.variables_of_sequence(Extent::AllDone),
+    };
+    ours != theirs || !comparison.agree(variables)
 }
 
-/// A variable agrees if it has the value that the earlier action used, or the one that it left.
-fn variables_agree<'n>(names: impl IntoIterator<Item = &'n String>, entry: &Entry, earlier: &Entry) -> bool {
-    names.into_iter().all(|name| {
-        let Some(used) = earlier.variables.get(name) else { return true };
-        let left = earlier.found.iter().find(|found| found.name == *name);
-        let left = left.map(|found| found.value.as_ref().unwrap_or(&Value::Null));
-        let now = entry.variables.get(name).unwrap_or(&Value::Null);
-        [used].into_iter().chain(left).any(|value| json::as_text(value) == json::as_text(now))
-    })
+impl<'a> Comparison<'a> {
+    /// The variables of a tool's identity that count between these two.
+    fn defining_variables(&self, tool: &'a Tool) -> Vec<&'a str> {
+        let is_looked_up = |name: &&String| {
+            self.catalog.tools().iter().any(|tool| tool.reading.variables.iter().any(|(set, _)| set == *name))
+        };
+        // A booking made before the caller was known is still theirs.
+        let counts = |name: &&String| {
+            let is_only_the_caller = tool.across_calls.as_ref().is_some_and(|across| across.names(name))
+                && !tool.target_variables.contains(name);
+            let is_set = |entry: &Entry| entry.variables.get(*name).is_some_and(|value| !value.is_null());
+            !is_only_the_caller || (is_set(self.entry) && is_set(self.earlier))
+        };
+        let in_headers = tool.rules.header_variables.iter().filter(is_looked_up);
+        tool.rules.variables.iter().filter(counts).chain(in_headers).map(String::as_str).collect()
+    }
+
+    fn variables_of_sequence(&self, extent: Extent) -> Vec<&'a str> {
+        let mut names: Vec<_> = self.tool.target_variables.iter().map(String::as_str).collect();
+        if self.earlier.status() == Status::Unknown {
+            self.add_variables_used(self.earlier, extent, &mut names);
+        } else {
+            for tool in order::tools_run(self.tool, self.catalog) {
+                names.extend(self.defining_variables(tool));
+                names.extend(tool.steps.iter().flat_map(|step| step.variables()));
+            }
+        }
+        names.retain(|name| !order::sets_variable(self.tool, name, self.catalog));
+        names
+    }
+
+    /// Adds those of the steps that this run did or may have done, and says whether any of them is an action.
+    fn add_variables_used(&self, run: &Entry, extent: Extent, names: &mut Vec<&'a str>) -> bool {
+        let defined = self.catalog.tool(run.name()).into_iter().flat_map(|tool| &tool.steps);
+        let done = steps::steps_of(self.ledger, run).take_while(|step| step.status() != Status::Error);
+        let mut has_acted = false;
+        for (definition, step) in defined.zip(done) {
+            names.extend(definition.variables());
+            let action = self.ledger.entry(step.action()).unwrap_or(step);
+            if action.steps.is_empty() {
+                names.extend(self.catalog.tool(step.name()).into_iter().flat_map(|tool| self.defining_variables(tool)));
+                has_acted |= step.is_action();
+            } else {
+                has_acted |= self.add_variables_used(action, extent, names);
+            }
+            if has_acted && extent == Extent::ToFirstAction {
+                break;
+            }
+        }
+        has_acted
+    }
+
+    /// A variable agrees if it has the value that the earlier action used, or the one that it left.
+    fn agree(&self, names: Vec<&str>) -> bool {
+        names.into_iter().all(|name| {
+            let Some(used) = self.earlier.variables.get(name) else { return true };
+            let left = self.earlier.found.iter().find(|found| found.name == name);
+            let left = left.map(|found| found.value.as_ref().unwrap_or(&Value::Null));
+            let now = self.entry.variables.get(name).unwrap_or(&Value::Null);
+            [used].into_iter().chain(left).any(|value| json::as_text(value) == json::as_text(now))
+        })
+    }
 }

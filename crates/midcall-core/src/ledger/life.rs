@@ -101,7 +101,7 @@ impl Ledger {
             Event::Patched(patch) => self.patched(patch, context)?,
             Event::TurnBegan(turn) => {
                 self.refuse_if_ended()?;
-                self.set_turn(turn.max(self.call.record.turn));
+                self.reach_turn(turn);
             }
         }
         Ok(Vec::new())
@@ -397,8 +397,9 @@ impl Ledger {
         Ok(())
     }
 
-    pub(super) fn set_turn(&mut self, turn: u32) {
-        if turn != self.call.record.turn {
+    /// A request that was delayed does not take the call back to its turn.
+    pub(super) fn reach_turn(&mut self, turn: u32) {
+        if turn > self.call.record.turn {
             self.call_mut().record.turn = turn;
         }
         if !self.head.has_turns {

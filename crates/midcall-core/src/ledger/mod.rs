@@ -186,11 +186,8 @@ impl Ledger {
 
     /// Roughly the bytes that it takes in memory.
     pub fn weight(&self) -> usize {
-        self.call.weight() + self.weight_of_entries() + self.archived.capacity() * (size_of::<Label>() + 1)
-    }
-
-    fn weight_of_entries(&self) -> usize {
-        self.entries().map(Entry::weight).sum()
+        let entries: usize = self.entries().map(Entry::weight).sum();
+        self.call.weight() + entries + self.archived.capacity() * (size_of::<Label>() + 1)
     }
 
     fn call_mut(&mut self) -> &mut CallState {

@@ -59,8 +59,13 @@ pub fn variables_named<'c>(tool: &'c Tool, catalog: &'c Catalog) -> impl Iterato
     })
 }
 
+/// Whether the tool or one of its steps sets the variable.
+pub fn sets_variable(tool: &Tool, variable: &str, catalog: &Catalog) -> bool {
+    variables_set(tool, catalog).any(|name| name == variable)
+}
+
 fn sets(entry: &Entry, variable: &str, catalog: &Catalog) -> bool {
-    catalog.tool(entry.name()).is_some_and(|tool| variables_set(tool, catalog).any(|name| name == variable))
+    catalog.tool(entry.name()).is_some_and(|tool| sets_variable(tool, variable, catalog))
 }
 
 /// Takes the values of the variables that the entry names, and notes those that an earlier invocation has yet to set.
@@ -91,7 +96,7 @@ pub fn keep_variables_of_first_try(
 ) {
     let setter_among = |asks: &[Ask], name: &String| {
         let mut tools = asks.iter().filter_map(|ask| ask.tool.as_deref());
-        tools.find(|tool| variables_set(tool, catalog).any(|set| set == name)).map(|tool| tool.name.clone())
+        tools.find(|tool| sets_variable(tool, name, catalog)).map(|tool| tool.name.clone())
     };
     for (name, value) in &first.variables {
         let (None, Some(tool)) = (setter_among(before, name), setter_among(&rest[1..], name)) else { continue };
@@ -118,8 +123,7 @@ pub fn name_the_setter(mut failure: Failure, tool: &Tool, call: &CallState, cata
     let Some(missing) = tool.needs.iter().find(is_missing).filter(|name| call.variable(name).is_none()) else {
         return failure;
     };
-    let sets_it =
-        |other: &&Arc<Tool>| other.name != tool.name && variables_set(other, catalog).any(|name| name == missing);
+    let sets_it = |other: &&Arc<Tool>| other.name != tool.name && sets_variable(other, missing, catalog);
     if let Some(setter) = catalog.model_tools(call).into_iter().find(sets_it) {
         failure.message += &format!(" Use `{}` first.", setter.name);
     }

@@ -239,7 +239,7 @@ impl Ledger {
         let call = view(self, &entry, ask, context);
         let mut outgoing = outgoing(tool, &entry.arguments, &call)?;
         if matches!(lookup, Lookup::Prefetch) {
-            let allowed = guards::check_after(self, tool, context)
+            let allowed = guards::check_after(self, &entry, tool, context)
                 .and_then(|()| guards::check_at_most(self, tool))
                 .and_then(|()| guards::check_values(self, tool, &entry.arguments, &mut outgoing, &call, context))
                 .and_then(|()| confirm::check(self, &entry, tool, &call, context));

@@ -81,7 +81,7 @@ pub fn decide<'l>(
         return Repeat::New;
     };
     // Whoever has not shown who they are must not learn even that there is something to learn.
-    if let Err(refusal) = guards::check_after(ledger, tool, context) {
+    if let Err(refusal) = guards::check_after(ledger, entry, tool, context) {
         return Repeat::Decided(refusal);
     }
     let (action, standing) = (&shared.entry, standing(&shared.entry));
@@ -268,8 +268,10 @@ pub fn take_over(ledger: &mut Ledger, resend: &mut Entry, first: InvocationId, c
     let Some(action) = ledger.entry(first) else { return };
     resend.record.detail.resend_of = Some(first);
     resend.sent_at = action.sent_at;
-    resend.variables = action.variables.clone();
-    steps::go_on_from(ledger, resend, action, context);
+    match context.catalog.tool(action.name()).filter(|tool| !tool.steps.is_empty()) {
+        Some(tool) => steps::go_on_from(ledger, resend, action, tool, context),
+        None => resend.variables = action.variables.clone(),
+    }
     ledger.change_each(
         |entry| entry.id() == first || entry.follows == Some(first),
         |entry| {

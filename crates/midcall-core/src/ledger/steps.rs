@@ -20,7 +20,7 @@ use crate::tool::Tool;
 const DEEPEST: usize = 8;
 const MOST_STEPS: usize = 1000;
 
-fn steps_of<'l>(ledger: &'l Ledger, parent: &Entry) -> impl Iterator<Item = &'l Entry> + Clone {
+pub fn steps_of<'l>(ledger: &'l Ledger, parent: &Entry) -> impl Iterator<Item = &'l Entry> + Clone {
     parent.steps.iter().filter_map(|id| ledger.entry(*id))
 }
 
@@ -223,8 +223,11 @@ pub fn fits_definition(ledger: &Ledger, run: &Entry, tool: &Tool) -> bool {
     steps_of(ledger, run).enumerate().all(is_in_place)
 }
 
-/// A repeat of a sequence that was partly done keeps the steps that succeeded and still stand.
-pub fn go_on_from(ledger: &Ledger, repeat: &mut Entry, earlier: &Entry, context: &Context) {
+/// A repeat of a sequence that was partly done keeps the steps that succeeded and still stand. Those that are left
+/// get today's variables, but for the ones that the sequence sets itself.
+pub fn go_on_from(ledger: &Ledger, repeat: &mut Entry, earlier: &Entry, tool: &Tool, context: &Context) {
+    let own_variables = earlier.variables.iter().filter(|(name, _)| order::sets_variable(tool, name, context.catalog));
+    repeat.variables.extend(own_variables.map(|(name, value)| (name.clone(), value.clone())));
     let is_kept = |step: &&Entry| reason_to_stop(ledger, earlier, step).is_none() && !is_touched(ledger, step, context);
     repeat.steps = steps_of(ledger, earlier).take_while(is_kept).map(Entry::id).collect();
     repeat.stopped_step = earlier.steps.get(repeat.steps.len()).or(earlier.stopped_step.as_ref()).copied();
@@ -270,25 +273,16 @@ pub fn effect(ledger: &Ledger, parent: &Entry, tool: &Tool) -> Effect {
     }
 }
 
+/// The actions of every run of a sequence that this one is part of.
+pub fn companions(ledger: &Ledger, action: InvocationId) -> Vec<InvocationId> {
+    let runs = ledger.entries().filter(|entry| !entry.steps.is_empty()).map(|run| actions_shown(ledger, run.id()));
+    runs.filter(|shown| shown.contains(&action)).flatten().collect()
+}
+
 /// The entry and, if it has steps, the actions whose results its own shows.
 pub fn actions_shown(ledger: &Ledger, id: InvocationId) -> Vec<InvocationId> {
     let steps = ledger.entry(id).into_iter().flat_map(|parent| steps_of(ledger, parent));
     steps.flat_map(|step| actions_shown(ledger, step.action())).chain([id]).collect()
-}
-
-/// The variables that a tool's steps take from outside it, and not from a step before them. `named` gives those
-/// of one step that matter.
-pub fn outside_variables<'c>(
-    tool: &'c Tool,
-    catalog: &'c Catalog,
-    named: impl Fn(&'c Tool) -> Vec<&'c String>,
-) -> Vec<&'c String> {
-    let (mut taken, mut set) = (Vec::new(), Vec::new());
-    for (step, _) in foreseen(tool, &Arguments::new(), &CallState::default(), catalog).into_iter().skip(1) {
-        taken.extend(named(step).into_iter().filter(|name| !set.contains(name)));
-        set.extend(step.reading.variables.iter().map(|(name, _)| name));
-    }
-    taken
 }
 
 /// A tool and its steps in their order, each with its arguments as far as they are known before any has run.

@@ -85,7 +85,11 @@ pub fn newer_action<'l>(
     }
     let since = sharing::history(ledger, key, context).into_iter().rev().take_while(|entry| entry.id() != earlier.id());
     let mut may_stand = since.filter(|action| matches!(action.status(), Status::Ok | Status::Unknown));
-    may_stand.find(|action| !are_siblings(action, earlier) && names(ledger, undo, action, context))
+    // A sequence that cancels and then books means that booking to stay.
+    let is_of_the_same_run = |action: &Entry| {
+        are_siblings(action, earlier) || steps::companions(ledger, earlier.id()).contains(&action.id())
+    };
+    may_stand.find(|action| names(ledger, undo, action, context) && !is_of_the_same_run(action))
 }
 
 fn names(ledger: &Ledger, undo: &Entry, action: &Entry, context: &Context) -> bool {

@@ -80,10 +80,10 @@ fn size(database: &Database) -> u64 {
     if let Database::Sqlite(_) = database {
         return std::fs::metadata(database.address()).unwrap().len();
     }
-    // As autovacuum would have by then.
-    psql(&database.address(), "VACUUM midcall_invocations, midcall_calls");
-    let size = "SELECT pg_total_relation_size('midcall_invocations') + pg_total_relation_size('midcall_calls')";
-    psql(&database.address(), size).parse().unwrap()
+    // When PostgreSQL reuses a deleted row's space depends on every other transaction on the server, so rows are counted.
+    let counts =
+        ["invocations", "calls", "streams", "notices"].map(|table| format!("(SELECT count(*) FROM midcall_{table})"));
+    psql(&database.address(), &format!("SELECT {}", counts.join(" + "))).parse().unwrap()
 }
 
 async fn a_store_stops_growing_once_its_log_expires(mut rig: Rig) {

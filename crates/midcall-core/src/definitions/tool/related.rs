@@ -79,6 +79,11 @@ impl Mapping {
 }
 
 impl Step {
+    /// The variables in its arguments.
+    pub fn variables(&self) -> impl Iterator<Item = &str> {
+        self.mapping.0.templates().into_iter().flat_map(Template::variables)
+    }
+
     /// The step's arguments, from its parent's (hidden ones included) and the variables set so far.
     pub fn arguments(&self, parent: &Arguments, call: &CallState) -> Result<Arguments, Failure> {
         self.mapping.fill(parent, call)
