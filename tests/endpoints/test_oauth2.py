@@ -156,6 +156,20 @@ def test_a_huge_answer_from_the_token_endpoint_is_not_read(start, endpoint):
     assert "over 256 KiB" in json.dumps(server.get(f"/v1/invocations/{result['id']}"))
 
 
+def test_an_empty_refresh_token_does_not_replace_the_real_one(start, provider, endpoint):
+    server, real = start(refresh_token=FIRST_REFRESH_TOKEN), endpoint.answers["/token"]
+
+    def without_rotating(request):
+        status, body = real(request)
+        provider.refresh_tokens = {FIRST_REFRESH_TOKEN}
+        return status, body | {"refresh_token": ""}
+
+    endpoint.answers["/token"] = without_rotating
+    orders(server)
+    provider.access_tokens.clear()
+    assert (orders(server)["status"], provider.grants) == ("ok", ["refresh_token"] * 2)
+
+
 def test_a_token_endpoint_s_passing_failure_is_retried(start, endpoint):
     server, real, failures = start("POST"), endpoint.answers["/token"], [(503, {}), (502, {})]
     endpoint.answers["/token"] = lambda request: failures.pop() if failures else real(request)

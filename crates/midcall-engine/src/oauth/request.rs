@@ -67,8 +67,9 @@ impl TokenEndpoint {
                 TokenTurn::Theirs => sleep(Duration::from_millis(50)).await,
             }
         };
-        let answer = self.ask(rotated.as_deref()).await;
-        let rotated = answer.as_ref().ok().and_then(|answer| answer["refresh_token"].as_str()).map(str::to_owned);
+        let answer = self.ask(rotated.as_deref().filter(is_token)).await;
+        let given = answer.as_ref().ok().and_then(|answer| answer["refresh_token"].as_str());
+        let rotated = given.filter(is_token).map(str::to_owned);
         // The old one may be revoked by now, so the new one must not be let go of until it is stored.
         while store.end_token_turn(name.clone(), rotated.clone()).await.is_err() {
             sleep(Duration::from_millis(200)).await;
@@ -119,8 +120,13 @@ impl TokenEndpoint {
     }
 }
 
+/// Some servers write an empty one where they mean none.
+fn is_token(text: &&str) -> bool {
+    !text.trim().is_empty()
+}
+
 fn token_in(answer: &Value) -> Result<Token, TokenError> {
-    let Some(token) = answer["access_token"].as_str().filter(|token| !token.is_empty()) else {
+    let Some(token) = answer["access_token"].as_str().filter(is_token) else {
         return Err(TokenError::Refused("the token endpoint gave no `access_token`".into()));
     };
     let stated_life = json::as_text(&answer["expires_in"]).parse::<f64>();
