@@ -1,18 +1,30 @@
-//! Undoing the escapes in which an endpoint may echo a value: JSON's and a URL's, in any mixture.
+//! Undoing the escapes in which an endpoint may echo a value: JSON's, XML's and a URL's, in any mixture.
 
 use std::ops::Range;
 
-use memchr::memchr3;
+use memchr::{memchr_iter, memchr3_iter};
+use quick_xml::escape::resolve_xml_entity;
+use quick_xml::events::BytesRef;
 
-fn next_escape(text: &[u8]) -> Option<usize> {
-    memchr3(b'%', b'\\', b'+', text)
+/// As in `#x0010FFFF;`.
+const LONGEST_REFERENCE: usize = 11;
+
+/// Where an escape may begin, in order.
+fn escape_starts(text: &[u8]) -> impl Iterator<Item = usize> {
+    let mut others = memchr3_iter(b'%', b'\\', b'+', text).peekable();
+    let mut of_xml = memchr_iter(b'&', text).filter(|at| read_reference(&text[at + 1..]).is_some()).peekable();
+    std::iter::from_fn(move || match of_xml.peek() {
+        Some(&reference) => others.next_if(|other| *other < reference).or_else(|| of_xml.next()),
+        None => others.next(),
+    })
 }
 
 pub fn has_any(text: &[u8]) -> bool {
-    next_escape(text).is_some()
+    escape_starts(text).next().is_some()
 }
 
 /// A plus counts as a space, and a run of backslashes as one, which undoes JSON within JSON too.
+/// Likewise `&amp;lt;` counts as `&lt;`.
 pub fn undo(text: &[u8]) -> Vec<u8> {
     let mut plain = Vec::with_capacity(text.len());
     each_piece(text, |piece, _| plain.extend_from_slice(piece));
@@ -36,10 +48,18 @@ pub fn hide_sources(text: &[u8], hidden_when_undone: &[bool], hidden: &mut [bool
 /// Gives each run without escapes and what each escape stands for, with where it came from.
 fn each_piece(text: &[u8], mut emit: impl FnMut(&[u8], Range<usize>)) {
     let (mut at, mut buffer) = (0, [0; 4]);
-    while let Some(run) = next_escape(&text[at..]) {
-        emit(&text[at..at + run], at..at + run);
-        at += run;
-        let (meaning, length) = read_escape(&text[at..]);
+    for start in escape_starts(text) {
+        if start < at {
+            continue;
+        }
+        emit(&text[at..start], at..start);
+        at = start;
+        let (mut meaning, mut length) = read_escape(&text[at..]);
+        while matches!(meaning, Meaning::Byte(b'&') | Meaning::Character('&'))
+            && let Some((character, more)) = read_reference(&text[at + length..])
+        {
+            (meaning, length) = (Meaning::Character(character), length + more);
+        }
         let piece = match meaning {
             Meaning::Byte(b'+') | Meaning::Character('+') => b" ",
             Meaning::Byte(byte) => &[byte][..],
@@ -63,6 +83,14 @@ fn read_escape(text: &[u8]) -> (Meaning, usize) {
         b'\\' => read_json_escape(text),
         other => (Meaning::Byte(other), 1),
     }
+}
+
+/// What the XML reference stands for whose `&` came just before `text`, and the length of its rest.
+fn read_reference(text: &[u8]) -> Option<(char, usize)> {
+    let end = text.iter().take(LONGEST_REFERENCE).position(|byte| *byte == b';')?;
+    let name = std::str::from_utf8(&text[..end]).ok()?;
+    let numbered = BytesRef::new(name).resolve_char_ref().ok()?;
+    Some((numbered.or_else(|| resolve_xml_entity(name)?.chars().next())?, end + 1))
 }
 
 fn read_json_escape(text: &[u8]) -> (Meaning, usize) {
