@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+from diary import logged
 from manual import example
 
 ANN = {"id": 7, "first_name": "Ann", "next_visit": "2031-07-08T19:00:00Z", "born": "1980-03-04"}
@@ -51,3 +53,12 @@ def test_a_token_in_a_variable_is_masked_in_every_answer_and_can_be_set_again(se
         assert "***" in output
         assert token not in output
     assert endpoint.to("/orders")[0].headers["Authorization"] == f"Bearer {token}"
+
+
+@pytest.mark.parametrize("value", ["078-05-1120", "42"])
+def test_a_sensitive_header_reaches_the_model_and_not_the_log(tenant, endpoint, value):
+    endpoint.answers["/"] = (200, {"a": 1}, {"X-Ssn": value})
+    tenant.define({"name": "find", "url": endpoint.url, "response": {"headers": ["X-Ssn"]}, "sensitive": ["x-ssn"]})
+    call = tenant.start_call()
+    assert json.loads(tenant.invoke(call, "find")["output"])["headers"] == {"X-Ssn": value}
+    assert json.loads(logged(tenant, call, "find")[0]["output"])["headers"] == {"X-Ssn": "***"}

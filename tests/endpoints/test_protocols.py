@@ -10,6 +10,7 @@ import graphql
 import pytest
 import spyne
 import uvicorn
+from diary import used_and_logged
 from manual import example, run_example
 from mcp.server.mcpserver import Context, Image, MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
@@ -107,9 +108,9 @@ def test_a_graphql_mutation_is_an_error_only_if_nothing_ran(
 class Diary:
     """An MCP server from the official SDK. `seen` has each request's method and session."""
 
-    def __init__(self, newest_only=False, **options):
+    def __init__(self, newest_only=False, more_tools=(), **options):
         self.bookings, self.seen = [], []
-        self._newest_only, self._options = newest_only, options
+        self._newest_only, self._more_tools, self._options = newest_only, more_tools, options
         self._socket = socket.create_server(("127.0.0.1", 0))
         self.url = f"http://127.0.0.1:{self._socket.getsockname()[1]}/mcp"
 
@@ -129,6 +130,8 @@ class Diary:
             self.bookings.append(slot)
             return ["Booked", Image(data=b"a map", format="png")]
 
+        for tool in self._more_tools:
+            server.add_tool(tool)
         app = server.streamable_http_app(**self._options)
 
         async def front(scope, receive, send):
@@ -183,6 +186,30 @@ def test_an_mcp_server_s_tools_are_imported_and_called(serve, options, sessions)
         # Three uses, and two messages of handshake: once for each call if there are sessions, else once in all.
         assert len({session for _, session in diary.seen if session}) == sessions
         assert len(diary.seen) == 3 + 2 * max(sessions, 1)
+
+
+def test_paths_reach_the_json_in_the_sdk_s_strings_and_lists(tenant):
+    ann = {"ok": False, "name": "Ann", "ssn": "078-05-1120", "born": "1980-03-04"}
+
+    def as_string() -> str:
+        return json.dumps(ann)
+
+    def as_strings() -> list[str]:
+        return [json.dumps(ann)] * 2
+
+    def as_list():
+        return [ann, ann]
+
+    tools = [as_string, as_strings, as_list]
+    with Diary(more_tools=tools).running() as diary:
+        fields = {"profile": "mcp", "url": diary.url, "auth": {"type": "bearer", "token": "the-diary-token"}}
+        fields |= {"sensitive": ["ssn"], "response": {"hide": ["born"], "fail_when": [{"path": "ok", "equals": False}]}}
+        tenant.define(*[{"name": tool.__name__, **fields} for tool in tools])
+        for tool in tools:
+            result, entry = used_and_logged(tenant, tool.__name__)
+            assert (result["status"], "Ann" in result["output"]) == ("error", True)
+            assert ann["born"] not in result["output"]
+            assert ann["ssn"] not in entry
 
 
 def test_a_lost_mcp_session_is_opened_again_and_books_once(serve):

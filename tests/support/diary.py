@@ -68,6 +68,12 @@ def logged(client, call, name):
     return client.get("/v1/invocations", call_id=call, name=name)["data"][::-1]
 
 
+def used_and_logged(client, name):
+    """One invocation's result, and its whole log entry as text."""
+    result = client.use(name)
+    return result, json.dumps(client.get(f"/v1/invocations/{result['id']}"))
+
+
 def sent(endpoint, path, count=1):
     """Waits until the path has had that many requests."""
     wait_until(lambda: len(endpoint.to(path)) >= count)

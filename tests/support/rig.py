@@ -81,6 +81,7 @@ class Endpoint(ThreadingHTTPServer):
     """Records requests, and answers as `answers[path]` says; by default with `{"ok": true}`.
 
     An answer is a JSON value, `(status, value)`, `(status, value, headers)`, or a function from the `Request` to one.
+    A value that is `bytes` is sent as it is.
     With `tls`, an `ssl.SSLContext`, it speaks HTTPS.
     """
 
@@ -136,11 +137,10 @@ class _Handler(BaseHTTPRequestHandler):
         if callable(answer):
             answer = answer(request)
         status, value, *headers = answer if isinstance(answer, tuple) else (200, answer)
-        payload = json.dumps(value).encode()
+        payload = value if isinstance(value, bytes) else json.dumps(value).encode()
         self.send_response(status)
-        self.send_header("Content-Type", "application/json")
-        self.send_header("Content-Length", str(len(payload)))
-        for name, text in dict(*headers).items():
+        usual = {"Content-Type": "application/json", "Content-Length": str(len(payload))}
+        for name, text in (usual | dict(*headers)).items():
             self.send_header(name, text)
         self.end_headers()
         self.wfile.write(payload)

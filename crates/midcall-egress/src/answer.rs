@@ -14,6 +14,7 @@ use http_body_util::BodyExt;
 use hyper::body::{Body, Incoming};
 use midcall_core::response::{MAX_BODY_BYTES, Response};
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt};
+use tokio::time::timeout;
 use tokio_util::io::StreamReader;
 
 use crate::pool::Checkout;
@@ -22,6 +23,11 @@ use crate::sender::Sender;
 
 const SHORT_BODY: usize = 256 << 10;
 const DECODED_AT_ONCE: usize = 32 << 10;
+/// How long a body may take to end once all that is wanted of it has come, so that its connection can be used again.
+const TIME_TO_END: Duration = Duration::from_millis(50);
+
+/// Whether a body so far holds all that is wanted of it.
+type IsEnough = Box<dyn FnMut(&[u8]) -> bool + Send + Sync>;
 
 /// A response whose body has not been read.
 pub struct Answer {
@@ -30,6 +36,7 @@ pub struct Answer {
     body: Incoming,
     sender: Sender,
     checkout: Checkout,
+    is_enough: Option<IsEnough>,
 }
 
 /// A body that broke off, or could not be decompressed.
@@ -40,7 +47,12 @@ pub struct BodyError(#[from] io::Error);
 impl Answer {
     pub(crate) fn new(response: http::Response<Incoming>, sender: Sender, checkout: Checkout) -> Self {
         let (head, body) = response.into_parts();
-        Self { status: head.status.as_u16(), headers: head.headers, body, sender, checkout }
+        Self { status: head.status.as_u16(), headers: head.headers, body, sender, checkout, is_enough: None }
+    }
+
+    /// Reading will stop once `is_enough` says so of the body so far. A compressed body is still read to its end.
+    pub fn ending_when(self, is_enough: impl FnMut(&[u8]) -> bool + Send + Sync + 'static) -> Self {
+        Self { is_enough: Some(Box::new(is_enough)), ..self }
     }
 
     /// A header's value, if it is text.
@@ -63,13 +75,18 @@ impl Answer {
     /// Reads as much of the decoded body as the buffer takes. A connection read to its end goes back to its pool.
     pub async fn read_into(mut self, buffer: &mut BodyBuffer<'_>) -> Result<Response, BodyError> {
         let coding = self.header(CONTENT_ENCODING).map(|coding| coding.trim().to_ascii_lowercase());
-        let body = match coding {
-            Some(coding) if coding == "br" => Box::pin(collect_brotli(&mut self.body, buffer)).await?,
-            Some(coding) => Box::pin(decompress(&mut self.body, &coding, buffer)).await?,
-            None => collect(&mut self.body, buffer).await.map_err(io::Error::other)?,
+        let mut is_left_open = false;
+        let body = match (coding, self.is_enough.take()) {
+            (Some(coding), _) if coding == "br" => Box::pin(collect_brotli(&mut self.body, buffer)).await?,
+            (Some(coding), _) => Box::pin(decompress(&mut self.body, &coding, buffer)).await?,
+            (None, Some(is_enough)) => {
+                is_left_open = !Box::pin(collect_enough(&mut self.body, buffer, is_enough)).await?;
+                buffer.finish()
+            }
+            (None, None) => collect(&mut self.body, buffer).await.map_err(io::Error::other)?,
         };
         let overflowed = buffer.overflowed();
-        if !overflowed {
+        if !overflowed && !is_left_open {
             let kept_for = self.header(const { HeaderName::from_static("keep-alive") }).and_then(keep_alive_timeout);
             self.checkout.pool().give_back(self.sender, kept_for);
         }
@@ -96,6 +113,20 @@ async fn collect(body: &mut Incoming, buffer: &mut BodyBuffer<'_>) -> hyper::Res
         buffer.push(&data).await;
     }
     Ok(buffer.finish())
+}
+
+/// True if the body came to its end.
+async fn collect_enough(body: &mut Incoming, buffer: &mut BodyBuffer<'_>, mut is_enough: IsEnough) -> io::Result<bool> {
+    while !buffer.overflowed()
+        && let Some(frame) = body.frame().await
+    {
+        buffer.push(&frame.map_err(io::Error::other)?.into_data().unwrap_or_default()).await;
+        if is_enough(buffer.bytes()) {
+            let rest = body.into_data_stream().try_for_each(|_| std::future::ready(Ok(())));
+            return Ok(matches!(timeout(TIME_TO_END, rest).await, Ok(Ok(()))));
+        }
+    }
+    Ok(!buffer.overflowed())
 }
 
 /// Brotli fills a window of up to 16 MiB before it gives a byte, so it cannot be decoded piece by piece as gzip is.

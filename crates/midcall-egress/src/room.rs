@@ -94,6 +94,10 @@ impl<'a> BodyBuffer<'a> {
         self.overflowed
     }
 
+    pub(crate) fn bytes(&self) -> &[u8] {
+        &self.held.bytes
+    }
+
     pub(crate) fn is_empty(&self) -> bool {
         self.held.bytes.is_empty()
     }

@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::json;
+use crate::json::{self, Shape};
 use crate::template::Arguments;
 
 /// One successful invocation of a tool that a guard reads.
@@ -27,6 +27,8 @@ pub struct Remembered(Arc<Texts>);
 struct Texts {
     args: String,
     body: Option<String>,
+    #[serde(default, skip_serializing_if = "json::is_default")]
+    shape: Shape,
     /// None if it is the same as the body, as it is for most tools.
     output: Option<String>,
     #[serde(skip)]
@@ -40,10 +42,11 @@ struct Parsed {
 
 impl Remembered {
     /// `body` is the whole answer as JSON text, and `output` is what the model got of it.
-    pub fn new(args: &Arguments, body: Option<&str>, output: &str) -> Self {
+    pub fn new(args: &Arguments, body: Option<&str>, shape: Shape, output: &str) -> Self {
         Self(Arc::new(Texts {
             args: json::text(args),
             body: body.map(Into::into),
+            shape,
             output: (body != Some(output)).then(|| output.into()),
             parsed: OnceLock::new(),
         }))
@@ -64,6 +67,10 @@ impl Remembered {
         &self.parsed().body
     }
 
+    pub(super) fn shape(&self) -> Shape {
+        self.0.shape
+    }
+
     /// Only a refusal needs it, so it is parsed each time.
     pub(super) fn output(&self) -> Value {
         self.0.output.as_ref().or(self.0.body.as_ref()).and_then(|text| json::parse(text)).unwrap_or_default()
@@ -79,7 +86,8 @@ impl Remembered {
 
 impl PartialEq for Remembered {
     fn eq(&self, other: &Self) -> bool {
-        (&self.0.args, &self.0.body, &self.0.output) == (&other.0.args, &other.0.body, &other.0.output)
+        (&self.0.args, &self.0.body, self.0.shape, &self.0.output)
+            == (&other.0.args, &other.0.body, other.0.shape, &other.0.output)
     }
 }
 

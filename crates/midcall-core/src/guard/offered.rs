@@ -8,8 +8,8 @@ use super::expression::StepBudget;
 use super::wanted::{self, Wanted};
 use super::{Evidence, Facts, GuardKind, Refusal};
 use crate::call::CallRecord;
-use crate::json;
-use crate::path::Path;
+use crate::json::{self, Shape};
+use crate::path::{self, Path};
 use crate::spec::Times;
 use crate::template::Arguments;
 use crate::time::Locale;
@@ -60,7 +60,7 @@ impl Offered {
     pub fn make_comparable(&self, arguments: &mut Arguments, call: &CallRecord) {
         let mut root = Value::Object(std::mem::take(arguments));
         let spelling = |value: &Value| Some((std::ptr::from_ref(value), wanted::canonical(value, call)?.into()));
-        let mut spellings = values_at(&self.path, &root).into_iter().filter_map(spelling).collect();
+        let mut spellings = values_at(&self.path, &root, Shape::Json).into_iter().filter_map(spelling).collect();
         respell(&mut root, &mut spellings);
         if let Value::Object(respelt) = root {
             *arguments = respelt;
@@ -77,7 +77,7 @@ impl Offered {
         steps: &mut StepBudget,
     ) -> Result<HashMap<*const Value, Value>, Refusal> {
         let mut spellings = HashMap::new();
-        let values = values_at(&self.path, arguments);
+        let values = values_at(&self.path, arguments, Shape::Json);
         if values.is_empty() {
             return Ok(spellings);
         }
@@ -93,7 +93,7 @@ impl Offered {
         })?;
         let offered: Vec<_> = self
             .answers(facts)
-            .flat_map(|(source, evidence)| values_at(&source.path, evidence.answer.body()))
+            .flat_map(|(source, evidence)| values_at(&source.path, evidence.answer.body(), evidence.answer.shape()))
             .collect();
         for value in values.into_iter().filter(|value| !offered.contains(value)) {
             let wanted = Wanted::new(value, times, locale);
@@ -141,8 +141,9 @@ impl Offered {
     fn choices(&self, facts: &Facts, locale: &Locale) -> Vec<String> {
         let mut choices = Vec::new();
         for (source, evidence) in self.answers(facts).filter(|(_, evidence)| evidence.seen && !self.is_sensitive) {
-            let (output, offered) = (evidence.answer.output(), values_at(&source.path, evidence.answer.body()));
-            for shown in values_at(&source.path, &output).into_iter().take(MOST_SHOWN) {
+            let (output, shape) = (evidence.answer.output(), evidence.answer.shape());
+            let offered = values_at(&source.path, evidence.answer.body(), shape);
+            for shown in values_at(&source.path, &output, shape).into_iter().take(MOST_SHOWN) {
                 let (wanted, text) = (Wanted::new(shown, None, locale), json::text(shown));
                 let would_pass = offered.iter().any(|candidate| wanted.agrees_with(candidate));
                 let is_sensitive = facts.call.sensitive_values().any(|value| wanted.agrees_with(value));
@@ -160,9 +161,8 @@ impl Offered {
 }
 
 /// The values at `path`, with a list standing for its items, and null for nothing.
-fn values_at<'v>(path: &Path, root: &'v Value) -> Vec<&'v Value> {
-    let items = |value: &'v Value| value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
-    path.all(root).into_iter().flat_map(items).filter(|value| !value.is_null()).collect()
+fn values_at<'v>(path: &Path, root: &'v Value, shape: Shape) -> Vec<&'v Value> {
+    path.all_in(root, shape).into_iter().flat_map(path::items_or_itself).filter(|value| !value.is_null()).collect()
 }
 
 fn respell(value: &mut Value, spellings: &mut HashMap<*const Value, Value>) {

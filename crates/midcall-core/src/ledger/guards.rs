@@ -112,8 +112,8 @@ pub fn record_evidence(ledger: &mut Ledger, entry: &mut Entry, ending: &Ending, 
         return;
     }
     let succeeded = ending.outcome.status == Status::Ok;
-    entry.evidence =
-        succeeded.then(|| Remembered::new(&entry.arguments, ending.body.as_deref(), &ending.outcome.output));
+    entry.evidence = succeeded
+        .then(|| Remembered::new(&entry.arguments, ending.body.as_deref(), ending.shape, &ending.outcome.output));
     let (mut count, mut bytes) = (1, entry.evidence.as_ref().map_or(0, Remembered::bytes));
     let is_past_the_limit = |older: &&Entry| {
         let Some(evidence) = &older.evidence else { return false };

@@ -85,7 +85,7 @@ impl Inquiry {
         };
         let unreadable = "`reconcile` needs an answer in JSON or XML of at most 256 KiB. Narrow the look-up.";
         let body = ending.body.as_deref().and_then(json::parse).ok_or(unreadable)?;
-        let (locale, sensitive) = (Locale::of(&self.call.record), &ending.sensitive);
+        let (locale, sensitive, shape) = (Locale::of(&self.call.record), &ending.sensitive, ending.shape);
         let context = response::ReadingContext {
             secrets: &[catalog.masker()],
             sensitive: self.call.masker().map(|masker| &**masker),
@@ -95,9 +95,10 @@ impl Inquiry {
             ..response::ReadingContext::default()
         };
         let candidate = |value: Value| {
-            let mut ending = self.tool.reading.read_value(&self.lookup.reading.hide_within(&body, &value), &context);
+            let mut ending =
+                self.tool.reading.read_value(&self.lookup.reading.hide_within(&body, shape, &value), &context);
             // Variables and undos read the whole record, but the model gets no more of it than the look-up would give.
-            if let Some(selected) = self.lookup.reading.select_within(&body, &value) {
+            if let Some(selected) = self.lookup.reading.select_within(&body, shape, &value) {
                 let for_model = self.tool.reading.read_value(&selected, &context);
                 ending.outcome = for_model.outcome;
                 ending.shown = for_model.shown;

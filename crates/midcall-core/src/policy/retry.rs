@@ -26,6 +26,8 @@ pub enum FailureKind {
     },
     /// The endpoint acted and redirected, and fetching its answer failed.
     AfterRedirect,
+    /// Its status was a refusal's, but its body tells of a failure after the work began.
+    Partway,
 }
 
 /// What follows from a failed attempt.
@@ -40,7 +42,7 @@ pub struct RetryDecision {
 
 /// A `once` is tried again only if the endpoint cannot have acted and may act now, whatever its `retry` says.
 pub fn judge(effect: Effect, retry: Retry, failure: FailureKind) -> RetryDecision {
-    use FailureKind::{AfterRedirect, Answered, Lost, Stopped, TimedOut, Unreached};
+    use FailureKind::{AfterRedirect, Answered, Lost, Partway, Stopped, TimedOut, Unreached};
 
     let was_turned_away = matches!(
         failure,
@@ -49,13 +51,13 @@ pub fn judge(effect: Effect, retry: Retry, failure: FailureKind) -> RetryDecisio
     let may_have_acted = match failure {
         _ if was_turned_away => false,
         Stopped | Unreached => false,
-        TimedOut | Lost | AfterRedirect | Answered { status: 302 | 303, .. } => true,
+        TimedOut | Lost | AfterRedirect | Partway | Answered { status: 302 | 303, .. } => true,
         Answered { status, .. } => !(300..500).contains(&status),
     };
     let is_repeatable = matches!(effect, Effect::Read | Effect::Idempotent);
     let is_fault_of_server = match failure {
         Answered { status, .. } => !(300..500).contains(&status),
-        other => matches!(other, Lost | AfterRedirect),
+        other => matches!(other, Lost | AfterRedirect | Partway),
     };
     let is_transient = was_turned_away || (is_repeatable && is_fault_of_server);
     let allows = |retry| match retry {

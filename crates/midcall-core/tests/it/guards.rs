@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use midcall_core::call::CallState;
 use midcall_core::catalog::Catalog;
 use midcall_core::guard::{Evidence, Facts, GuardKind, Refusal, Remembered};
+use midcall_core::json::Shape;
 use midcall_core::time::Locale;
 use serde_json::{Value, json};
 
@@ -32,7 +33,8 @@ impl Scene {
     }
 
     fn after(mut self, tool: &'static str, body: &Value, output: &Value, seen: bool) -> Self {
-        let answer = Remembered::new(&object(json!({"day": "Tue"})), Some(&body.to_string()), &output.to_string());
+        let answer =
+            Remembered::new(&object(json!({"day": "Tue"})), Some(&body.to_string()), Shape::Json, &output.to_string());
         let stored = serde_json::from_str(&serde_json::to_string(&answer).unwrap()).unwrap();
         self.answers.push((tool, stored, seen));
         self

@@ -1,4 +1,4 @@
-use midcall_core::json::Document;
+use midcall_core::json::{Document, Shape};
 use midcall_core::outcome::{Code, Status};
 use midcall_core::path::{self, Path, PathError};
 use midcall_core::response::ReadingContext;
@@ -184,7 +184,7 @@ fn what_a_tool_hides_stays_hidden_in_a_part_of_its_answer() {
         (json!({"a": "x"}), json!({})),
         (json!(4321), json!({"ok": true})),
     ] {
-        assert_eq!(tool.reading.hide_within(&body, &found), shown);
+        assert_eq!(tool.reading.hide_within(&body, Shape::Json, &found), shown);
     }
 }
 

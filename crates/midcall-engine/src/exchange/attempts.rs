@@ -20,7 +20,7 @@ use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 use super::breakers::Health;
 use super::reply::{AttemptError, EndpointReply, Sending};
 use super::{Exchange, LATE_WINDOW};
-use crate::mcp::{InSession, McpError};
+use crate::mcp::{InSession, McpError, up_to_response};
 use crate::oauth::{Token, TokenSource};
 
 /// A refusal's body is only an explanation, and is not worth a caller's long wait.
@@ -92,7 +92,7 @@ impl<'a> Attempts<'a> {
                 has_renewed_token = true;
                 continue;
             }
-            if self.drop_lost_session(kind) && !has_reopened_session {
+            if self.drop_lost_session(&reply, kind) && !has_reopened_session {
                 has_reopened_session = true;
                 continue;
             }
@@ -160,9 +160,9 @@ impl<'a> Attempts<'a> {
     }
 
     /// Whether the failure was an MCP server's to know the session, which is worth an attempt in a new one.
-    fn drop_lost_session(&self, kind: FailureKind) -> bool {
-        let (Some(session), FailureKind::Answered { status, .. }) = (&self.session, kind) else { return false };
-        session.was_lost(status)
+    fn drop_lost_session(&self, reply: &EndpointReply, kind: FailureKind) -> bool {
+        let (Some(session), EndpointReply::Answered(response)) = (&self.session, reply) else { return false };
+        matches!(kind, FailureKind::Answered { .. }) && session.was_lost(response)
     }
 
     /// A handshake runs no tool, so whatever becomes of it, nothing has been sent.
@@ -336,13 +336,16 @@ impl<'a> Attempts<'a> {
         let is_refusal = !(200..300).contains(&status);
         let retry_after = is_refusal.then(|| retry_after(&answer)).flatten();
         let until = if is_refusal { deadline.min(began + REFUSAL_BODY) } else { deadline };
+        let answer = if self.session.is_some() { up_to_response(answer) } else { answer };
         let mut buffer = BodyBuffer::new(&self.exchange.outbound.room);
         let read = self.exchange.after_sending(until, answer.read_into(&mut buffer)).await;
         self.timings.body += began.elapsed();
         match read? {
             read if is_refusal => {
                 let response = read.and_then(Result::ok).unwrap_or_else(|| Response { status, ..Response::default() });
-                let kind = FailureKind::Answered { status, retry_after };
+                let is_doubtful = self.session.is_some() && mcp::Refusal::of(&response) == mcp::Refusal::Doubtful;
+                let kind =
+                    if is_doubtful { FailureKind::Partway } else { FailureKind::Answered { status, retry_after } };
                 Err(AttemptError { reply: EndpointReply::Answered(response), kind, cause: None })
             }
             Some(Ok(response)) => {

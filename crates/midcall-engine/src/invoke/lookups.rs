@@ -155,7 +155,7 @@ pub fn prefetch(session: &CallSession, tool: &Tool, ending: &Ending) {
     }
     let Some(body) = ending.body.as_deref().and_then(json::parse) else { return };
     for rule in &tool.prefetch {
-        for value in rule.each.all(&body).into_iter().take(rule.max) {
+        for value in rule.each.all_in(&body, ending.shape).into_iter().take(rule.max) {
             let arguments = Arguments::from_iter([(rule.argument.clone(), value.clone())]);
             begin_prefetch(session, &rule.tool, arguments.into());
         }

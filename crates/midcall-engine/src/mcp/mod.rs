@@ -3,5 +3,6 @@
 mod server;
 mod sessions;
 
+pub(crate) use self::server::up_to_response;
 pub use self::server::{McpError, list_tools};
 pub(crate) use self::sessions::{InSession, Sessions};

@@ -6,7 +6,7 @@ use http::header::{AUTHORIZATION, CONTENT_TYPE};
 use http::{HeaderValue, Method};
 use midcall_core::call::{CallRecord, CallState};
 use midcall_core::json;
-use midcall_core::profile::mcp::{SESSION_ID, Session, response_in};
+use midcall_core::profile::mcp::{EventStream, SESSION_ID, Session, response_in};
 use midcall_core::request::{Endpoint, Input, Request};
 use midcall_core::signature::Message;
 use midcall_egress::{Answer, Client, ConnectError, Destination, Outgoing, Setup};
@@ -100,7 +100,7 @@ impl Server {
         method: &'static str,
         params: Value,
     ) -> Result<RpcResult, McpError> {
-        let answer = self.post(session, method, params).await?;
+        let answer = up_to_response(self.post(session, method, params).await?);
         let session_id = answer.header(SESSION_ID).map(str::to_owned);
         let content_type = answer.header(CONTENT_TYPE).map(str::to_owned);
         let read = if method == LIST_TOOLS { answer.read().await } else { answer.read_short().await };
@@ -144,6 +144,14 @@ impl Server {
             }
         }
         Err(McpError::Unusable(format!("the list of tools has over {MOST_PAGES} pages")))
+    }
+}
+
+/// A server may keep its event stream open after the response, which is all that is wanted of it.
+pub fn up_to_response(answer: Answer) -> Answer {
+    match EventStream::of(answer.header(CONTENT_TYPE)) {
+        Some(mut stream) => answer.ending_when(move |body| stream.has_response(body)),
+        None => answer,
     }
 }
 

@@ -10,8 +10,9 @@ use http::{HeaderName, HeaderValue};
 use midcall_core::address::Origin;
 use midcall_core::call::CallRecord;
 use midcall_core::id::Id;
-use midcall_core::profile::mcp::Session;
+use midcall_core::profile::mcp::{Refusal, Session};
 use midcall_core::request::{Endpoint, Request};
+use midcall_core::response::Response;
 use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 use tokio::time::{Instant, sleep_until, timeout};
@@ -122,15 +123,13 @@ impl Sessions {
 }
 
 impl InSession {
-    /// Whether this status says that the server has lost the session, and so ran nothing. The next attempt opens another.
-    ///
-    /// The specification says 404, and many servers answer 400.
-    pub fn was_lost(&self, status: u16) -> bool {
-        if !matches!(status, 400 | 404) {
+    /// Whether this answer says that the server has lost the session, and so ran nothing. The next attempt opens another.
+    pub fn was_lost(&self, response: &Response) -> bool {
+        if !matches!(response.status, 400 | 404) {
             return false;
         }
-        // A server that kept no sessions may have begun to, so it is greeted again too, at its next use.
+        // It may have said so in other words, or have begun to keep sessions, so it is greeted again at its next use.
         self.sessions.forget(&self.key, &self.slot);
-        self.key.call.is_some()
+        self.key.call.is_some() && Refusal::of(response) == Refusal::NoSession
     }
 }

@@ -7,7 +7,7 @@ use std::borrow::Cow;
 use std::collections::HashMap;
 use std::ops::Range;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::scan::{Index, Token, scan};
@@ -17,8 +17,20 @@ use super::scan::{Index, Token, scan};
 pub struct Document<'t> {
     text: Cow<'t, str>,
     index: Index,
-    /// It was made from XML, which cannot tell a list of one from a single value.
-    pub from_xml: bool,
+    pub shape: Shape,
+}
+
+/// What a document was made from, which says where a list of one looks like a single value.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Shape {
+    /// Nowhere.
+    #[default]
+    Json,
+    /// Everywhere.
+    Xml,
+    /// At the root: it came as one block of text for each item.
+    Blocks,
 }
 
 /// What a JSON value is.
@@ -52,13 +64,13 @@ impl<'t> Document<'t> {
     pub fn parse(text: &'t str) -> Option<Self> {
         let text = text.trim_matches([' ', '\n', '\r', '\t']);
         let index = scan(text).filter(|index| index.depth <= super::MAX_DEPTH && !index.has_private_key)?;
-        Some(Self { text: Cow::Borrowed(text), index, from_xml: false })
+        Some(Self { text: Cow::Borrowed(text), index, shape: Shape::Json })
     }
 
     /// For JSON that midcall wrote itself. Any other text gives null.
     pub fn written(text: String) -> Self {
         match scan(&text) {
-            Some(index) => Self { text: Cow::Owned(text), index, from_xml: false },
+            Some(index) => Self { text: Cow::Owned(text), index, shape: Shape::Json },
             None => Self::written("null".to_owned()),
         }
     }
@@ -66,6 +78,11 @@ impl<'t> Document<'t> {
     /// The JSON form of one of midcall's own values.
     pub fn of<T: Serialize + ?Sized>(value: &T) -> Self {
         Self::written(super::text(value))
+    }
+
+    /// The same, as one that was made from something else.
+    pub fn with_shape(self, shape: Shape) -> Self {
+        Self { shape, ..self }
     }
 
     /// The outermost value.

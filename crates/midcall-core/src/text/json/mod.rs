@@ -8,7 +8,7 @@ use std::borrow::Cow;
 use serde::Serialize;
 use serde_json::{Map, Number, Value};
 
-pub use self::document::{Document, Field, Kind, Node};
+pub use self::document::{Document, Field, Kind, Node, Shape};
 
 pub const MAX_DEPTH: usize = 64;
 /// The depth of text that no limit admits.

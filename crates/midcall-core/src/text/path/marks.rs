@@ -2,7 +2,7 @@
 
 use foldhash::HashSet;
 
-use super::Path;
+use super::{Path, search};
 use crate::json::Node;
 
 /// Marks the named nodes and everything within them.
@@ -27,7 +27,7 @@ impl Marks {
         let mut names = HashSet::default();
         for path in paths {
             match path.name_at_any_depth() {
-                Some(name) => drop(names.insert(name)),
+                Some(name) => drop(names.insert(search::key_for(name, root))),
                 None => path.each(root, &mut mark),
             }
         }

@@ -10,8 +10,9 @@ use serde_json_path::JsonPath;
 
 pub use self::marks::Marks;
 use self::query::{Query, Segment, Selector};
+use self::search::Reach;
 pub use self::tree::{conceal, outermost, remove_within, select_within};
-use crate::json::{self, Node};
+use crate::json::{self, Node, Shape};
 
 /// A path whose cost is bounded by a small multiple of the size of what it is applied to.
 #[derive(Clone, Debug)]
@@ -70,9 +71,15 @@ impl Path {
         self.for_trees.query(root).all()
     }
 
+    /// The same in an answer of this shape, where each of several elements of one name is a value of its own.
+    pub fn all_in<'v>(&self, root: &'v Value, shape: Shape) -> Vec<&'v Value> {
+        let named = tree::named(std::slice::from_ref(self), root, shape, Reach::Narrow);
+        if shape == Shape::Xml { named.into_iter().flat_map(items_or_itself).collect() } else { named }
+    }
+
     /// Visits the values that it names in a document.
     pub fn each<'d>(&self, root: Node<'d>, mut visit: impl FnMut(Node<'d>)) {
-        search::each(&self.for_documents, root, &mut visit);
+        search::each(&self.for_documents, root, Reach::Wide, &mut visit);
     }
 
     /// The name, if the path is `$..name` and no more.
@@ -129,6 +136,11 @@ fn dotted(text: &str) -> Option<String> {
         query.push_str(indexes);
     }
     Some(query)
+}
+
+/// A list's items, or any other value alone.
+pub fn items_or_itself(value: &Value) -> &[Value] {
+    value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice)
 }
 
 /// Whether it is null, or a string, array or object with nothing in it.

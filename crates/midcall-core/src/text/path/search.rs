@@ -2,34 +2,65 @@
 //!
 //! In a document made from XML, a list of one looks like a single value. So there a name also applies to each item of
 //! a list, and an index, wildcard or filter also applies to a single value. Otherwise a `hide` that works on two
-//! bookings would show the one.
+//! bookings would show the one. The same goes for the root of a document made from blocks.
 
 use std::cmp::Ordering;
 
 use super::query::{Comparison, Condition, Operand, Segment, Selector, Slice};
-use crate::json::{Kind, Node};
+use crate::json::{Kind, Node, Shape};
 
-pub fn each<'d>(query: &[Segment], node: Node<'d>, visit: &mut dyn FnMut(Node<'d>)) {
+/// With one slot, `slot.*.id` may mean its own id or the ids of what it holds.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Reach {
+    /// Both, so that nothing to be hidden is missed.
+    Wide,
+    /// Its own if it has one, so that no other id passes for a slot's.
+    Narrow,
+}
+
+pub fn each<'d>(query: &[Segment], node: Node<'d>, reach: Reach, visit: &mut dyn FnMut(Node<'d>)) {
     let Some((segment, rest)) = query.split_first() else { return visit(node) };
-    let mut go_on = |found| each(rest, found, visit);
     for selector in &segment.selectors {
         if segment.at_any_depth {
             for container in node.with_descendants().filter(|inner| inner.is_container()) {
-                select(selector, container, &mut go_on);
+                select(selector, container, &mut |found| each(rest, found, reach, visit));
             }
             continue;
         }
-        select(selector, node, &mut go_on);
-        if node.document().from_xml {
-            select_as_xml(selector, node, rest, &mut go_on);
+        let mut has_matched = false;
+        if may_stand_for_list(node) {
+            let mut note = |found| {
+                has_matched = true;
+                visit(found);
+            };
+            select_one_as_many(selector, node, rest, &mut |found| each(rest, found, reach, &mut note));
+        }
+        if !has_matched || reach == Reach::Wide {
+            select(selector, node, &mut |found| each(rest, found, reach, visit));
         }
     }
+}
+
+fn may_stand_for_list(node: Node) -> bool {
+    match node.document().shape {
+        Shape::Json => false,
+        Shape::Xml => true,
+        Shape::Blocks => node.positions().start == 0,
+    }
+}
+
+/// The key that a path's name stands for. XML's names have lost their prefixes.
+pub fn key_for<'n>(name: &'n str, node: Node) -> &'n str {
+    if node.document().shape == Shape::Xml { name.split_once(':').map_or(name, |(_, local)| local) } else { name }
 }
 
 fn select<'d>(selector: &Selector, node: Node<'d>, visit: &mut impl FnMut(Node<'d>)) {
     let length = || node.items().count() as i64;
     match selector {
-        Selector::Name(name) => node.fields().filter(|field| field.is_named(name)).for_each(|field| visit(field.value)),
+        Selector::Name(name) => {
+            let key = key_for(name, node);
+            node.fields().filter(|field| field.is_named(key)).for_each(|field| visit(field.value));
+        }
         Selector::Index(index) => {
             let from_start = usize::try_from(if *index < 0 { length() + index } else { *index });
             from_start.ok().and_then(|index| node.items().nth(index)).into_iter().for_each(visit);
@@ -44,7 +75,7 @@ fn select<'d>(selector: &Selector, node: Node<'d>, visit: &mut impl FnMut(Node<'
 }
 
 /// What the selector names beyond [`select`], since a list and a single value stand for each other.
-fn select_as_xml<'d>(selector: &Selector, node: Node<'d>, rest: &[Segment], visit: &mut impl FnMut(Node<'d>)) {
+fn select_one_as_many<'d>(selector: &Selector, node: Node<'d>, rest: &[Segment], visit: &mut impl FnMut(Node<'d>)) {
     let names_itself = match selector {
         Selector::Name(_) => return node.items().for_each(|item| select(selector, item, visit)),
         _ if node.kind() == Kind::Array => false,
@@ -101,7 +132,7 @@ impl Condition {
 
 fn count(query: &[Segment], node: Node) -> usize {
     let mut count = 0;
-    each(query, node, &mut |_| count += 1);
+    each(query, node, Reach::Wide, &mut |_| count += 1);
     count
 }
 
@@ -120,7 +151,7 @@ impl Operand {
             Self::Count(query) => Term::Count(count(query, node)),
             Self::Value(query) => {
                 let (mut last, mut count) = (Term::Nothing, 0);
-                each(query, node, &mut |found| (last, count) = (Term::Node(found), count + 1));
+                each(query, node, Reach::Wide, &mut |found| (last, count) = (Term::Node(found), count + 1));
                 if count == 1 { last } else { Term::Nothing }
             }
             Self::Length(operand) => match operand.evaluate(node) {

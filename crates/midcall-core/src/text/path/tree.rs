@@ -1,19 +1,48 @@
 //! Paths into small values that are trees already, such as arguments.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 use serde_json::{Map, Value, json};
 
 use super::Path;
-use crate::json;
+use super::search::{self, Reach};
+use crate::json::{self, Document, Shape};
 use crate::mask::MASK;
+
+/// The values that the paths name. Only a document's search knows of shapes, so any but JSON is searched as one.
+pub(super) fn named<'v>(paths: &[Path], root: &'v Value, shape: Shape, reach: Reach) -> Vec<&'v Value> {
+    if shape == Shape::Json {
+        return paths.iter().flat_map(|path| path.all(root)).collect();
+    }
+    let (document, mut positions) = (Document::of(root).with_shape(shape), BTreeSet::new());
+    for path in paths {
+        search::each(&path.for_documents, document.root(), reach, &mut |node| {
+            positions.insert(node.positions().start);
+        });
+    }
+    let mut values = Vec::new();
+    list_by_position(root, &mut values);
+    positions.into_iter().filter_map(|position| *values.get(position)?).collect()
+}
+
+/// In a document's order, in which a key has a position too.
+fn list_by_position<'v>(value: &'v Value, values: &mut Vec<Option<&'v Value>>) {
+    values.push(Some(value));
+    for item in value.as_array().into_iter().flatten() {
+        list_by_position(item, values);
+    }
+    for field in value.as_object().into_iter().flat_map(Map::values) {
+        values.push(None);
+        list_by_position(field, values);
+    }
+}
 
 /// The nodes that some paths name, known by their addresses so that one walk can rebuild the tree around them.
 struct Named(HashSet<*const Value>);
 
 impl Named {
-    fn new(paths: &[Path], root: &Value) -> Self {
-        Self(paths.iter().flat_map(|path| path.all(root)).map(std::ptr::from_ref).collect())
+    fn new(paths: &[Path], root: &Value, shape: Shape) -> Self {
+        Self(named(paths, root, shape, Reach::Wide).into_iter().map(std::ptr::from_ref).collect())
     }
 
     fn has(&self, value: &Value) -> bool {
@@ -56,21 +85,22 @@ fn find_outermost(root: &Value, is_wanted: impl Fn(&Value) -> bool) -> Vec<&Valu
 
 /// The named nodes that are within no other, so that none is given twice.
 pub fn outermost<'v>(root: &'v Value, paths: &[Path]) -> Vec<&'v Value> {
-    let named = Named::new(paths, root);
+    let named = Named::new(paths, root, Shape::Json);
     if named.0.is_empty() { Vec::new() } else { find_outermost(root, |value| named.has(value)) }
 }
 
 /// With a mask in place of each named node.
 pub fn conceal(root: &Value, paths: &[Path]) -> Value {
-    let named = Named::new(paths, root);
+    let named = Named::new(paths, root, Shape::Json);
     rebuild(root, &|value| if named.has(value) { Edit::Mask } else { Edit::Keep }).unwrap_or_default()
 }
 
 /// `part`, which was copied or put together from `whole`, without what the paths name in `whole`.
 /// None if nothing is left.
-pub fn remove_within(whole: &Value, part: &Value, paths: &[Path]) -> Option<Value> {
+pub fn remove_within(whole: &Value, shape: Shape, part: &Value, paths: &[Path]) -> Option<Value> {
     let (whole, sought) = (json::by_meaning(whole), json::by_meaning(part));
-    let hidden_scalars: HashSet<String> = outermost(&whole, paths)
+    let named = Named::new(paths, &whole, shape);
+    let hidden_scalars: HashSet<String> = find_outermost(&whole, |value| named.has(value))
         .into_iter()
         .flat_map(|hidden| find_outermost(hidden, json::is_scalar))
         .map(|scalar| json::as_text(scalar).into_owned())
@@ -78,7 +108,6 @@ pub fn remove_within(whole: &Value, part: &Value, paths: &[Path]) -> Option<Valu
     if hidden_scalars.is_empty() {
         return Some(part.clone());
     }
-    let named = Named::new(paths, &whole);
     let drop_if = |is_hidden| if is_hidden { Edit::Drop } else { Edit::Keep };
     let in_the_open = find_outermost(&whole, |value| named.has(value) || *value == sought);
     match in_the_open.into_iter().find(|value| !named.has(value)) {
@@ -92,9 +121,9 @@ pub fn remove_within(whole: &Value, part: &Value, paths: &[Path]) -> Option<Valu
 
 /// `part`, which was copied from `whole`, with only what the `selected` paths name in `whole` and the `hidden` do not.
 /// None if it is no copy of anything in `whole`.
-pub fn select_within(whole: &Value, part: &Value, selected: &[Path], hidden: &[Path]) -> Option<Value> {
+pub fn select_within(whole: &Value, shape: Shape, part: &Value, selected: &[Path], hidden: &[Path]) -> Option<Value> {
     let (whole, sought) = (json::by_meaning(whole), json::by_meaning(part));
-    let (mut selected, hidden) = (Named::new(selected, &whole), Named::new(hidden, &whole));
+    let (mut selected, hidden) = (Named::new(selected, &whole, shape), Named::new(hidden, &whole, shape));
     let is_within =
         |outer: &Value, inner: &Value| !find_outermost(outer, |value| std::ptr::eq(value, inner)).is_empty();
     let in_the_open = find_outermost(&whole, |value| hidden.has(value) || *value == sought);

@@ -4,9 +4,9 @@ use quick_xml::Reader;
 use quick_xml::events::Event;
 use serde_json::Value;
 
-use crate::json;
 use crate::outcome::{Code, Failure};
 use crate::template::{Part, Template, Values};
+use crate::{json, path};
 
 /// Stands for each placeholder while the template is checked. XML itself cannot hold it.
 const MARK: char = '\0';
@@ -92,8 +92,7 @@ impl XmlTemplate {
                 }
                 Piece::Element { start_tag, argument, end_tag } => {
                     let value = values.arguments.get(argument).unwrap_or(&Value::Null);
-                    let items = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
-                    for item in items.iter().filter(|item| !item.is_null()) {
+                    for item in path::items_or_itself(value).iter().filter(|item| !item.is_null()) {
                         body.push_str(start_tag);
                         push_escaped(&mut body, item)?;
                         body.push_str(end_tag);

@@ -1,14 +1,25 @@
 //! What kind of thing an endpoint sent.
 
 use std::borrow::Cow;
+use std::sync::LazyLock;
 
 use encoding_rs::{Encoding, UTF_8};
 use mime::Mime;
+use regex::Regex;
 
 use super::{Response, html, xml};
-use crate::json::{self, Document};
+use crate::json::{self, Document, Shape};
 
 const NEVER_TEXT: [&str; 5] = ["image/", "audio/", "video/", "font/", "application/pdf"];
+
+/// A bracket at the start, but for a label such as `[image]`, or anywhere an object's first key or an end tag.
+static SIGN_OF_FIELDS: LazyLock<Option<Regex>> =
+    LazyLock::new(|| Regex::new(r#"\A\s*([{<]|\[[a-z_]*(\z|[^a-z_\]]))|\{\s*\\*["']|</[A-Za-z0-9_:.-]+>"#).ok());
+
+/// Whether text is, or has within it, something like JSON or XML.
+pub fn looks_structured(text: &str) -> bool {
+    SIGN_OF_FIELDS.as_ref().is_none_or(|sign| sign.is_match(text))
+}
 
 pub enum Body<'a> {
     Empty,
@@ -24,9 +35,15 @@ pub enum Body<'a> {
 }
 
 impl Body<'_> {
-    /// Whether it is JSON or XML that could not be parsed, and so may hold what paths would have found.
-    pub fn is_broken_structure(&self) -> bool {
-        matches!(self, Self::Text(text) if text.trim_start().starts_with(['{', '[', '<']))
+    /// Whether it may hold what paths would have found: JSON or XML that is broken, or stands among other things.
+    pub fn may_hold_unread_fields(&self) -> bool {
+        match self {
+            Self::Empty | Self::Structured(_) => false,
+            // A warning that PHP prints before an answer makes a page of it.
+            Self::Page(_) => true,
+            Self::Text(text) => looks_structured(text),
+            Self::Binary { media_type, .. } => media_type.starts_with("multipart/"),
+        }
     }
 
     /// For a person or a model to read.
@@ -76,16 +93,13 @@ impl<'a> Decoded<'a> {
                 size: self.response.body.len(),
             };
         }
-        if is_page(text, media_type) {
-            return Body::Page(html::words(text));
-        }
-        match text.starts_with('<').then(|| xml::to_json(text)).flatten() {
-            Some(json) => {
-                let mut document = Document::written(json);
-                document.from_xml = true;
-                Body::Structured(document)
+        let may_be_page = may_be_page(text, media_type);
+        match text.starts_with('<').then(|| xml::to_json(text)).flatten().map(Document::written) {
+            Some(document) if !(may_be_page && has_html_root(&document)) => {
+                Body::Structured(document.with_shape(Shape::Xml))
             }
-            None => Body::Text(&self.text),
+            _ if may_be_page => Body::Page(html::words(text)),
+            _ => Body::Text(&self.text),
         }
     }
 
@@ -117,8 +131,12 @@ fn charset(response: &Response) -> Option<&'static Encoding> {
     Encoding::for_label(media_type(response)?.get_param(mime::CHARSET)?.as_str().as_bytes())
 }
 
+fn has_html_root(xml: &Document) -> bool {
+    xml.root().fields().filter_map(|root| root.key.as_str()).any(|name| html::may_begin_page(&name))
+}
+
 /// PHP labels everything as HTML unless it is told not to, so the label alone is not enough.
-fn is_page(text: &str, media_type: &str) -> bool {
+fn may_be_page(text: &str, media_type: &str) -> bool {
     let start = json::prefix(text, 1024).to_ascii_lowercase();
     let is_labelled = matches!(media_type, "text/html" | "application/xhtml+xml");
     if start.starts_with("<?xml") {

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::call::Found;
+use crate::json::Shape;
 use crate::outcome::Outcome;
 
 /// All that the ledger learns from an exchange with an endpoint.
@@ -24,6 +25,8 @@ pub struct Ending {
     pub found: Vec<Found>,
     /// The whole of a successful answer as JSON text, before `select` and `hide`. None unless it was asked for.
     pub body: Option<String>,
+    /// What `body` was made from.
+    pub shape: Shape,
     /// The values at the tool's sensitive paths.
     pub sensitive: Vec<Value>,
 }
@@ -40,6 +43,7 @@ impl Ending {
             sent: false,
             found: Vec::new(),
             body: None,
+            shape: Shape::Json,
             sensitive: Vec::new(),
         }
     }

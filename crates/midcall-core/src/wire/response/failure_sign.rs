@@ -1,6 +1,6 @@
 //! A tool's `fail_when`.
 
-use crate::json::{Document, Kind, Node};
+use crate::json::{Document, Kind, Node, Shape};
 use crate::path::Path;
 
 /// Something in a 2xx answer that makes it a failure.
@@ -24,8 +24,13 @@ impl FailureSign {
     pub(super) fn is_in(&self, root: Node) -> bool {
         let mut found = false;
         self.path.each(root, |node| {
+            let is_xml = root.document().shape == Shape::Xml;
+            // An element that has attributes still equals its text.
+            let compares_text =
+                is_xml && matches!(&self.test, FailureTest::Equals(value) if !value.root().is_container());
+            let node = compares_text.then(|| node.get("#text")).flatten().unwrap_or(node);
             // In XML, numbers and booleans are text too.
-            let text = node.as_str().filter(|text| root.document().from_xml && !text.starts_with(['{', '[', '"']));
+            let text = node.as_str().filter(|text| is_xml && !text.starts_with(['{', '[', '"']));
             let typed = text.as_deref().and_then(Document::parse);
             let typed = typed.as_ref().map_or(node, Document::root);
             found |= match &self.test {

@@ -10,6 +10,47 @@ const UNSEEN: [&str; 6] = ["script", "style", "template", "svg", "noscript", "if
 /// Elements that may stand within a word.
 const INLINE: [&str; 12] = ["a", "b", "code", "em", "font", "i", "mark", "small", "span", "strong", "sub", "u"];
 const CELLS: [&str; 2] = ["td", "th"];
+/// With those above, the elements that a page or a piece of one begins with. HTML's `data`, `output` and the like are
+/// more often the root of an XML answer.
+const OUTERMOST: [&str; 32] = [
+    "html",
+    "head",
+    "body",
+    "title",
+    "meta",
+    "link",
+    "main",
+    "header",
+    "footer",
+    "nav",
+    "section",
+    "article",
+    "div",
+    "p",
+    "pre",
+    "center",
+    "blockquote",
+    "h1",
+    "h2",
+    "h3",
+    "h4",
+    "h5",
+    "h6",
+    "br",
+    "hr",
+    "img",
+    "form",
+    "input",
+    "table",
+    "ul",
+    "ol",
+    "dl",
+];
+
+/// Whether markup with this root is HTML.
+pub fn may_begin_page(root: &str) -> bool {
+    OUTERMOST.iter().chain(&INLINE).chain(&UNSEEN).any(|name| name.eq_ignore_ascii_case(root))
+}
 
 /// Without markup, styles or scripts. Each block has a line of its own.
 pub fn words(page: &str) -> String {

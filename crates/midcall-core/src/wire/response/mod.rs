@@ -24,12 +24,14 @@ use http::HeaderMap;
 use http::header::CONTENT_TYPE;
 use serde_json::{Value, json};
 
+use self::body::Body;
+pub(crate) use self::body::looks_structured;
 pub use self::ending::{Attempt, Ending};
 pub use self::failure_sign::{FailureSign, FailureTest};
 use self::reader::Reader;
 pub use self::unwrap::{Content, Unframe, Unwrap, Unwrapped};
 use crate::call::Found;
-use crate::json::Document;
+use crate::json::{Document, Node, Shape};
 use crate::mask::Masker;
 use crate::path::{self, Marks, Path};
 use crate::spec::Times;
@@ -143,7 +145,7 @@ impl Reading {
         let unframed = self.unframe.and_then(|unframe| unframe(response.content_type(), &response.body));
         let unframed = unframed.map(|body| Response { body, ..response.clone() });
         let response = unframed.as_ref().unwrap_or(response);
-        let mut ending = Reader { reading: self, response, context }.read();
+        let mut ending = Reader::new(self, response, context).read();
         for outcome in std::iter::once(&mut ending.outcome).chain(&mut ending.shown) {
             outcome.http_status = Some(response.status);
             outcome.truncated |= response.overflowed && outcome.error.is_none();
@@ -155,22 +157,36 @@ impl Reading {
     /// A string is read as JSON if it is JSON.
     pub fn read_value(&self, value: &Value, context: &ReadingContext) -> Ending {
         let document = Document::of(value);
-        Reader { reading: self, response: &Response::default(), context }.known_success(document.root().into())
+        Reader::new(self, &Response::default(), context).known_success(document.root().into())
     }
 
     /// `found`, which was taken from this tool's whole answer `body`, without what this tool hides.
-    pub fn hide_within(&self, body: &Value, found: &Value) -> Value {
-        path::remove_within(body, found, &self.hide).unwrap_or_else(|| json!({"ok": true}))
+    pub fn hide_within(&self, body: &Value, shape: Shape, found: &Value) -> Value {
+        path::remove_within(body, shape, found, &self.hide).unwrap_or_else(|| json!({"ok": true}))
     }
 
     /// The same, with only what this tool selects. None if it selects everything, or `found` was put together by hand.
-    pub fn select_within(&self, body: &Value, found: &Value) -> Option<Value> {
-        if self.select.is_empty() { None } else { path::select_within(body, found, &self.select, &self.hide) }
+    pub fn select_within(&self, body: &Value, shape: Shape, found: &Value) -> Option<Value> {
+        if self.select.is_empty() { None } else { path::select_within(body, shape, found, &self.select, &self.hide) }
     }
 
-    /// The values at the sensitive paths of text that may be a form.
-    fn sensitive_in_form(&self, text: &str) -> Vec<Value> {
-        if self.sensitive.is_empty() { Vec::new() } else { self.sensitive_values(&sensitive::form_fields(text)) }
+    /// The values at the sensitive paths of text that may be a form, be it the body or a string in an envelope.
+    fn sensitive_in_forms(&self, body: &Body) -> Vec<Value> {
+        let in_form = |text: &str| self.sensitive_values(&sensitive::form_fields(text));
+        match body {
+            _ if self.sensitive.is_empty() => Vec::new(),
+            Body::Text(text) => in_form(text),
+            Body::Structured(envelope) if self.unwrap.is_some() => {
+                let texts = envelope.root().with_descendants().filter_map(Node::as_str);
+                texts.filter(|text| text.contains('=')).flat_map(|text| in_form(&text)).collect()
+            }
+            _ => Vec::new(),
+        }
+    }
+
+    /// Whether `sensitive` has this header's name.
+    fn is_sensitive_header(&self, header: &str) -> bool {
+        self.sensitive.iter().filter_map(Path::name_at_any_depth).any(|name| name.eq_ignore_ascii_case(header))
     }
 
     /// The strings and numbers at the sensitive paths of, for example, the arguments. JSON inside a string counts too.

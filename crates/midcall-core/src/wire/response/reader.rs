@@ -3,6 +3,7 @@
 //! Secrets are masked first, for everyone. Sensitive values are masked for the log alone.
 
 use std::borrow::Cow;
+use std::sync::LazyLock;
 use std::sync::atomic::Ordering;
 
 use serde_json::Value;
@@ -14,21 +15,26 @@ use super::view::{View, masked};
 use super::{Ending, FailureSign, MAX_KEPT_BODY, Reading, ReadingContext, Response, sensitive};
 use crate::call::{Found, MAX_VARS_BYTES};
 use crate::json::{self, Document, Kind, Node};
-use crate::mask::Masker;
+use crate::mask::{MASK, Masker};
 use crate::outcome::{Code, Failure, Outcome};
 use crate::path::{Marks, Path};
 
 /// The most characters of a failure's body that the model gets.
 const MAX_ERROR_BODY: usize = 2000;
-const UNSEARCHABLE: &str = "[JSON or XML that is cut off, malformed or too deep, and so could not be filtered]";
+const UNSEARCHABLE: &str = "[an answer that is not well-formed JSON or XML, and so could not be filtered]";
 const NOTHING_SELECTED: &str = "`response.select` matched nothing, so the model got an empty answer. Compare its paths \
     with the response.";
+
+/// What is selected of a partial success, whatever the tool selects.
+static ERROR_MESSAGES: LazyLock<Option<Path>> = LazyLock::new(|| Path::parse("errors.*.message").ok());
 
 /// The reading of one answer.
 pub struct Reader<'a> {
     pub reading: &'a Reading,
     pub response: &'a Response,
     pub context: &'a ReadingContext<'a>,
+    /// The answer is a [partial](super::Unwrapped::Partial) success.
+    pub has_errors: bool,
 }
 
 /// Who wrote a successful answer's document.
@@ -64,7 +70,11 @@ struct Views<'a> {
     redacted: View<'a>,
 }
 
-impl Reader<'_> {
+impl<'a> Reader<'a> {
+    pub fn new(reading: &'a Reading, response: &'a Response, context: &'a ReadingContext<'a>) -> Self {
+        Self { reading, response, context, has_errors: false }
+    }
+
     pub fn success(&self, document: Document, author: Author) -> Ending {
         let secret_values = self.secret_variables(&document);
         let select = if author == Author::Endpoint { &self.reading.select[..] } else { &[] };
@@ -85,6 +95,7 @@ impl Reader<'_> {
                     }
                 }
                 ending.body = self.context.keep_body.then(|| self.whole_if_small(document)).flatten();
+                ending.shape = document.shape;
             }
             Ending { hint: (!hints.is_empty()).then(|| hints.join(" ")), ..ending }
         })
@@ -120,13 +131,21 @@ impl Reader<'_> {
     /// Masks the document's secrets, marks its paths, and has `tell` make an ending of that.
     fn with_views(&self, document: Document, select: &[Path], tell: impl FnOnce(&Document, Views) -> Ending) -> Ending {
         let document = self.without_secrets(document);
-        let selected = (!select.is_empty()).then(|| self.mark(select, &document));
+        let selected = (!select.is_empty()).then(|| {
+            let of_errors = self.has_errors.then(|| ERROR_MESSAGES.as_ref()).flatten();
+            Marks::of(self.while_wanted(select).chain(of_errors), document.root())
+        });
         let hidden = self.mark(&self.reading.hide, &document);
-        let times = self.times_for_model();
-        let for_model = View { selected: selected.as_ref(), hidden: Some(&hidden), times, ..View::default() };
+        let (times, has_errors) = (self.times_for_model(), self.has_errors);
+        let for_model =
+            View { selected: selected.as_ref(), hidden: Some(&hidden), times, has_errors, ..View::default() };
 
         let concealed = self.mark(&self.reading.sensitive, &document);
-        let sensitive = sensitive::values(&document, &concealed, &self.reading.sensitive);
+        let mut sensitive = sensitive::values(&document, &concealed, &self.reading.sensitive);
+        let in_body = sensitive.len();
+        let sensitive_headers = self.headers().filter(|(name, _)| self.reading.is_sensitive_header(name));
+        sensitive.extend(sensitive_headers.map(|(_, value)| Value::from(value)));
+        let conceals_headers = sensitive.len() > in_body;
         let of_this_answer = Masker::for_sensitive(&sensitive);
         let shows_headers = !self.reading.headers.is_empty();
         let has_work = |masker: &&Masker| !masker.hides_nothing() && (shows_headers || masker.finds(document.text()));
@@ -134,7 +153,11 @@ impl Reader<'_> {
         let redacted = View { concealed: Some(&concealed), maskers: &maskers, ..View::default() };
         let for_log = View { concealed: Some(&concealed), maskers: &maskers, ..for_model };
 
-        let views = Views { for_model, for_log: (!redacted.changes_nothing()).then_some(for_log), redacted };
+        let views = Views {
+            for_model,
+            for_log: (conceals_headers || !redacted.changes_nothing()).then_some(for_log),
+            redacted,
+        };
         Ending { sensitive, ..tell(&document, views) }
     }
 
@@ -156,7 +179,7 @@ impl Reader<'_> {
     fn text_failure(&self, body: &Body, complaint: Complaint) -> Ending {
         // An envelope's failure is a message. Any other text may be a record in which `hide` could not find its paths.
         let is_a_message = matches!(complaint, Complaint::Reported | Complaint::Doubtful);
-        let may_hold_hidden = !self.reading.hide.is_empty() && (!is_a_message || body.is_broken_structure());
+        let may_hold_hidden = !self.reading.hide.is_empty() && (!is_a_message || body.may_hold_unread_fields());
         let is_withheld = may_hold_hidden || self.selects_from(complaint);
         let outcome = |text: &str| {
             let text = if is_withheld { "" } else { json::prefix(text, MAX_OUTPUT) };
@@ -196,7 +219,10 @@ impl Reader<'_> {
         let cut::Fitted { text: output, truncated } = if self.reading.headers.is_empty() {
             view.fit(document)
         } else {
-            let mut headers = self.headers();
+            let conceals = |name| view.concealed.is_some() && self.reading.is_sensitive_header(name);
+            let shown =
+                self.headers().map(|(name, value)| (name, if conceals(name) { MASK.to_owned() } else { value }));
+            let mut headers: Value = shown.collect();
             self.context.secrets.iter().chain(view.maskers).for_each(|masker| masker.value(&mut headers));
             cut::fit_text(format!("{{\"headers\":{headers},\"body\":{}}}", view.text(document)))
         };
@@ -204,13 +230,12 @@ impl Reader<'_> {
     }
 
     /// Those that the tool asks for and the answer has, by the tool's spelling of their names.
-    fn headers(&self) -> Value {
-        let joined = |name: &String| {
+    fn headers(&self) -> impl Iterator<Item = (&str, String)> {
+        self.reading.headers.iter().filter_map(|name| {
             let values = self.response.headers.get_all(name);
             let values: Vec<_> = values.iter().map(|value| json::utf8(value.as_bytes())).collect();
-            (!values.is_empty()).then(|| (name.clone(), values.join(", ")))
-        };
-        self.reading.headers.iter().filter_map(joined).collect()
+            (!values.is_empty()).then(|| (name.as_str(), values.join(", ")))
+        })
     }
 
     /// Fills in `found`, which has one entry for each of the tool's variables.
@@ -286,16 +311,13 @@ impl Reader<'_> {
         if !self.context.secrets.iter().any(|masker| masker.finds(document.text())) {
             return document;
         }
-        let (text, from_xml) =
-            (View { maskers: self.context.secrets, ..View::default() }.text(&document), document.from_xml);
+        let (text, shape) = (View { maskers: self.context.secrets, ..View::default() }.text(&document), document.shape);
         drop(document);
-        let mut masked = Document::written(text);
-        masked.from_xml = from_xml;
-        masked
+        Document::written(text).with_shape(shape)
     }
 
-    fn must_keep_from_log(&self, body: &Body) -> bool {
-        !self.reading.sensitive.is_empty() && body.is_broken_structure()
+    pub fn must_keep_from_log(&self, body: &Body) -> bool {
+        !self.reading.sensitive.is_empty() && body.may_hold_unread_fields()
     }
 
     fn text_for_log(&self, body: &Body) -> String {

@@ -15,6 +15,8 @@ pub type Unwrap = for<'a> fn(body: Node<'a>, tool_call_id: &str) -> Unwrapped<'a
 /// What an envelope says.
 pub enum Unwrapped<'a> {
     Success(Content<'a>),
+    /// A success that has a list of `errors` too, which the model must hear of.
+    Partial(Content<'a>),
     /// Nothing was changed.
     Failure(Content<'a>),
     /// It failed, perhaps after taking effect: an `error` for a read, and `unknown` for an action.
@@ -28,6 +30,8 @@ pub enum Content<'a> {
     Json(Node<'a>),
     /// Read as JSON if it is JSON.
     Text(Cow<'a, str>),
+    /// JSON that came as a block of text for each item: the one item, or the list of several.
+    Blocks(String),
     Empty,
 }
 

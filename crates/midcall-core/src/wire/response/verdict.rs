@@ -11,7 +11,7 @@ use url::Url;
 use super::body::{Body, Decoded};
 use super::reader::{Author, Complaint, Reader};
 use super::{Content, Ending, Unwrapped};
-use crate::json::Document;
+use crate::json::{Document, Shape};
 use crate::outcome::{Code, Failure, Outcome};
 
 const UNFILTERED: &str = "The answer is not JSON or XML, or is over 8 MiB, so `response.select` and `response.hide` \
@@ -31,10 +31,7 @@ impl Reader<'_> {
     pub fn read(&self) -> Ending {
         let decoded = Decoded::new(self.response);
         let body = decoded.body();
-        let in_form = match body {
-            Body::Text(text) => self.reading.sensitive_in_form(text),
-            _ => Vec::new(),
-        };
+        let in_form = self.reading.sensitive_in_forms(&body);
         let mut ending = self.judge(body, &decoded);
         ending.sensitive.extend(in_form);
         ending
@@ -76,9 +73,10 @@ impl Reader<'_> {
         };
         match unwrapped {
             Unwrapped::Success(content) => match body_of(&content) {
-                Body::Text(text) if !self.reading.filters() => self.checked_success(as_data(text)),
+                inner @ Body::Text(text) if !self.needs_fields_of(&inner) => self.checked_success(as_data(text)),
                 inner => self.apparent_success(inner),
             },
+            Unwrapped::Partial(content) => Self { has_errors: true, ..*self }.apparent_success(body_of(&content)),
             Unwrapped::Failure(content) => self.failure(body_of(&content), Complaint::Reported),
             Unwrapped::Doubtful(content) => self.failure(body_of(&content), Complaint::Doubtful),
             Unwrapped::Unrecognized if self.context.is_action => {
@@ -88,10 +86,19 @@ impl Reader<'_> {
         }
     }
 
+    /// Whether the tool has paths that an envelope's text would get past, if it were taken for a message.
+    fn needs_fields_of(&self, text: &Body) -> bool {
+        self.reading.filters() || self.may_hide_a_sign(text) || self.must_keep_from_log(text)
+    }
+
+    fn may_hide_a_sign(&self, body: &Body) -> bool {
+        !self.reading.fail_when.is_empty() && body.may_hold_unread_fields()
+    }
+
     /// A 2xx, which the tool's `fail_when`, `select` and `hide` may yet make something else.
     fn apparent_success(&self, body: Body) -> Ending {
         let absence = self.reading.fail_when.iter().find(|sign| sign.is_absence());
-        let cannot_check = absence.is_some() || (body.is_broken_structure() && !self.reading.fail_when.is_empty());
+        let cannot_check = absence.is_some() || self.may_hide_a_sign(&body);
         let unreadable = || Failure::new(Code::HttpError, "The endpoint's answer could not be read.");
         match body {
             Body::Structured(document) => self.checked_success(document),
@@ -140,6 +147,7 @@ impl Reader<'_> {
 fn body_of<'a>(content: &'a Content) -> Body<'a> {
     match content {
         Content::Json(node) => Body::Structured(Document::written(node.to_text())),
+        Content::Blocks(json) => Body::Structured(Document::written(json.clone()).with_shape(Shape::Blocks)),
         Content::Text(text) if text.trim().is_empty() => Body::Empty,
         Content::Text(text) => Document::parse(text).map_or(Body::Text(text), Body::Structured),
         Content::Empty => Body::Empty,

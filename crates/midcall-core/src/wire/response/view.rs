@@ -18,6 +18,8 @@ pub struct View<'a> {
     pub concealed: Option<&'a Marks>,
     pub maskers: &'a [&'a Masker],
     pub times: Retiming<'a>,
+    /// The document has `errors`. If none of them is kept, a field says that there were some.
+    pub has_errors: bool,
 }
 
 impl View<'_> {
@@ -29,10 +31,10 @@ impl View<'_> {
     /// As compact JSON.
     pub fn text(&self, document: &Document) -> String {
         let (root, mut text) = (document.root(), String::new());
-        if self.write(root, &mut text) {
-            return text;
+        if !self.write(root, &mut text) {
+            text = if root.kind() == Kind::Array { "[]" } else { "{}" }.to_owned();
         }
-        if root.kind() == Kind::Array { "[]" } else { "{}" }.to_owned()
+        if self.has_errors { telling_of_errors(text) } else { text }
     }
 
     /// Within the model's budget.
@@ -107,6 +109,16 @@ impl View<'_> {
         // Masks come first, since a time in another zone would not be found.
         let local = self.times.text(changed.as_deref().unwrap_or(&original));
         local.or(changed)
+    }
+}
+
+fn telling_of_errors(object: String) -> String {
+    let shows_errors =
+        Document::parse(&object).is_some_and(|kept| kept.root().get("errors").is_some_and(|errors| !errors.is_empty()));
+    match object.strip_prefix('{').filter(|_| !shows_errors) {
+        Some("}") => r#"{"has_errors":true}"#.to_owned(),
+        Some(fields) => format!(r#"{{"has_errors":true,{fields}"#),
+        None => object,
     }
 }
 

@@ -7,7 +7,8 @@
 use indexmap::IndexMap;
 use quick_xml::escape::resolve_xml_entity;
 use quick_xml::events::{BytesRef, BytesStart, Event};
-use quick_xml::{Reader, XmlVersion};
+use quick_xml::name::{Namespace, NamespaceResolver, ResolveResult};
+use quick_xml::{NsReader, Reader, XmlVersion};
 
 use crate::json;
 
@@ -15,10 +16,14 @@ use crate::json;
 const DEEPEST: usize = json::MAX_DEPTH / 2 - 1;
 /// The different names that one element may hold, each of which costs memory until the element ends.
 const MOST_NAMES: usize = 2000;
+/// The prefixes that may be declared at once, all of which each attribute's is sought among.
+const MOST_PREFIXES: usize = 256;
+/// Its attributes, such as `xsi:type`, describe a value and are no part of it.
+const SCHEMA_INSTANCE: Namespace = Namespace(b"http://www.w3.org/2001/XMLSchema-instance");
 
 /// None unless it is well formed and within the limits.
 pub fn to_json(xml: &str) -> Option<String> {
-    let mut reader = Reader::from_str(xml);
+    let mut reader = NsReader::from_str(xml);
     reader.config_mut().expand_empty_elements = true;
     // The first stands for the document.
     let mut open = vec![Element::default()];
@@ -27,7 +32,10 @@ pub fn to_json(xml: &str) -> Option<String> {
         let depth = open.len() - 1;
         let current = open.last_mut()?;
         match event {
-            Event::Start(tag) if depth < DEEPEST => open.push(Element::new(&tag)?),
+            Event::Start(tag) if depth < DEEPEST => {
+                let element = Element::new(&tag, current, reader.resolver())?;
+                open.push(element);
+            }
             Event::Start(_) => return None,
             Event::End(tag) => {
                 let value = open.pop()?.into_json();
@@ -70,6 +78,8 @@ struct Element {
     members: IndexMap<Vec<u8>, Values>,
     text: String,
     is_nil: bool,
+    /// How many it and the elements around it declare.
+    prefixes: usize,
 }
 
 /// The values of one name.
@@ -81,19 +91,24 @@ struct Values {
 }
 
 impl Element {
-    fn new(tag: &BytesStart) -> Option<Self> {
-        let mut element = Self::default();
+    fn new(tag: &BytesStart, parent: &Self, namespaces: &NamespaceResolver) -> Option<Self> {
+        let mut element = Self { prefixes: parent.prefixes, ..Self::default() };
         for attribute in tag.attributes().with_checks(false) {
             let attribute = attribute.ok()?;
+            if attribute.key.as_namespace_binding().is_some() {
+                element.prefixes += 1;
+                continue;
+            }
             let value = attribute.normalized_value(XmlVersion::Implicit1_0).ok()?;
             let (name, prefix) = attribute.key.decompose();
-            let is_of_schema = prefix.is_some_and(|prefix| matches!(prefix.as_ref(), b"xsi" | b"i"));
+            let is_of_schema = prefix.is_some_and(|prefix| prefix.as_ref() == b"xsi")
+                || namespaces.resolve_attribute(attribute.key).0 == ResolveResult::Bound(SCHEMA_INSTANCE);
             element.is_nil |= prefix.is_some() && name.as_ref() == b"nil" && matches!(&*value, "true" | "1");
-            if !is_of_schema && attribute.key.as_namespace_binding().is_none() {
+            if !is_of_schema {
                 element.add(name.as_ref(), &json::text(&value))?;
             }
         }
-        Some(element)
+        (element.prefixes <= MOST_PREFIXES).then_some(element)
     }
 
     fn add(&mut self, name: &[u8], value: &str) -> Option<()> {
