@@ -11,6 +11,8 @@ use crate::json;
 
 /// The largest file that is read.
 pub const MAX_FILE_BYTES: usize = 64 << 20;
+/// What word processors and chat apps turn straight quotes into. No parser reads them as quotes.
+pub const CURLY_QUOTES: [char; 8] = ['“', '”', '„', '‘', '’', '‚', '«', '»'];
 const MOST_ALIASES_FOLLOWED: usize = 64;
 
 /// How a file is written.

@@ -172,6 +172,83 @@ fn a_stored_definition_loads_although_it_could_not_be_saved_today() {
 }
 
 #[test]
+fn a_path_or_a_value_in_curly_quotes_is_a_fault_at_its_line() {
+    for field in [
+        "response: {hide: [“ssn”]}",
+        "response: {hide: ‘ssn’}",
+        "response: {select: [patient.“name”]}",
+        "response: {fail_when: [{path: “status”}]}",
+        "response: {fail_when: [{path: status, equals: “error”}]}",
+        "response_vars: [{name: id, json_path: “a.b”}]",
+        "response_vars: [{name: “id”, json_path: a.b}]",
+        "sensitive: [„ssn“]",
+        "secret: “hush”",
+        "headers: {X-Api-Key: “hush”}",
+        "auth: {type: bearer, token: “hush”}",
+        "query_params: [{key: site, value: “north”}]",
+        "request: {body: {from: “phone”}}",
+        "request: {body: {“from”: phone}}",
+        "parameters: {properties: {city: {enum: [“Paris, Texas”]}}}",
+        "parameters: {properties: {from: {const: “phone”}}}",
+        "parameters: {properties: {“from”: {type: string}}}",
+        "identity: [“slot”]",
+        "undone_by: [“cancel”]",
+    ] {
+        let found = yaml(&format!("name: t\nprofile: plain\nurl: {URL}\n{field}")).err().expect(field);
+        let is_named = found.0.iter().any(|fault| fault.line == Some(4) && fault.message.contains("curly quotes"));
+        assert!(is_named && !found.to_string().contains("hush"), "{field}: {found}");
+    }
+    for setting in [
+        "secrets: {crm: “hush”}",
+        "webhook_secret: “hush”",
+        "defaults: {response: {hide: [a.“ssn”]}}",
+        "agents: {desk: {tools: [], vars: {site: “north”}}}",
+        "webhooks: [{url: 'https://a.example', secret: “hush”}]",
+    ] {
+        let found = yaml(&format!("tools: []\n{setting}")).err().expect(setting).to_string();
+        assert!(found.starts_with("line 2") && found.contains("curly quotes"), "{found}");
+    }
+}
+
+#[test]
+fn words_may_be_in_curly_quotes_and_values_may_hold_them() {
+    let said = "“One moment”";
+    let towns = ["’s-Hertogenbosch", "‘Ewa", "O’Fallon", "“Old” or “New”", "the “Loop”"];
+    tool(json!({
+        "description": said,
+        "parameters": {"properties": {"town": {"description": said, "examples": [said], "enum": towns}}},
+        "query_params": [{"key": "note", "mode": "description", "value": said}],
+        "execution": {"speak_during": {"text": said}},
+        "guard": {"confirm": said, "rules": [{"check": "true", "message": said}]},
+        "response": {"hide": ["owner’s_name", "$['“odd”']"], "fail_when": [{"path": "error", "message": said}]},
+    }));
+}
+
+#[test]
+fn a_placeholder_in_a_graphql_document_is_a_fault_wherever_that_is_sent_from() {
+    let document = "query { patient(name: \"{{name}}\") { id } }";
+    for mut fields in [
+        json!({"parameters": {"properties": {"query": {"const": document}}}}),
+        json!({"parameters": {"properties": {"batch": {"const": [{"query": document}]}}}}),
+        json!({"request": {"body": [{"query": document}]}}),
+        json!({"query_params": [{"key": "query", "value": document}]}),
+        json!({"url": format!("{URL}?query=%7Bpatient(name:%22{{{{name}}}}%22)%7Bid%7D%7D")}),
+    ] {
+        fields["profile"] = "plain".into();
+        assert!(faults(fields).contains("could rewrite this GraphQL document"));
+    }
+    tool(json!({"parameters": {"properties": {"query": {"const": "query about {{name}}"}}}}));
+}
+
+#[test]
+fn a_stored_tool_loads_with_curly_quotes_or_a_variable_in_its_graphql() {
+    let schema = json!({"properties": {"query": {"const": "{ a(b: {{c}}) }"}}});
+    let stored = rig::definition(json!({"parameters": schema, "response": {"hide": ["“ssn”"]}}));
+    let loaded = load::tool(stored, &[], &Settings::default(), &mut Budget::default()).unwrap();
+    assert_eq!(loaded.objections.0.len(), 2, "{}", loaded.objections);
+}
+
+#[test]
 fn a_variable_one_slip_from_a_known_one_is_found_only_by_check() {
     let text = "\
 - {name: find, response_vars: [{name: patient_id, json_path: id}, {name: phone1, json_path: p}]}

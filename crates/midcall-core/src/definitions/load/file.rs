@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde_json::{Map, Value};
 use sha2::{Digest, Sha256};
 
-use super::{Fallbacks, Links, Loader, slips};
+use super::{Fallbacks, Links, Loader, quotes, slips};
 use crate::budget::Budget;
 use crate::catalog::{Catalog, MAX_AGENTS, MAX_TOOLS, MAX_WEBHOOKS, Settings};
 use crate::document::ParsedFile;
@@ -33,6 +33,10 @@ pub fn file(document: &ParsedFile, environment: Environment, fallbacks: &Fallbac
         loader.faults.add(place.clone(), "this key is written twice");
     }
     let Parts { tools, webhooks, agents, settings } = loader.parts()?;
+    // A tool is checked as it is loaded, since it may come from the API too.
+    let mut beside_tools = Value::Object(settings.clone());
+    (beside_tools["agents"], beside_tools["webhooks"]) = (agents.clone().into(), webhooks.clone().into());
+    quotes::check(&beside_tools, &Place::default(), &mut loader.faults);
     let mut catalog = Catalog::new(loader.settings(settings, &Settings::default()));
     loader.apply_fallbacks(&mut catalog.settings, fallbacks);
     let places = loader.add_tools(&tools, &mut catalog);

@@ -12,7 +12,7 @@ use crate::request::layout::{Body, Layout, Placement};
 use crate::request::query::Styling;
 use crate::request::xml::XmlTemplate;
 use crate::spec::{self, Encoding, Location, Method, Style};
-use crate::template::{Dollars, Hidden, Part, Scope, Structure, Template};
+use crate::template::{Dollars, Hidden, Scope, Structure, Template};
 
 impl Loader<'_> {
     pub(super) fn layout(&mut self, spec: &spec::Tool, method: Method, profile: &Profile, place: &Place) -> Layout {
@@ -66,13 +66,6 @@ impl Loader<'_> {
 
     fn structure(&mut self, template: Option<Value>, place: &Place) -> Option<Structure> {
         let template = template?;
-        if template["query"].as_str().is_some_and(is_graphql_with_placeholder) {
-            self.objections.add(
-                place.at("query"),
-                "a caller's words could rewrite this GraphQL document: move it to `request.graphql`, and write each \
-                    placeholder as a `$variable`",
-            );
-        }
         let structure = Structure::read(&template, &mut |text| self.body_template(text));
         self.faults.note(place.clone(), structure)
     }
@@ -103,18 +96,4 @@ fn has_xml_content_type(spec: &spec::Tool) -> bool {
     let content_type = headers.iter().find(|(name, _)| name.trim().eq_ignore_ascii_case("content-type"));
     let media_type = content_type.and_then(|(_, value)| value.split(';').next());
     media_type.is_some_and(|media_type| media_type.trim().to_ascii_lowercase().ends_with("xml"))
-}
-
-/// Search APIs have a `query` too, so the text must open as an operation does, and have braces of its own.
-fn is_graphql_with_placeholder(text: &str) -> bool {
-    let Template(parts) = Template::scan(text, Scope::WITH_ARGUMENTS).0;
-    let Some(Part::Text(start)) = parts.first() else { return false };
-    let first_line = start.lines().map(str::trim).find(|line| !line.is_empty() && !line.starts_with('#'));
-    let opens_an_operation = first_line.is_some_and(|line| match line.strip_prefix('{') {
-        Some(selection) => !selection.trim_start().starts_with('"'),
-        None => ["query", "mutation", "subscription", "fragment"].iter().any(|keyword| line.starts_with(keyword)),
-    });
-    let has_braces = parts.iter().filter_map(Part::fixed).any(|literal| literal.contains('{'));
-    let has_placeholder = parts.iter().any(|part| part.fixed().is_none());
-    opens_an_operation && has_braces && has_placeholder
 }

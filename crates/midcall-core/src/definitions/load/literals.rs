@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use super::Loader;
+use super::texts::{Role, each_text};
 use super::tool::Places;
 use crate::arguments::Parameters;
 use crate::json;
@@ -19,19 +20,23 @@ enum Unfilled {
 impl Loader<'_> {
     /// `fields` are the tool's, over the defaults.
     pub(super) fn check_literals(&mut self, fields: &Value, parameters: &Parameters, places: &Places) {
-        each_text(fields, &mut Vec::new(), &mut |text, path, role| {
+        each_text(fields, &mut |text, path, role| {
+            if !text.contains('{') {
+                return;
+            }
             let unfilled = match (unfilled_at(path), role) {
                 (Unfilled::Environment, Role::Key) => Unfilled::Both,
                 (unfilled, _) => unfilled,
             };
-            let (Some(problem), [field, rest @ ..]) = (problem_in(text, unfilled, parameters), path) else { return };
-            self.objections.add(rest.iter().fold(places.of(field), |place, step| place.at(step)), problem);
+            if let Some(problem) = problem_in(text, unfilled, parameters) {
+                self.objections.add(places.of_path(path), problem);
+            }
         });
     }
 }
 
-fn unfilled_at(path: &[String]) -> Unfilled {
-    match path.iter().map(String::as_str).collect::<Vec<_>>().as_slice() {
+fn unfilled_at(path: &[&str]) -> Unfilled {
+    match path {
         ["description"]
         | ["parameters", "properties", _, "const", ..]
         | ["request", "body", ..]
@@ -75,28 +80,4 @@ fn environment_names(text: &str) -> impl Iterator<Item = &str> {
             && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
     };
     text.split("${").skip(1).filter_map(|rest| rest.split_once('}')).map(|(name, _)| name).filter(is_name)
-}
-
-#[derive(Clone, Copy)]
-enum Role {
-    Key,
-    Value,
-}
-
-/// Calls `visit` on each key and string that has a brace in it, with its path.
-fn each_text(value: &Value, path: &mut Vec<String>, visit: &mut dyn FnMut(&str, &[String], Role)) {
-    let children: Vec<(String, &Value)> = match value {
-        Value::String(text) if text.contains('{') => return visit(text, path, Role::Value),
-        Value::Array(items) => items.iter().enumerate().map(|(index, item)| (index.to_string(), item)).collect(),
-        Value::Object(fields) => fields.iter().map(|(key, field)| (key.clone(), field)).collect(),
-        _ => return,
-    };
-    for (step, child) in children {
-        path.push(step);
-        if let Some(key) = path.last().filter(|key| key.contains('{')) {
-            visit(key, path, Role::Key);
-        }
-        each_text(child, path, visit);
-        path.pop();
-    }
 }

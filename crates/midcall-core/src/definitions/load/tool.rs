@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::defaults::{NESTED, flatten, with_defaults};
-use super::{Loader, variables};
+use super::{Loader, quotes, variables};
 use crate::arguments::Parameters;
 use crate::catalog::Settings;
 use crate::fault::Place;
@@ -37,6 +37,12 @@ impl Places {
         let holder = NESTED.iter().find(|(_, fields)| self.nested && fields.contains(&field));
         holder.map_or_else(|| self.tool.at(field), |(holder, _)| self.tool.at(holder).at(field))
     }
+
+    /// The place of a value within the flat shape.
+    pub fn of_path(&self, path: &[&str]) -> Place {
+        let [field, rest @ ..] = path else { return self.tool.clone() };
+        rest.iter().fold(self.of(field), |place, step| place.at(step))
+    }
 }
 
 impl Loader<'_> {
@@ -54,6 +60,8 @@ impl Loader<'_> {
         let profile = profile_of(&spec, &definition, &places);
         let parameters = self.parameters(&spec, &places);
         self.check_literals(&fields, &parameters, &places);
+        self.check_graphql(&fields, &places);
+        quotes::check(&definition, place, &mut self.objections);
         let endpoint = match spec.steps {
             Some(_) => None,
             None => self.endpoint(&spec, profile, &parameters, &places, settings),
