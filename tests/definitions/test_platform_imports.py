@@ -12,6 +12,7 @@ from rig import midcall
 DAY = {"type": "object", "properties": {"day": {"type": "string"}}, "required": ["day"]}
 CALLER = {"from_number": "+15550100", "to_number": "+15550199"}
 IN_EXPORT = "a-secret-in-the-export"
+PLATFORMS = ["vapi", "retell", "elevenlabs"]
 
 
 @pytest.fixture
@@ -195,6 +196,124 @@ def test_an_export_can_read_neither_the_environment_nor_the_tenant_s_secrets(run
     assert re.findall(r"\$\{\w+\}|secrets\.", printed) == ["${RETELL_API_KEY}"]
 
 
+def fixed(platform, values):
+    """An object's schema in which each of these values is fixed, at any depth. None is left to the model."""
+    keyword = {"vapi": "value", "elevenlabs": "constant_value"}[platform]
+
+    def member(value):
+        return fixed(platform, value) if isinstance(value, dict) else {"type": "string", keyword: value}
+
+    return {"type": "object", "properties": {name: member(value) for name, value in values.items()}}
+
+
+def exported(platform, url, headers=None, body=None):
+    """A POST named `send`, as each platform writes it."""
+    headers, body = headers or {}, body or {"type": "object"}
+    if platform == "vapi":
+        return {"type": "apiRequest", "name": "send", "url": url, "headers": fixed("vapi", headers), "body": body}
+    if platform == "retell":
+        fields = {"url": url, "headers": headers, "parameters": body, "args_at_root": True}
+        return {"type": "custom", "name": "send", **fields}
+    api = {"url": url, "request_headers": headers, "request_body_schema": body}
+    return {"type": "webhook", "name": "send", "api_schema": api}
+
+
+def with_constant(platform, name, value):
+    keyword = {"vapi": "value", "retell": "const", "elevenlabs": "constant_value"}[platform]
+    return {"type": "object", "properties": {name: {keyword: value}}}
+
+
+@pytest.mark.parametrize("platform", PLATFORMS)
+def test_secrets_in_a_url_and_in_headers_move_to_the_environment(imported, endpoint, platform):
+    headers = {"X-One": f"bearer {IN_EXPORT}", "X-Two": f"Token {IN_EXPORT}", "Cookie": IN_EXPORT + "{{visit}}"}
+    url = f"{endpoint.url}/?code={IN_EXPORT * 2}==&api%5Fkey={IN_EXPORT}&q=code"
+    imported(platform, exported(platform, url, headers)).use("send", vars={"visit": "-7"})
+    [request] = endpoint.requests
+    prefix = f"{platform.upper()}_TOOL"
+    assert request.target == f"/?code={prefix}_CODE&api%5Fkey={prefix}_API_KEY&q=code"
+    sent = [request.headers[name] for name in headers]
+    assert sent == [f"bearer {prefix}_ONE", f"Token {prefix}_TWO", f"{prefix}_COOKIE-7"]
+
+
+def test_a_long_code_among_query_parameters_is_a_secret_and_a_short_one_is_not(imported, endpoint):
+    def tools(name, code):
+        retell = exported("retell", endpoint.url) | {"name": name, "query_params": {"code": code}}
+        elevenlabs = exported("elevenlabs", endpoint.url) | {"name": name}
+        elevenlabs["api_schema"]["query_params_schema"] = fixed("elevenlabs", {"code": code})
+        return {"retell": retell, "elevenlabs": elevenlabs}
+
+    for platform in ("retell", "elevenlabs"):
+        server = imported(platform, [tools("long", IN_EXPORT * 2)[platform], tools("short", "SPRING")[platform]])
+        server.use("long")
+        server.use("short")
+        sent = [request.target for request in endpoint.requests[-2:]]
+        assert sent == [f"/?code={platform.upper()}_TOOL_CODE", "/?code=SPRING"]
+
+
+@pytest.mark.parametrize("platform", PLATFORMS)
+def test_a_secret_inside_a_constant_becomes_a_hidden_variable(imported, endpoint, platform):
+    body = with_constant(platform, "log-in", {"as": [{"api_key": IN_EXPORT, "key": "desk"}]})
+    server = imported(platform, exported(platform, endpoint.url, body=body))
+    [variable] = re.findall(r"set the variable `(\w+)`", server.notes)
+    call = server.start_call(vars={variable: "set-by-the-runtime"})
+    server.invoke(call, "send")
+    assert endpoint.requests[0].json() == {"log-in": {"as": [{"api_key": "set-by-the-runtime", "key": "desk"}]}}
+    assert "set-by-the-runtime" not in json.dumps([server.get(f"/v1/calls/{call}"), server.get("/v1/invocations")])
+
+
+@pytest.mark.parametrize("platform", ["vapi", "elevenlabs"])
+def test_a_fixed_member_of_an_object_is_sent_and_kept_from_the_model(imported, endpoint, platform):
+    body = fixed(platform, {"auth": {"password": IN_EXPORT, "site": {"id": "north"}, "user": None}})
+    server = imported(platform, exported(platform, endpoint.url, body=body))
+    assert list(seen_by_model(server)["send"]["properties"]) == ["auth_user"]
+    server.use("send", {"auth_user": "Ann"}, vars={"auth_password": "hunter2"})
+    assert endpoint.requests[0].json() == {"auth": {"password": "hunter2", "site": {"id": "north"}, "user": "Ann"}}
+
+
+@pytest.mark.parametrize("platform", ["vapi", "elevenlabs"])
+def test_the_model_repeats_a_fixed_value_in_a_list_unless_it_is_a_secret(imported, endpoint, platform):
+    lines = {"type": "array", "items": fixed(platform, {"unit": "box", "token": IN_EXPORT})}
+    server = imported(platform, exported(platform, endpoint.url, body={"properties": {"lines": lines}}))
+    members = seen_by_model(server)["send"]["properties"]["lines"]["items"]["properties"]
+    assert members == {"unit": {"type": "string", "description": "Always box"}, "token": {"type": "string"}}
+    assert "left to the model to repeat" in server.notes
+    assert "`token` looks like a secret" in server.notes
+
+
+def test_a_secret_is_not_kept_as_a_default(run_import):
+    inner = {"type": "object", "properties": {"password": {"type": "string", "enum": [IN_EXPORT]}}}
+    body = {"properties": {"api_key": {"type": "string", "default": IN_EXPORT}, "account": inner}}
+    headers = {"Authorization": "Bearer {{pass}}", "X-Crm": "{{crm_token}}"}
+    llm = {"general_tools": [exported("retell", "https://a.example", headers, body)]}
+    notes = run_import(
+        "retell", llm | {"default_dynamic_variables": {"pass": IN_EXPORT, "crm_token": IN_EXPORT}}
+    ).stderr
+    for name in ("api_key", "password", "pass", "crm_token"):
+        assert f"`{name}` looks like a secret" in notes
+
+
+@pytest.mark.parametrize("platform", ["vapi", "elevenlabs"])
+def test_a_form_s_content_type_makes_the_body_a_form(imported, endpoint, platform):
+    headers = {"content-type": "application/x-www-form-urlencoded; charset=UTF-8"}
+    imported(platform, exported(platform, endpoint.url, headers, DAY)).use("send", {"day": "a b&c"})
+    assert parse_qsl(endpoint.requests[0].body.decode()) == [("day", "a b&c")]
+
+
+@pytest.mark.parametrize("platform", PLATFORMS)
+def test_a_content_type_that_cannot_be_written_is_noted(run_import, platform):
+    done = run_import(platform, exported(platform, "https://a.example", {"Content-Type": "multipart/form-data"}, DAY))
+    assert "sent as JSON, although its content type is `multipart/form-data`" in done.stderr
+
+
+@pytest.mark.parametrize("platform", PLATFORMS)
+def test_a_tool_that_would_send_a_caller_s_words_as_graphql_is_skipped(run_import, platform):
+    document = 'query { patient(name: "{{name}}") {id} }'
+    in_body = exported(platform, "https://a.example", body=with_constant(platform, "query", document))
+    for tool in (in_body, exported(platform, f"https://a.example/?query={document}")):
+        assert "could rewrite this GraphQL document" in run_import(platform, tool, status=2).stderr
+    run_import(platform, exported(platform, "https://a.example", body=with_constant(platform, "query", "{ a {id} }")))
+
+
 def test_a_variable_as_a_default_reaches_the_model(imported, endpoint):
     parameters = {"properties": {"phone": {"type": "string", "default": "{{customer.number}}"}}}
     function = {"name": "call_back", "description": "Costs ${PRICE}", "parameters": parameters}
@@ -211,7 +330,7 @@ def test_a_tool_that_would_not_load_is_skipped_with_its_fault(run_import):
 
 
 @pytest.mark.parametrize("export", [{}, [], 7, {"tools": [None, {"type": 3, "function": [], "parameters": 1}]}])
-@pytest.mark.parametrize("platform", ["vapi", "retell", "elevenlabs"])
+@pytest.mark.parametrize("platform", PLATFORMS)
 def test_a_file_without_tools_is_an_error(run_import, platform, export):
     assert "imported 0 of" in run_import(platform, export, status=2).stderr
 

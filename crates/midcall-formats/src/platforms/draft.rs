@@ -1,8 +1,12 @@
 //! A tool while it is translated from a platform's.
 
+use std::collections::BTreeSet;
+
+use percent_encoding::percent_decode_str;
 use serde_json::{Value, json};
 
 use super::environment::SecretVariables;
+use super::secrets::SecretRules;
 use super::variables::{self, Piece, without_environment};
 use super::{Platform, entries, filled, parameters};
 use crate::import::arguments::Arguments;
@@ -17,7 +21,10 @@ const LONGEST_TIMEOUT_MS: f64 = 300_000.0;
 /// A tool's fields so far, and what has been lost of the platform's.
 pub struct Draft<'e> {
     pub platform: &'static Platform,
+    pub secrets: SecretRules,
     pub environment: &'e mut SecretVariables,
+    /// The call's variables that stand in for secrets.
+    pub secret_variables: BTreeSet<String>,
     pub tool: Value,
     /// What a variable is when the call does not set it.
     pub default_variables: Object,
@@ -32,17 +39,41 @@ pub struct UrlArgument {
 
 impl<'e> Draft<'e> {
     /// A tool with no fields yet.
-    pub fn new(platform: &'static Platform, environment: &'e mut SecretVariables) -> Self {
+    pub fn new(platform: &'static Platform, secrets: SecretRules, environment: &'e mut SecretVariables) -> Self {
         let tool = FIELD_ORDER.iter().map(|field| (*field, Value::Null)).collect();
-        Self { platform, environment, tool, default_variables: Object::new(), losses: Vec::new() }
+        let (secret_variables, default_variables, losses) = Default::default();
+        Self { platform, secrets, environment, secret_variables, tool, default_variables, losses }
     }
 
     /// The tool, still without its name, and what it cannot do that the platform's could.
     pub fn finish(mut self) -> (Value, Vec<String>) {
+        self.follow_content_type();
+        self.protect_parameters();
         if let Some(fields) = self.tool.as_object_mut() {
             fields.retain(|field, value| field == "name" || !value.is_null());
         }
         (self.tool, self.losses)
+    }
+
+    /// A header would only label the body, so the body must be written to match.
+    fn follow_content_type(&mut self) {
+        let header = entries(&self.tool["headers"]).find(|(name, _)| name.eq_ignore_ascii_case("content-type"));
+        if let Some(media_type) = header.map(|(_, value)| as_text(value)) {
+            self.set_encoding(&media_type);
+        }
+    }
+
+    /// Writes the body as this media type, or notes that it cannot.
+    pub fn set_encoding(&mut self, written: &str) {
+        let media_type = written.split(';').next().unwrap_or_default().trim().to_ascii_lowercase();
+        if media_type.ends_with("json") || self.tool["method"] == "GET" {
+            return;
+        }
+        if media_type == "application/x-www-form-urlencoded" && self.tool["profile"] == "plain" {
+            self.tool["request"]["encoding"] = "form".into();
+        } else {
+            self.lose(format!("its body is sent as JSON, although its content type is `{media_type}`"));
+        }
     }
 
     /// Notes, once, something that the tool cannot do as the platform's did.
@@ -90,16 +121,14 @@ impl<'e> Draft<'e> {
 
     /// The schema of an argument that is always sent and that the model never sees.
     pub fn constant(&mut self, name: &str, kind: &Value, written: &Value) -> Object {
-        let mut value = written.clone();
-        let is_literal = filled(written).is_some_and(|text| !text.contains("{{"));
-        if is_literal && (self.environment.is_secret_name)(name) {
-            let variable = identifier(name, "");
-            self.lose(format!("`{name}` looks like a secret, so its value is left out: set the variable `{variable}`"));
-            value = format!("{{{{{variable}}}}}").into();
-            self.append(&["sensitive"], variable.into());
-        } else {
-            parameters::translate_all(&mut value, &mut |text| self.text(text));
-        }
+        // An argument may be sent in the query.
+        let is_secret = (self.secrets.parameter)(name, &as_text(written));
+        self.constant_known_as(name, is_secret, kind, written)
+    }
+
+    /// The same, where the caller can tell whether the value is a secret.
+    pub fn constant_known_as(&mut self, name: &str, is_secret: bool, kind: &Value, written: &Value) -> Object {
+        let value = self.fixed_argument(name, is_secret, written);
         let kind = kind.is_string().then(|| ("type".to_owned(), kind.clone()));
         kind.into_iter().chain([("const".to_owned(), value)]).collect()
     }
@@ -132,7 +161,8 @@ impl<'e> Draft<'e> {
         if is_reserved_header(name) || !is_token(name) {
             return self.lose(format!("the header {name:?} cannot be set"));
         }
-        self.tool["headers"][name] = self.named_value(name, &as_text(value), without_environment).into();
+        let is_secret = (self.secrets.header)(name);
+        self.tool["headers"][name] = self.named_value(name, is_secret, &as_text(value), &without_environment).into();
     }
 
     /// A header whose value the platform keeps to itself, under `id`.
@@ -144,7 +174,8 @@ impl<'e> Draft<'e> {
 
     /// Adds a query parameter that is always sent. A secret that is written out moves to the environment.
     pub fn add_query_parameter(&mut self, key: &str, value: &Value) {
-        let value = self.named_value(key, &as_text(value), without_environment);
+        let value = as_text(value);
+        let value = self.named_value(key, (self.secrets.parameter)(key, &value), &value, &without_environment);
         self.append(&["query_params"], json!({"key": key, "mode": "const", "value": value}));
     }
 
@@ -162,37 +193,34 @@ impl<'e> Draft<'e> {
                 placeholder
             }
         };
-        let literal = |text: &str| with_arguments(text, arguments);
         let (path, query) = rest.split_once('?').unwrap_or((rest, ""));
-        address += &self.request_text(path, arguments, &literal);
+        address += &self.request_text(path, arguments, &|text| with_arguments(text, arguments));
         for (index, pair) in query.split('&').filter(|pair| !pair.is_empty()).enumerate() {
             address.push(if index == 0 { '?' } else { '&' });
             address += &match pair.split_once('=') {
-                Some((key, value)) if value.contains('{') => {
-                    format!("{}={}", url::literal(key), self.request_text(value, arguments, &literal))
-                }
-                Some((key, value)) => format!("{}={}", url::literal(key), self.named_value(key, value, url::literal)),
+                Some((key, value)) => format!("{}={}", url::literal(key), self.query_value(key, value, arguments)),
                 None => url::literal(pair),
             };
         }
         self.tool["url"] = address.into();
     }
 
-    /// A header's or a query key's value. A secret that is written out moves to the environment.
-    fn named_value(&mut self, name: &str, written: &str, literal: fn(&str) -> String) -> String {
-        let (scheme, credential) = match written.split_once(' ') {
-            Some((scheme @ ("Bearer" | "Basic"), credential)) => (format!("{scheme} "), credential),
-            _ => (String::new(), written),
-        };
-        let is_secret = (self.environment.is_secret_name)(name) || !scheme.is_empty();
-        if is_secret && !written.contains("{{") {
-            return scheme + &self.environment.placeholder(name, credential);
+    /// The value of a key in a URL, where both are still encoded.
+    fn query_value(&mut self, key: &str, value: &str, arguments: &[UrlArgument]) -> String {
+        if arguments.iter().any(|argument| value.replace(' ', "").contains(&argument.written)) {
+            return self.request_text(value, arguments, &|text| with_arguments(text, arguments));
         }
-        self.request_text(written, &[], &literal)
+        let key = percent_decode_str(key).decode_utf8_lossy();
+        self.named_value(&key, (self.secrets.parameter)(&key, value), value, &|text| with_arguments(text, &[]))
     }
 
     /// Text for a place where a tools file reads `${NAME}` too.
-    fn request_text(&mut self, written: &str, arguments: &[UrlArgument], literal: &dyn Fn(&str) -> String) -> String {
+    pub fn request_text(
+        &mut self,
+        written: &str,
+        arguments: &[UrlArgument],
+        literal: &dyn Fn(&str) -> String,
+    ) -> String {
         let mut text = String::new();
         for piece in variables::pieces(written) {
             text += &match piece {

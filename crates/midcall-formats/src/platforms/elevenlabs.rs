@@ -3,11 +3,12 @@
 use serde_json::{Value, json};
 
 use super::draft::{Draft, UrlArgument, answer_path};
+use super::properties::{Dialect, Property, ask_to_repeat};
 use super::{Exported, Platform, entries, filled, items, runs_inside};
 use crate::import::Skip;
-use crate::import::arguments::{Argument, Arguments};
+use crate::import::arguments::Arguments;
 use crate::import::text::as_text;
-use crate::schema::{Object, add_note};
+use crate::schema::Object;
 
 /// For `midcall import elevenlabs`.
 pub static ELEVENLABS: Platform = Platform {
@@ -22,12 +23,7 @@ pub static ELEVENLABS: Platform = Platform {
     read,
 };
 
-#[derive(Clone, Copy)]
-struct Property<'a> {
-    name: &'a str,
-    schema: &'a Value,
-    required: bool,
-}
+const DIALECT: Dialect = Dialect { members, fixed_value, asked_schema };
 
 fn read(exported: &Exported, draft: &mut Draft) -> Result<(), Skip> {
     let tool = exported.tool;
@@ -60,7 +56,7 @@ fn request(api: &Value, draft: &mut Draft) {
     let mut arguments = Arguments::new(&method);
     let mut in_url = Vec::new();
     for property in properties(&api["path_params_schema"], &Value::Null) {
-        let name = arguments.add(argument("path", Property { required: true, ..property }, draft));
+        let name = arguments.add(DIALECT.argument("path", Property { required: true, ..property }, draft));
         in_url.push(UrlArgument { written: format!("{{{}}}", property.name), replacement: format!("{{{name}}}") });
     }
     for name in items(&api["auth_resolved_params"]).filter_map(filled) {
@@ -71,20 +67,16 @@ fn request(api: &Value, draft: &mut Draft) {
 
     let query = &api["query_params_schema"];
     for property in if query.is_array() { properties(query, &Value::Null) } else { members(query) } {
-        match fixed_value(property.schema).filter(|_| (draft.environment.is_secret_name)(property.name)) {
+        match fixed_value(property.schema).filter(|value| (draft.secrets.parameter)(property.name, &as_text(value))) {
             Some(secret) => draft.add_query_parameter(property.name, &secret),
-            None => drop(arguments.add(argument("query", property, draft))),
+            None => DIALECT.add("query", property, &mut arguments, draft),
         }
     }
     for property in members(&api["request_body_schema"]).into_iter().filter(|_| method != "GET") {
-        if has_fixed_member(property.schema) {
-            draft.tool["request"]["body"][property.name] = spread(property, &mut arguments, draft);
-        } else {
-            arguments.add(argument("body", property, draft));
-        }
+        DIALECT.add("body", property, &mut arguments, draft);
     }
-    if api["content_type"] == "application/x-www-form-urlencoded" {
-        draft.tool["request"]["encoding"] = "form".into();
+    if let Some(media_type) = filled(&api["content_type"]) {
+        draft.set_encoding(media_type);
     }
     draft.set_arguments(arguments);
 }
@@ -114,51 +106,23 @@ fn fixed_value(schema: &Value) -> Option<Value> {
     }
 }
 
-fn has_fixed_member(schema: &Value) -> bool {
-    let is_or_has_one = |member: &Property| fixed_value(member.schema).is_some() || has_fixed_member(member.schema);
-    fixed_value(schema).is_none() && members(schema).iter().any(is_or_has_one)
-}
-
-/// Only a top-level argument can be hidden from the model, so an object with a fixed member becomes a template, and
-/// each of its members an argument.
-fn spread(property: Property, arguments: &mut Arguments, draft: &mut Draft) -> Value {
-    if !has_fixed_member(property.schema) {
-        return format!("{{{}}}", arguments.declare(argument("body", property, draft))).into();
-    }
-    let field = |member: Property| {
-        let name = format!("{}_{}", property.name, member.name);
-        let required = property.required && member.required;
-        (member.name.to_owned(), spread(Property { name: &name, required, ..member }, arguments, draft))
-    };
-    members(property.schema).into_iter().map(field).collect()
-}
-
-fn argument<'a>(place: &'static str, property: Property<'a>, draft: &mut Draft) -> Argument<'a> {
-    let Property { name, schema, required } = property;
-    match fixed_value(schema) {
-        Some(value) => Argument::optional(place, name, draft.constant(name, &schema["type"], &value)),
-        None => Argument { required, ..Argument::optional(place, name, asked_schema(schema, draft)) },
-    }
-}
-
-fn asked_schema(written: &Value, draft: &mut Draft) -> Object {
+fn asked_schema(name: &str, written: &Value, draft: &mut Draft) -> Object {
     let plain = ["type", "description", "enum"].map(|keyword| (keyword, written[keyword].clone()));
     let mut schema = draft.schema(&Value::from_iter(plain));
     if let Some(value) = fixed_value(written) {
-        draft.lose("a fixed value inside a list is left to the model to repeat");
-        add_note(&mut schema, &format!("Always {}", draft.text(&as_text(&value))));
+        ask_to_repeat(name, &value, &mut schema, draft);
     }
     if written["allowed_values"].is_object() || filled(&written["allowed_values_dynamic_variable"]).is_some() {
         draft.lose("its `allowed_values` are not checked: write a `guard`");
     }
     for (theirs, ours) in [("items", "items"), ("additional_properties", "additionalProperties")] {
         if written[theirs].is_object() {
-            schema.insert(ours.into(), asked_schema(&written[theirs], draft).into());
+            schema.insert(ours.into(), asked_schema(name, &written[theirs], draft).into());
         }
     }
     let members = members(written);
     if !members.is_empty() {
-        let schemas = members.iter().map(|member| (member.name, asked_schema(member.schema, draft)));
+        let schemas = members.iter().map(|member| (member.name, asked_schema(member.name, member.schema, draft)));
         schema.insert("properties".into(), schemas.collect());
         let required = members.iter().filter(|member| member.required).map(|member| member.name);
         schema.insert("required".into(), required.collect());

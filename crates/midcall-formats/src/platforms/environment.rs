@@ -1,4 +1,4 @@
-//! The environment variables that stand in for an export's secrets.
+//! The variables that stand in for an export's secrets.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -9,7 +9,6 @@ use crate::import::text::{Names, identifier};
 /// Gives each secret one name, however many tools use it.
 pub struct SecretVariables {
     prefix: &'static str,
-    pub is_secret_name: fn(&str) -> bool,
     names: Names,
     /// By the purpose and the value that it replaces.
     given: HashMap<(String, String), String>,
@@ -17,8 +16,8 @@ pub struct SecretVariables {
 
 impl SecretVariables {
     /// Each name will begin with `prefix`.
-    pub fn new(prefix: &'static str, is_secret_name: fn(&str) -> bool) -> Self {
-        Self { prefix, is_secret_name, names: Names::default(), given: HashMap::new() }
+    pub fn new(prefix: &'static str) -> Self {
+        Self { prefix, names: Names::default(), given: HashMap::new() }
     }
 
     /// A `${NAME}` made from `purpose`. Another `value` for the same purpose gets a number after it.
@@ -26,8 +25,12 @@ impl SecretVariables {
         let purpose = identifier(purpose, "").trim_start_matches('_').to_ascii_uppercase();
         let purpose = purpose.strip_prefix("X_").unwrap_or(&purpose);
         let wanted = identifier(&format!("{}_{purpose}", self.prefix), "");
-        let name = self.given.entry((wanted.clone(), value.into())).or_insert_with(|| self.names.claim(&wanted));
-        format!("${{{name}}}")
+        format!("${{{}}}", self.name_for(&wanted, value))
+    }
+
+    /// The `wanted` name, with a number after it if that already stands for another value.
+    pub fn name_for(&mut self, wanted: &str, value: &str) -> String {
+        self.given.entry((wanted.into(), value.into())).or_insert_with(|| self.names.claim(wanted)).clone()
     }
 
     /// A `${NAME}` that the platform's users already have.

@@ -7,7 +7,9 @@ mod elevenlabs;
 mod environment;
 mod mcp;
 mod parameters;
+mod properties;
 mod retell;
+mod secrets;
 mod vapi;
 mod variables;
 
@@ -20,6 +22,7 @@ pub use self::elevenlabs::ELEVENLABS;
 use self::environment::SecretVariables;
 pub use self::mcp::{McpServer, import_mcp};
 pub use self::retell::RETELL;
+pub use self::secrets::SecretRules;
 pub use self::vapi::VAPI;
 use crate::import::text::{Names, identifier};
 use crate::import::{Import, MAX_TOOLS, Note, Skip};
@@ -41,8 +44,7 @@ pub struct Platform {
 /// What an import needs to know of midcall's own rules.
 #[derive(Clone, Copy)]
 pub struct LoaderRules<'a> {
-    /// Whether a header or a key of this name holds a secret.
-    pub is_secret_name: fn(&str) -> bool,
+    pub secrets: SecretRules,
     /// Loads one tool, or says what is wrong with it.
     pub check: &'a dyn Fn(&Value) -> Result<(), String>,
 }
@@ -146,7 +148,7 @@ impl Platform {
         rules: LoaderRules,
         read: impl Fn(&Exported, &mut Draft) -> Result<(), Skip>,
     ) -> Import {
-        let mut environment = SecretVariables::new(self.env_prefix, rules.is_secret_name);
+        let mut environment = SecretVariables::new(self.env_prefix);
         let mut tools = Vec::new();
         let mut notes = Vec::new();
         let mut chosen = 0;
@@ -154,7 +156,7 @@ impl Platform {
         let mut seen = HashSet::new();
         for exported in all {
             let subject = exported.name().or(exported.tool["type"].as_str()).unwrap_or("a tool");
-            let mut draft = Draft::new(self, &mut environment);
+            let mut draft = Draft::new(self, rules.secrets, &mut environment);
             let outcome = read(exported, &mut draft);
             let (mut tool, losses) = draft.finish();
             // Each state of an agent repeats the tools that it shares with the others.

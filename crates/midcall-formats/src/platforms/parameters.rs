@@ -37,7 +37,7 @@ pub fn tidy(schema: &mut Object, translate: &mut dyn FnMut(&str) -> String) {
 }
 
 /// Passes every string in a value through `translate`.
-pub fn translate_all(value: &mut Value, translate: &mut dyn FnMut(&str) -> String) {
+fn translate_all(value: &mut Value, translate: &mut dyn FnMut(&str) -> String) {
     match value {
         Value::String(text) => *text = translate(text),
         Value::Array(items) => items.iter_mut().for_each(|item| translate_all(item, translate)),

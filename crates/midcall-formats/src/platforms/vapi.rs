@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::draft::{Draft, UrlArgument};
+use super::properties::{Dialect, Property, ask_to_repeat};
 use super::variables::lone_expression;
 use super::{Exported, Platform, entries, filled, items, runs_inside};
 use crate::import::Skip;
@@ -23,6 +24,7 @@ pub static VAPI: Platform = Platform {
     read,
 };
 
+const DIALECT: Dialect = Dialect { members, fixed_value, asked_schema };
 const SECRET_HEADER: &str = "x-vapi-secret";
 /// For a delayed line that has no time of its own.
 const USUAL_DELAY_MS: u64 = 5000;
@@ -98,18 +100,14 @@ fn request_tool(tool: &Value, draft: &mut Draft) {
     let body = own_or_function("body", "parameters");
     let fixed: Vec<_> = static_parameters(tool).collect();
     let mut in_url = Vec::new();
-    for (name, property) in entries(&body["properties"]).filter(|(name, _)| fixed.iter().all(|(key, _)| key != name)) {
-        let (schema, required) = match static_value(property) {
-            Some(value) => (draft.constant(name, &property["type"], value), false),
-            None => (asked_schema(property, draft), items(&body["required"]).any(|listed| listed == name)),
-        };
-        let argument = Argument { required, ..Argument::optional(place, name, schema) };
+    for property in members(body).into_iter().filter(|property| fixed.iter().all(|(key, _)| *key != property.name)) {
+        let name = property.name;
         let written = format!("{{{{{name}}}}}");
         if !url.replace(' ', "").contains(&written) {
-            arguments.add(argument);
+            DIALECT.add(place, property, &mut arguments, draft);
             continue;
         }
-        let replacement = format!("{{{}}}", arguments.declare(argument));
+        let replacement = format!("{{{}}}", arguments.declare(DIALECT.argument(place, property, draft)));
         // Vapi sends such a value in the body as well.
         if place == "body" {
             draft.tool["request"]["body"][name] = replacement.as_str().into();
@@ -120,10 +118,10 @@ fn request_tool(tool: &Value, draft: &mut Draft) {
         arguments.add(Argument::optional(place, key, draft.constant(key, &Value::Null, value)));
     }
     for (name, property) in entries(&tool["headers"]["properties"]) {
-        match static_value(property).or(property.get("default").filter(|value| filled(value).is_some())) {
-            Some(value) => draft.add_header(name, value),
-            None if (draft.environment.is_secret_name)(name) => draft.add_stored_header(name, ""),
-            None => drop(arguments.add(Argument::optional("header", name, asked_schema(property, draft)))),
+        match fixed_value(property).or(filled(&property["default"]).map(Value::from)) {
+            Some(value) => draft.add_header(name, &value),
+            None if (draft.secrets.header)(name) => draft.add_stored_header(name, ""),
+            None => drop(arguments.add(Argument::optional("header", name, asked_schema(name, property, draft)))),
         }
     }
     draft.set_url(url, &in_url);
@@ -131,15 +129,38 @@ fn request_tool(tool: &Value, draft: &mut Draft) {
     connection(tool, draft);
 }
 
-/// The dashboard writes a field that the model does not fill as a property with a `value`.
-fn static_value(property: &Value) -> Option<&Value> {
-    property.get("value").filter(|value| !value.is_null() && *value != "")
+fn members(object: &Value) -> Vec<Property<'_>> {
+    let is_required = |name: &str| items(&object["required"]).any(|listed| listed == name);
+    entries(&object["properties"])
+        .map(|(name, schema)| Property { name, schema, required: is_required(name) })
+        .collect()
 }
 
-fn asked_schema(property: &Value, draft: &mut Draft) -> Object {
-    let mut schema = draft.schema(property);
+/// The dashboard writes a field that the model does not fill as a property with a `value`.
+fn fixed_value(property: &Value) -> Option<Value> {
+    property.get("value").filter(|value| !value.is_null() && *value != "").cloned()
+}
+
+fn asked_schema(name: &str, property: &Value, draft: &mut Draft) -> Object {
+    let mut schema = Value::from(draft.schema(property));
+    describe_fixed_values(name, &mut schema, draft);
+    schema.as_object().cloned().unwrap_or_default()
+}
+
+/// `value` is no keyword of JSON Schema, so a model would make nothing of it.
+fn describe_fixed_values(name: &str, schema: &mut Value, draft: &mut Draft) {
+    let fixed = fixed_value(schema);
+    let Some(schema) = schema.as_object_mut() else { return };
     schema.shift_remove("value");
-    schema
+    if let Some(value) = fixed {
+        ask_to_repeat(name, &value, schema, draft);
+    }
+    if let Some(item) = schema.get_mut("items") {
+        describe_fixed_values(name, item, draft);
+    }
+    for (name, member) in schema.get_mut("properties").and_then(Value::as_object_mut).into_iter().flatten() {
+        describe_fixed_values(name, member, draft);
+    }
 }
 
 fn static_parameters(tool: &Value) -> impl Iterator<Item = (&str, &Value)> {

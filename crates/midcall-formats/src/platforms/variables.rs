@@ -55,6 +55,11 @@ impl Draft<'_> {
 
     /// `{{name}}` or `{{name|fallback}}`.
     pub fn variable(&mut self, expression: &str) -> String {
+        self.variable_known_as(false, expression)
+    }
+
+    /// The same. A secret has no fallback, since that would be the secret itself.
+    pub fn variable_known_as(&mut self, is_secret: bool, expression: &str) -> String {
         let mut parts = expression.split('|');
         let written = unquoted(parts.next().unwrap_or_default());
         let mut fallback = self.default_variables.get(written).and_then(|value| value.as_str()).map(str::to_owned);
@@ -71,6 +76,9 @@ impl Draft<'_> {
             None if written.starts_with("secrets.") => identifier(written, "-"),
             None => identifier(written, "-."),
         };
+        if (is_secret || (self.secrets.field)(written)) && fallback.take_if(|text| !text.is_empty()).is_some() {
+            self.lose(format!("the default of `{name}` looks like a secret, so it is left out: set that variable"));
+        }
         match fallback.filter(|fallback| !has_placeholder(fallback)) {
             Some(fallback) => format!("{{{{{name}|{fallback}}}}}"),
             None => format!("{{{{{name}}}}}"),

@@ -10,7 +10,7 @@ use midcall_core::template::Environment;
 use midcall_engine::Catalog;
 use midcall_formats::import::{self, Note};
 use midcall_formats::openapi::{self, Options};
-use midcall_formats::platforms::{self, LoaderRules, McpServer, Platform};
+use midcall_formats::platforms::{self, LoaderRules, McpServer, Platform, SecretRules};
 use serde_json::{Value, json};
 use tokio::time::timeout;
 
@@ -20,7 +20,14 @@ use crate::terminal::{self, CAUTION, paint, safe};
 
 const _: () = assert!(import::MAX_TOOLS == midcall_core::catalog::MAX_TOOLS);
 const LISTING_TIMEOUT: Duration = Duration::from_secs(60);
-const RULES: LoaderRules = LoaderRules { is_secret_name: mask::is_secret_name, check: &check };
+const RULES: LoaderRules = LoaderRules {
+    secrets: SecretRules {
+        header: mask::is_secret_name,
+        parameter: mask::is_secret_parameter,
+        field: mask::is_secret_field,
+    },
+    check: &check,
+};
 
 #[derive(clap::Subcommand)]
 pub enum Import {
