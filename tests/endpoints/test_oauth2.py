@@ -190,6 +190,17 @@ def test_a_service_account_signs_its_own_assertion(tenant, endpoint, form):
     assert tenant.get("/v1/tools/orders")["auth"]["private_key"] == "***"
 
 
+def test_a_live_scenario_s_report_hides_the_token_that_was_fetched(endpoint, tmp_path):
+    endpoint.answers["/token"] = {"access_token": "an-access-token"}
+    auth = {"type": "oauth2", "token_url": f"{endpoint.url}/token", "client_id": "desk", "client_secret": "a-secret"}
+    (tmp_path / "tools.json").write_text(json.dumps({"name": "orders", "url": f"{endpoint.url}/orders", "auth": auth}))
+    scenario = {"tools": "tools.json", "steps": [{"invoke": "orders", "expect": {"requests": []}}]}
+    (tmp_path / "scenario.json").write_text(json.dumps(scenario))
+    done = midcall("test", tmp_path / "scenario.json", "--live", "--allow", "127.0.0.1", status=1)
+    assert '"authorization":"***"' in done.stdout
+    assert endpoint.to("/orders")[0].headers["Authorization"] == "Bearer an-access-token"
+
+
 def test_a_key_file_s_name_is_not_a_key(tmp_path):
     auth = {"type": "jwt_bearer", "token_url": "https://a.example", "issuer": "agent", "private_key": "key.pem"}
     (tmp_path / "tools.json").write_text(json.dumps({"name": "orders", "url": "https://a.example", "auth": auth}))

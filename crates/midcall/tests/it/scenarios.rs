@@ -54,6 +54,41 @@ fn differences_have_their_lines_and_reach_junit_without_secrets() {
 }
 
 #[test]
+fn a_report_shows_no_secret_of_the_call_or_of_the_environment() {
+    let desk = Desk::new();
+    desk.write(
+        "tools.yaml",
+        "
+defaults: {profile: plain}
+tools:
+  - {name: log_in, url: '${HOOK}', headers: {X-Site: '${SITE}', X-Api-Key: s3cr3t}, response_vars: [{name: pass, json_path: pass}]}
+  - {name: note, url: '${URL}/note', request: {body: {given: '{{given}}', pass: '{{pass}}', day: '{{day}}'}}}
+  - {name: find, url: '${URL}/find?key={{pass}}', auth: {type: bearer, token: '{{given}}'}}
+",
+    );
+    desk.write(
+        "s.yaml",
+        "
+tools: tools.yaml
+env: {URL: 'https://127.0.0.1:1'}
+call: {vars: {given: s3cr3t-of-the-call, day: Monday}}
+answers: {log_in: {body: {pass: s3cr3t-of-an-answer}}, note: {}, find: {}}
+steps:
+  - {invoke: log_in, expect: {requests: []}}
+  - {invoke: note, expect: {requests: []}}
+  - {invoke: find, expect: {requests: [{headers: {authorization: x}, query: {key: x}}]}}
+",
+    );
+    let environment = [("HOOK", "https://127.0.0.1:1/hooks/private-path?k=private-query"), ("SITE", "private-site")];
+    let test = finish(desk.command(&["test", "s.yaml", "--junit", "out.xml"]).envs(environment));
+    holds(&test.out, &["0 passed, 3 failed", r#""x-site":"***""#, r#"got "***""#, "Monday"]);
+    let report = test.out + &test.err + &desk.read("out.xml");
+    for hidden in ["s3cr3t", "of-the-call", "of-an-answer", "private-", "midcall-test"] {
+        assert!(!report.contains(hidden), "{report}");
+    }
+}
+
+#[test]
 fn faults_meet_the_engines_real_rules() {
     let desk = with_steps(&[
         "{invoke: find, answer: {}, faults: [dropped, {status: 503}], expect: {requests: [{}, {}, {}]}}",

@@ -183,19 +183,21 @@ impl Catalog {
         &self.secret_variables
     }
 
+    /// The secrets of its tools, its event endpoints and its settings.
+    pub fn secrets(&self) -> impl Iterator<Item = &str> {
+        let endpoints = self.tools.iter().filter_map(|tool| tool.endpoint.as_deref());
+        let of_tools = endpoints
+            .flat_map(|endpoint| endpoint.keys.secrets().chain(endpoint.credentials.iter().map(String::as_str)));
+        let of_webhooks = self
+            .webhooks
+            .iter()
+            .flat_map(|hook| hook.keys.secrets().chain(hook.url.secrets.iter().map(String::as_str)));
+        let of_tenant = self.settings.webhook_keys.secrets().chain(self.settings.secrets.values().map(String::as_str));
+        of_tools.chain(of_webhooks).chain(of_tenant)
+    }
+
     /// Finds any of the tenant's secrets, since one server often stands behind several tools.
     pub fn masker(&self) -> &Masker {
-        self.masker.get_or_init(|| {
-            let endpoints = self.tools.iter().filter_map(|tool| tool.endpoint.as_deref());
-            let of_tools = endpoints
-                .flat_map(|endpoint| endpoint.keys.secrets().chain(endpoint.credentials.iter().map(String::as_str)));
-            let of_webhooks = self
-                .webhooks
-                .iter()
-                .flat_map(|hook| hook.keys.secrets().chain(hook.url.secrets.iter().map(String::as_str)));
-            let of_tenant =
-                self.settings.webhook_keys.secrets().chain(self.settings.secrets.values().map(String::as_str));
-            Masker::for_secrets(of_tools.chain(of_webhooks).chain(of_tenant))
-        })
+        self.masker.get_or_init(|| Masker::for_secrets(self.secrets()))
     }
 }

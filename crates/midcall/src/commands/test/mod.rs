@@ -3,6 +3,7 @@
 mod compare;
 mod play;
 mod scenario;
+mod secrets;
 mod stand_in;
 
 use std::path::{Path, PathBuf};
@@ -15,6 +16,7 @@ use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 
 use self::play::Runner;
 use self::scenario::Scenario;
+use self::secrets::Secrets;
 use self::stand_in::AnswerSource;
 use crate::options::{Fatal, FileDefaults, FileError, NetworkFlags, read_document};
 use crate::terminal::{self, BAD, GOOD, STRONG, paint, safe};
@@ -55,12 +57,14 @@ impl Test {
         let Scenario { tools, env, now, call, answers, steps } = scenario;
 
         let tools = file.parent().unwrap_or(file).join(tools);
-        let environment = |name: &str| env.get(name).filter(|_| !self.live).cloned().or(std::env::var(name).ok());
+        let secrets = Secrets::default();
+        let from_process = |name: &str| std::env::var(name).ok().inspect(|value| secrets.add_from_environment(value));
+        let environment = |name: &str| env.get(name).filter(|_| !self.live).cloned().or_else(|| from_process(name));
         let catalog = self.defaults.compile_in(&environment, &read_document(&tools)?, None);
         let catalog = catalog.map_err(|faults| FileError::Faulty { file: tools, faults })?;
         let (source, egress) = if self.live { self.live()? } else { (AnswerSource::Canned, EgressOptions::default()) };
         let options = Options { tools: catalog, egress, calendar: now, ..Options::default() };
-        let mut runner = Runner::start(options, source, answers, call).await?;
+        let mut runner = Runner::start(options, source, secrets, answers, call).await?;
 
         let name = safe(file.display());
         terminal::out(paint(STRONG, &name));

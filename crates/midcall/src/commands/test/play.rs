@@ -15,6 +15,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::compare::{Difference, differences};
 use super::scenario::{Answer, Step};
+use super::secrets::Secrets;
 use super::stand_in::{AnswerSource, Pause, StandIn, StepState};
 use crate::api::Server;
 use crate::options::Fatal;
@@ -35,12 +36,13 @@ impl Runner {
     pub async fn start(
         mut options: Options,
         source: AnswerSource,
+        secrets: Secrets,
         answers: BTreeMap<String, Answer>,
         call: NewCall,
     ) -> Result<Self, Fatal> {
         let server = Server::bind("127.0.0.1:0").await?;
         options.egress.allow.push(server.address().to_string().parse()?);
-        let (stand_in, tools) = StandIn::new(source, server.address(), options.tools)?;
+        let (stand_in, tools) = StandIn::new(source, secrets, server.address(), options.tools)?;
         *stand_in.answers.lock() = answers;
         let stand_in = Arc::new(stand_in);
         let answering = stand_in.clone();
@@ -107,11 +109,12 @@ impl Runner {
         if !current_step.faults.is_empty() {
             faults.add(place.at("faults"), format!("{} of them met no request", current_step.faults.len()));
         }
+        let masker = self.stand_in.secrets.masker();
         for difference in differences(&expect.pattern(), &actual, place.at("expect")) {
-            let mut message = describe(&difference, catalog.masker());
+            let mut message = describe(&difference, &masker);
             let is_about_status = difference.place == place.at("expect").at("status");
             if is_about_status && let Some(failure) = &result.error {
-                message += &format!(" ({}: {})", failure.code, failure.message);
+                message += &format!(" ({}: {})", failure.code, masker.text(&failure.message));
             }
             faults.add(difference.place, message);
         }

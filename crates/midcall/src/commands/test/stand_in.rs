@@ -21,6 +21,7 @@ use serde_json::{Map, Value, json};
 use tokio::sync::Notify;
 
 use super::scenario::{Answer, Fault, HttpStatus};
+use super::secrets::Secrets;
 use crate::api::{Reply, reply};
 use crate::options::Fatal;
 use crate::receiver::{Received, refusal};
@@ -60,6 +61,7 @@ pub struct Pause {
 pub struct StandIn {
     source: AnswerSource,
     endpoints: BTreeMap<String, Destination>,
+    pub secrets: Secrets,
     pub current_step: Mutex<StepState>,
     /// The canned ones, by tool.
     pub answers: Mutex<BTreeMap<String, Answer>>,
@@ -67,7 +69,14 @@ pub struct StandIn {
 
 impl StandIn {
     /// Also gives the tools as they must be to reach it at `address`. Event endpoints are left out.
-    pub fn new(source: AnswerSource, address: SocketAddr, mut catalog: Catalog) -> Result<(Self, Catalog), Fatal> {
+    pub fn new(
+        source: AnswerSource,
+        secrets: Secrets,
+        address: SocketAddr,
+        mut catalog: Catalog,
+    ) -> Result<(Self, Catalog), Fatal> {
+        catalog.secrets().for_each(|secret| secrets.add(secret));
+        let secret_variables = catalog.secret_variables().clone();
         let origin = Arc::new(Origin::of(&format!("http://{address}").parse()?)?);
         let tools = catalog.tools().to_vec();
         let mut diverted = Catalog::new(std::mem::take(&mut catalog.settings));
@@ -81,18 +90,20 @@ impl StandIn {
                 let origin = std::mem::replace(&mut endpoint.url.origin, origin.clone());
                 endpoints.insert(tool.name.clone(), Destination { origin, tls: endpoint.tls.take() });
                 endpoint.headers.push(Header::new(TOOL, Template::text(&tool.name), Secrecy::Plain));
+                endpoint.headers.extend(secret_variables.iter().map(|name| Secrets::header_for(name)));
                 if matches!(source, AnswerSource::Canned) {
                     endpoint.oauth = None;
                 }
             }
             diverted.add(Arc::new(tool));
         }
-        Ok((Self { source, endpoints, current_step: Mutex::default(), answers: Mutex::default() }, diverted))
+        Ok((Self { source, endpoints, secrets, current_step: Mutex::default(), answers: Mutex::default() }, diverted))
     }
 
     /// None drops the connection.
     pub async fn answer(self: Arc<Self>, mut request: Received) -> Option<Reply> {
         let tool = request.headers.remove(TOOL)?.to_str().ok()?.to_owned();
+        self.secrets.take_from(&mut request.headers);
         if is_mcp_handshake(&request) {
             return self.answer_handshake(&tool, request).await;
         }
