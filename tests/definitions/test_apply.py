@@ -5,6 +5,8 @@ import uuid
 from urllib.parse import parse_qsl, urlsplit
 
 import pytest
+from cryptography.hazmat.primitives.asymmetric import rsa
+from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 from manual import example, run_example
 from rig import ADMIN_KEY, midcall, refusal
 
@@ -135,13 +137,63 @@ def test_event_endpoints_keep_their_ids_and_change_only_if_the_file_has_the_list
     assert apply({"tools": [], "webhooks": []}).stdout == f"removed webhook {first}\n"
 
 
+def test_an_env_file_s_values_are_sent_as_they_were_typed(apply, tenant, endpoint, tmp_path):
+    meant = {
+        "#abcdef": "#abcdef",
+        "ab#cd # a comment that costs $5": "ab#cd",
+        "O'Neil": "O'Neil",
+        "ab'cd'ef": "ab'cd'ef",
+        "D'Arcy": "D'Arcy",
+        '{"a":1}': '{"a":1}',
+        " abc==\u00a0": "abc==",
+        r"'DOM\nick ${B}' # it's literal": r"DOM\nick ${B}",
+        r'''"O'Neil \"pa\$s\" \\"''': 'O\'Neil "pa$s" \\',
+    }
+    (tmp_path / "typed.env").write_text("".join(f"K{at}={typed}\n" for at, typed in enumerate(meant)))
+    headers = {f"X-{at}": f"${{K{at}}}" for at in range(len(meant))}
+    apply([tool("find", endpoint.url, headers=headers)], "--env-file", tmp_path / "typed.env", K3="the shell's")
+    tenant.use("find")
+    assert [endpoint.requests[0].headers[name] for name in headers] == list(meant.values())
+
+
+def test_a_pem_key_may_be_quoted_over_several_lines_or_as_in_json(apply, tenant, endpoint, tmp_path):
+    key = rsa.generate_private_key(65537, 2048)
+    pem = key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption()).decode()
+    endpoint.answers["/token"] = {"access_token": "an-access-token"}
+    auth = {"type": "jwt_bearer", "token_url": f"{endpoint.url}/token", "issuer": "${WHO}", "private_key": "${KEY}"}
+    for at, typed in enumerate([f"'{pem}'", f'"{pem}"'.replace("\n", "\r\n"), json.dumps(pem)]):
+        (tmp_path / "key.env").write_text(f"KEY={typed}\nWHO=agent-{at}\n")
+        apply([tool("find", endpoint.url, auth=auth)], "--env-file", tmp_path / "key.env")
+        assert tenant.use("find")["status"] == "ok"
+    assert len(endpoint.to("/token")) == 3
+
+
+def test_a_value_that_could_mean_two_things_is_refused_by_its_line(apply, tmp_path):
+    for typed, cause in [
+        ("${B}-hidden", "`$`"),
+        ('"hidden${NOPE}"', "`$`"),
+        ("hidden$word", "`$`"),
+        (r"hidden\nick", "backslash"),
+        (r'"hidden\nick"', "backslash"),
+        ("“hidden”", "curly"),
+        ("\u2018hidden words\u2019", "curly"),
+        ("hidden words", "space"),
+        (" #hidden", "comment"),
+        ('hidden"', "stray quote"),
+        ("'hidden'more", "follows the closing quote"),
+        ('"hidden', "not closed"),
+        ("'hidden\nL=1\n# the clinics'", "not closed"),
+    ]:
+        (tmp_path / "bad.env").write_text(f"# A=$1\nB='two\nlines'\n\nK={typed}\n")
+        said = apply([], "--env-file", tmp_path / "bad.env", status=2, B="the shell's").stderr
+        assert "bad.env:5: " in said
+        assert cause in said
+        assert "hidden" not in said
+
+
 def test_each_mistake_is_named(apply, tmp_path):
-    (tmp_path / "bad.env").write_text("A=1\nKEY=a secret with spaces\n")
-    unreadable = apply([], "--env-file", tmp_path / "bad.env", status=2).stderr
-    assert "bad.env: entry 2" in unreadable
-    assert "secret with" not in unreadable
-    (tmp_path / "bad.env").write_text("# A=$1\nKEY=pa$word\n")
-    assert "bad.env:2" in apply([], "--env-file", tmp_path / "bad.env", status=2).stderr
+    (tmp_path / "bad.env").write_text("A=1\nKEY: value\nB=2\n")
+    assert "bad.env:2: this is not" in apply([], "--env-file", tmp_path / "bad.env", status=2).stderr
     assert "tools.yaml:2: url: the environment variable UNSET" in apply("name: a\nurl: ${UNSET}", status=2).stderr
     assert "MIDCALL_API_KEY is not set" in apply([], status=2, MIDCALL_API_KEY=None).stderr
     assert "answered 401" in apply([], status=2, MIDCALL_API_KEY="not-the-key").stderr

@@ -10,6 +10,7 @@ use midcall_core::load::ENVIRONMENT;
 use serde_json::{Map, Value};
 use url::Url;
 
+use super::env_file;
 use crate::options::{Fatal, FileError};
 
 /// The fields of a definition in which a tools file reads `${NAME}`, by what becomes of it.
@@ -18,8 +19,6 @@ const UNEXPANDED_FIELDS: [&str; 2] = ["headers", "query_params"];
 const FILLED_FIELDS: [&str; 7] = ["secret", "webhook_secret", "secrets", "auth", "tls", "timezone", "language"];
 /// The fields that hold more of the same definition.
 const NESTING_FIELDS: [&str; 2] = ["defaults", "endpoint"];
-
-const ADVICE: &str = "write NAME=value, in single quotes if the value has a space or a `$`";
 
 /// The values of some env files, over the process's own.
 pub struct Environment(HashMap<String, String>);
@@ -31,14 +30,8 @@ impl Environment {
         for file in files {
             let text =
                 std::fs::read_to_string(file).map_err(|error| FileError::Unreadable { file: file.clone(), error })?;
-            if let Some(index) = text.lines().position(has_stray_dollar) {
-                return Err(format!("{}:{}: {ADVICE}", file.display(), index + 1).into());
-            }
-            for (index, entry) in dotenvy::from_read_iter(text.trim_start_matches('\u{feff}').as_bytes()).enumerate() {
-                // The library's error quotes the line, which is likely to be a secret.
-                let (name, value) = entry.map_err(|_| format!("{}: entry {}: {ADVICE}", file.display(), index + 1))?;
-                values.insert(name, value);
-            }
+            let entries = env_file::parse(&text).map_err(|faults| FileError::Faulty { file: file.clone(), faults })?;
+            values.extend(entries);
         }
         Ok(Self(values))
     }
@@ -109,13 +102,6 @@ impl Environment {
         }
         Ok(filled)
     }
-}
-
-/// The library would read `pa$word` as `pa` and an unset variable, and say nothing.
-fn has_stray_dollar(line: &str) -> bool {
-    let Some((name, value)) = line.split_once('=') else { return false };
-    let is_literal = name.trim_start().starts_with('#') || value.trim_start().starts_with('\'');
-    !is_literal && value.replace("${", "").replace("\\$", "").contains('$')
 }
 
 fn is_only_an_origin(value: &str) -> bool {

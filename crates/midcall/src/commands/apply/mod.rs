@@ -1,5 +1,6 @@
 //! `midcall apply`
 
+mod env_file;
 mod environment;
 
 use std::path::PathBuf;
