@@ -147,6 +147,17 @@ def test_what_was_given_as_sensitive_stays_in_its_call(tenant, diary):
     assert output(doubted)["undo"]["arguments"] == {"number": 7, "pin": "***"}
 
 
+def test_so_does_what_only_another_tool_marks_as_sensitive(tenant, diary):
+    book, cancel, _ = diary.tools(across_calls=BY_PATIENT, response_vars=[{"name": "paid", "json_path": "card"}])
+    tenant.define(book, cancel, diary.tool("check", sensitive=["card"]))
+    first = tenant.start_call(vars=ANN)
+    for name in ["check", "book"]:
+        tenant.invoke(first, name, {**NINE, "card": "4111111111111111"})
+    repeated = tenant.use("book", NINE, vars=ANN)
+    assert output(repeated)["result"] == {"number": 101, **NINE, "card": "***"}
+    assert "4111" not in json.dumps([repeated["output"], repeated["vars"]])
+
+
 def test_erasing_a_call_erases_what_it_shared(tenant, diary):
     first = tenant.use("book", {**NINE, "reason": "a cough"}, vars=ANN)
     tenant.send("DELETE", f"/v1/calls/{first['call_id']}")

@@ -344,3 +344,10 @@ def test_settling_the_last_step_settles_the_sequence(tenant, endpoint, diary, ca
     assert (both["status"], tenant.get(f"/v1/invocations/{both['id']}")["status"]) == ("unknown", "ok")
     assert statuses(tenant.invoke(call, "both")) == [("pay", "ok"), ("text", "ok")]
     assert paths(endpoint) == ["/pay", "/text"]
+
+
+def test_what_a_sequence_marks_as_sensitive_is_masked_in_its_steps_answers(tenant, endpoint, diary, call):
+    endpoint.answers["/text"] = {"patient": {"ssn": "SSN-12345678"}}
+    tenant.define(*diary.tools(), diary.tool("text"), sequence("go", BOOK, TEXT, sensitive=["ssn"]))
+    assert "SSN-12345678" in tenant.invoke(call, "go", NINE)["output"]
+    assert "SSN-12345678" not in json.dumps(tenant.get("/v1/invocations", call_id=call))

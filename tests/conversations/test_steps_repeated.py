@@ -132,3 +132,11 @@ def test_a_step_that_reconcile_settles_gives_its_variables_to_the_next(tenant, e
     endpoint.answers["/book"] = lambda request: book(request) and (504, {})
     assert ending(call.ask("go", slot="Tuesday")) == OK
     assert clinic.got("text") == [{"text": "17"}, {"text": "18"}]
+
+
+def test_a_repeat_is_not_told_the_arguments_that_a_step_took_from_hidden_values(tenant, clinic, call):
+    step = {"tool": "book", "arguments": {"slot": "{slot}", "name": "{{patient}}"}}
+    tenant.define(*clinic.tools(find={"response": {"hide": ["id"]}}), sequence(step))
+    call.ask("find", name="Ann")
+    call.ask("go", slot="Monday")
+    assert output(call.ask("book", slot="Monday"))["arguments"] == {"slot": "Monday", "name": "***"}

@@ -110,6 +110,16 @@ def test_ending_a_call_twice_gives_one_summary_and_one_notice(tenant, endpoint, 
     assert [request.json() for request in endpoint.to("/summary")] == [{"patient": "bob"}]
 
 
+def test_erasing_an_open_call_tells_nobody_of_it(tenant, endpoint, diary):
+    tenant.define(summary(diary, "patient"))
+    tenant.send("POST", "/v1/webhooks", {"url": f"{endpoint.url}/ended", "events": ["call.ended"]})
+    for _ in range(5):
+        tenant.send("DELETE", f"/v1/calls/{tenant.start_call(vars=ANN)}")
+    end(tenant, tenant.start_call(vars={"patient": "bob"}))
+    wait_until(lambda: len([request for request in endpoint.requests if "bob" in str(request.json())]) == 2)
+    assert len(endpoint.requests) == 2
+
+
 def test_the_summary_has_the_booking_that_was_out_when_the_caller_hung_up(tenant, endpoint, diary):
     tenant.define(*diary.tools(), summary(diary, "booking"))
     call, release = tenant.start_call(), endpoint.hold("/book", {"number": 7})

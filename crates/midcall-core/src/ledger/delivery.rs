@@ -46,7 +46,7 @@ fn result(ledger: &Ledger, entry: &Entry) -> ToolResult {
 
 /// An action's result with its arguments, for a model that no longer has the request in view.
 fn outcome(ledger: &Ledger, action: &Entry) -> ToolResult {
-    ToolResult { arguments: Some(retell::arguments_for_model(ledger, action)), ..result(ledger, action) }
+    ToolResult { arguments: Some(retell::arguments_for_model(action)), ..result(ledger, action) }
 }
 
 /// What the model has missed, but for what this result tells it anyway and what another of its message lists.

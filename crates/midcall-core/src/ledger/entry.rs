@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use super::ask::{Label, Origin};
 use super::guards::Latest;
@@ -189,6 +190,12 @@ pub struct Entry {
     /// The callers whose other calls can see it.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub shares: Vec<Share>,
+    /// The values that its call held as sensitive when it was sent, which those other calls must not learn.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub withheld: Vec<Value>,
+    /// For a step, the names of its arguments that come from what the model was not shown.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub hidden_arguments: Vec<String>,
     /// Whether a rule may need it even after the model has seen it.
     #[serde(skip_serializing_if = "is_default")]
     pub lasting: bool,
@@ -275,7 +282,8 @@ impl Entry {
 
     /// Roughly the bytes that it takes in memory.
     pub fn weight(&self) -> usize {
-        let values = self.arguments.values().chain(self.variables.values()).map(call::weight_of).sum::<usize>();
+        let values = self.arguments.values().chain(self.variables.values()).chain(&self.withheld);
+        let values = values.map(call::weight_of).sum::<usize>();
         let texts = [
             self.sent.as_ref().map(|sent| sent.body.len()),
             self.unmasked.as_ref().map(|outcome| outcome.output.len()),

@@ -61,6 +61,8 @@ pub enum Event<'a> {
     TurnBegan(u32),
     /// The call ended.
     Ended,
+    /// The call ends in order to be erased, so nothing is run and nobody is told.
+    Erasing,
     /// The time has come that the ledger asked to be woken at.
     Woken { last_used: Time },
 }

@@ -99,8 +99,10 @@ fn conclude(ledger: &mut Ledger, entry: &mut Entry, ending: &Ending, context: &C
     if !keeps_variables && !ending.found.is_empty() {
         entry.found = one_for_each_variable(&ending.found);
     }
-    if !ledger.call.masks_all(&ending.sensitive) {
-        ledger.call_mut().remember_sensitive(ending.sensitive.clone());
+    let mut sensitive = steps::sensitive_to_sequences(ledger, entry, ending, context.catalog);
+    sensitive.extend_from_slice(&ending.sensitive);
+    if !ledger.call.masks_all(&sensitive) {
+        ledger.call_mut().remember_sensitive(sensitive);
     }
     if entry.retries.is_none() {
         // Steps have set theirs one by one.

@@ -81,6 +81,7 @@ impl Ledger {
             Event::Ended => return Ok(schedule::end_call(self, context)),
             Event::Woken { last_used } => return Ok(schedule::wake(self, last_used, context)),
             // The rest call for nothing to be done.
+            Event::Erasing => schedule::close_call(self, context.now),
             Event::Delivered { id, status } => delivery::delivered(self, id, status),
             Event::Missed(id) => delivery::missed(self, id),
             Event::Cancelled { label, bearer, holds } => {

@@ -6,8 +6,8 @@ use serde_json::Value;
 
 use super::decide::UnsentResult;
 use super::repeat::Earlier;
-use super::{Context, Entry, Ledger, Origin, identity};
-use crate::mask::Masker;
+use super::{Context, Entry, Ledger, identity};
+use crate::mask::{MASK, Masker};
 use crate::outcome::{Outcome, Status};
 use crate::response::Ending;
 use crate::template::Arguments;
@@ -25,16 +25,17 @@ impl Account {
     }
 
     fn for_model(ledger: &Ledger, action: &Entry, context: &Context) -> Self {
-        let mut account = Self { arguments: arguments_for_model(ledger, action).into(), outcome: action.outcome() };
-        if let Some(tool) = context.catalog.tool(action.name()).filter(|_| is_of_another_call(ledger, action)) {
+        let mut account = Self { arguments: arguments_for_model(action).into(), outcome: action.outcome() };
+        if is_of_another_call(ledger, action) {
             // What that call's caller gave as sensitive stays in that call, even where the endpoint echoed it.
-            let given = Masker::for_sensitive(&tool.reading.sensitive_values(&account.arguments));
-            account.arguments = path::conceal(&account.arguments, &tool.reading.sensitive);
-            given.value(&mut account.arguments);
-            ledger.call.masker().iter().for_each(|masker| masker.value(&mut account.arguments));
-            account.outcome.output = given.json_or_text(&account.outcome.output);
+            let withheld = Masker::for_sensitive(&action.withheld);
+            if let Some(tool) = context.catalog.tool(action.name()) {
+                account.arguments = path::conceal(&account.arguments, &tool.reading.sensitive);
+            }
+            withheld.value(&mut account.arguments);
+            account.outcome.output = withheld.json_or_text(&account.outcome.output);
             if let Some(failure) = &mut account.outcome.error {
-                failure.message = given.json_or_text(&failure.message);
+                failure.message = withheld.json_or_text(&failure.message);
             }
         }
         account
@@ -46,12 +47,11 @@ fn is_of_another_call(ledger: &Ledger, action: &Entry) -> bool {
 }
 
 /// A step's arguments may come from variables that are hidden from the model.
-pub fn arguments_for_model(ledger: &Ledger, action: &Entry) -> Arguments {
-    let mut arguments = action.arguments.clone();
-    if let (Origin::Step(_), Some(masker)) = (action.origin, ledger.call.masker()) {
-        arguments.values_mut().for_each(|value| masker.value(value));
-    }
-    arguments
+pub fn arguments_for_model(action: &Entry) -> Arguments {
+    let shown = |(name, value): (&String, &Value)| {
+        (name.clone(), if action.hidden_arguments.contains(name) { MASK.into() } else { value.clone() })
+    };
+    action.arguments.iter().map(shown).collect()
 }
 
 fn retell(ledger: &Ledger, action: &Entry, context: &Context, words: impl Fn(&Value, &Outcome) -> Outcome) -> Ending {
@@ -100,6 +100,8 @@ pub fn from_earlier_call(ledger: &Ledger, action: &Entry, earlier: Earlier, cont
         Status::Ok => Outcome::already_done(arguments, outcome, &[]).of_earlier_call(),
         _ => outcome.of_other_arguments(arguments).of_earlier_call(),
     });
+    let withheld = Masker::for_sensitive(&action.withheld);
+    ending.found.retain(|found| found.value.as_ref().is_none_or(|value| !withheld.finds(&json::as_text(value))));
     ending.sensitive = sensitive_values(action, context);
     UnsentResult { replays: Some(earlier), ..UnsentResult::of(ending) }
 }

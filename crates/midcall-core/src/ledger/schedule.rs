@@ -24,14 +24,20 @@ pub fn end_call(ledger: &mut Ledger, context: &Context) -> Vec<Effect> {
     if ledger.call.record.ended_at.is_some() {
         return Vec::new();
     }
-    ledger.call_mut().record.ended_at = Some(context.now);
+    close_call(ledger, context.now);
     let mut tools = context.catalog.tools_at(Trigger::CallEnd, &ledger.call);
     tools.retain(|_| !ledger.call.without_triggers);
-    let head = ledger.head_mut();
-    head.end_tools = tools.into_iter().map(|tool| tool.name.clone()).collect();
-    head.review_at = (context.now + LEDGER_OUTLIVES_CALL).0;
+    ledger.head_mut().end_tools = tools.into_iter().map(|tool| tool.name.clone()).collect();
     ledger.changes.notices.extend(notice::about_ended_call(context.catalog, &ledger.call, context.new_notice_id));
     lease_end_tools(ledger, context.now)
+}
+
+/// Takes no more invocations.
+pub fn close_call(ledger: &mut Ledger, now: Time) {
+    if ledger.call.record.ended_at.is_none() {
+        ledger.call_mut().record.ended_at = Some(now);
+        ledger.head_mut().review_at = (now + LEDGER_OUTLIVES_CALL).0;
+    }
 }
 
 fn lease_end_tools(ledger: &mut Ledger, now: Time) -> Vec<Effect> {

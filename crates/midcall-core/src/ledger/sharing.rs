@@ -144,6 +144,7 @@ fn ticket(entry: &Entry, key: &str) -> Option<i64> {
 pub fn claim(ledger: &mut Ledger, entry: &mut Entry, ask: &Ask, context: &Context) {
     let Some(tool) = ask.tool.as_deref() else { return };
     let Some(lasts) = rules(tool, context).map(|across| across.lasts).max() else { return };
+    entry.withheld = ledger.call.sensitive_values().cloned().collect();
     for key in keys(ledger, entry, tool, &prepare::view(ledger, entry, ask, context), context) {
         let own = ledger.entries().filter_map(|earlier| ticket(earlier, &key));
         let ticket = own.chain(fetched(&key, context).map(|shared| shared.latest_ticket)).max().unwrap_or(0) + 1;

@@ -13,7 +13,7 @@ use crate::log::Record;
 use crate::outcome::{Code, Failure, Outcome, Status};
 use crate::response::Ending;
 use crate::spec::Effect;
-use crate::template::Arguments;
+use crate::template::{Arguments, Part};
 use crate::tool::Tool;
 
 /// Definitions are checked for cycles, but one can change in the middle of a call.
@@ -45,6 +45,7 @@ pub fn check_parent(ledger: &Ledger, parent: InvocationId) -> Result<(), Rejecti
 pub fn adopt(ledger: &mut Ledger, parent: InvocationId, step: &mut Entry, tool: Option<&Tool>, context: &Context) {
     let call = ledger.call.clone();
     let Some(parent) = ledger.entry_mut(parent) else { return };
+    step.hidden_arguments = hidden_arguments(parent, &call, context.catalog);
     parent.steps.push(step.id());
     step.position = parent.position;
     step.request.index = parent.request.index;
@@ -56,6 +57,28 @@ pub fn adopt(ledger: &mut Ledger, parent: InvocationId, step: &mut Entry, tool: 
             parent.step_variables.get(name).or(parent.variables.get(name)).cloned().or_else(|| call.own_variable(name));
         step.variables.insert(name.clone(), value.unwrap_or_default());
     }
+}
+
+/// Those of the parent's next step that the model neither gave nor was shown.
+fn hidden_arguments(parent: &Entry, call: &CallState, catalog: &Catalog) -> Vec<String> {
+    let is_hidden = |part: &Part| match part {
+        Part::Variable { name, .. } => call.conceals(name) || !catalog.shows_variable(name),
+        Part::Argument(name) => !parent.arguments.contains_key(name) || parent.hidden_arguments.contains(name),
+        _ => false,
+    };
+    let next = catalog.tool(parent.name()).and_then(|tool| tool.steps.get(parent.steps.len()));
+    next.map(|step| step.arguments_with(is_hidden)).unwrap_or_default()
+}
+
+/// The values in a step's answer that one of its sequences marks as `sensitive`.
+pub fn sensitive_to_sequences(ledger: &Ledger, step: &Entry, ending: &Ending, catalog: &Catalog) -> Vec<Value> {
+    let sequences = ancestry(ledger, step).skip(1).filter_map(|sequence| catalog.tool(sequence.name()));
+    let mut values = Vec::new();
+    for tool in sequences.filter(|tool| !tool.reading.sensitive.is_empty()) {
+        let answers = ending.response.iter().chain([&ending.outcome.output]).filter_map(|text| json::parse(text));
+        values.extend(answers.flat_map(|answer| tool.reading.sensitive_values(&answer)));
+    }
+    values
 }
 
 /// The step never began after all.

@@ -128,6 +128,11 @@ impl Call {
         self.read(|ledger| ledger.call().shown()).await
     }
 
+    /// The secret and sensitive values that the call has met, to keep out of a report of your own.
+    pub async fn sensitive_values(&self) -> Result<Vec<serde_json::Value>> {
+        self.read(|ledger| ledger.call().sensitive_values().cloned().collect()).await
+    }
+
     /// Changes its variables, its metadata or its turn.
     pub async fn patch(&self, patch: CallPatch) -> Result<CallRecord> {
         Ok(self.apply(Event::Patched(&patch), None).await?.call.shown())
@@ -135,7 +140,7 @@ impl Call {
 
     /// Ends the call: stops what has not been sent, and begins the `call_end` tools.
     pub async fn end(&self) -> Result<CallRecord> {
-        let Applied { effects, call, .. } = self.close().await?;
+        let Applied { effects, call, .. } = self.close(Event::Ended).await?;
         self.carry_out(effects, call.key).await?;
         Ok(call.shown())
     }
@@ -144,16 +149,16 @@ impl Call {
     pub async fn erase(&self) -> Result<()> {
         let live = self.hold();
         // It is ended first. Otherwise a repeat could find its earlier action erased, and be sent again.
-        let key = self.close().await?.call.key;
+        let key = self.close(Event::Erasing).await?.call.key;
         let erased = self.tenant.scope().erase_call(key).await;
         live.ledger.unload();
         Ok(erased?)
     }
 
-    async fn close(&self) -> Result<Applied> {
+    async fn close(&self, event: Event<'_>) -> Result<Applied> {
         let live = self.hold();
         let signal = Signal::Ended { tenant: self.tenant.key(), call: self.id.to_string() };
-        let applied = self.apply(Event::Ended, Some(&signal)).await?;
+        let applied = self.apply(event, Some(&signal)).await?;
         live.activity.end();
         Ok(applied)
     }

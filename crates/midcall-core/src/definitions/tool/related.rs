@@ -10,7 +10,7 @@ use crate::id::Time;
 use crate::json;
 use crate::outcome::Failure;
 use crate::path::Path;
-use crate::template::{self, Arguments, Structure, Template, Values};
+use crate::template::{self, Arguments, Part, Structure, Template, Values};
 use crate::time::Locale;
 
 /// What carriers send in place of a withheld number: one of these words, or the digits that spell it on a keypad.
@@ -82,6 +82,12 @@ impl Step {
     /// The variables in its arguments.
     pub fn variables(&self) -> impl Iterator<Item = &str> {
         self.mapping.0.templates().into_iter().flat_map(Template::variables)
+    }
+
+    /// The names of its arguments that have a part which `is_hidden`.
+    pub fn arguments_with(&self, is_hidden: impl Fn(&Part) -> bool) -> Vec<String> {
+        let has_one = |field: &Structure| field.templates().iter().flat_map(|template| &template.0).any(&is_hidden);
+        self.mapping.fields().iter().filter(|(_, field)| has_one(field)).map(|(name, _)| name.clone()).collect()
     }
 
     /// The step's arguments, from its parent's (hidden ones included) and the variables set so far.

@@ -109,7 +109,7 @@ impl Runner {
         if !current_step.faults.is_empty() {
             faults.add(place.at("faults"), format!("{} of them met no request", current_step.faults.len()));
         }
-        let masker = self.stand_in.secrets.masker();
+        let masker = self.stand_in.secrets.masker(self.call.sensitive_values().await?);
         for difference in differences(&expect.pattern(), &actual, place.at("expect")) {
             let mut message = describe(&difference, &masker);
             let is_about_status = difference.place == place.at("expect").at("status");

@@ -2,18 +2,14 @@
 
 use std::collections::BTreeSet;
 
+use http::HeaderMap;
 use http::header::AUTHORIZATION;
-use http::{HeaderMap, HeaderName};
-use midcall_core::credential::{Secrecy, secrets_in};
+use midcall_core::credential::secrets_in;
 use midcall_core::mask::Masker;
-use midcall_core::request::Header;
-use midcall_core::template::{Part, Template};
+use midcall_core::template::Template;
 use parking_lot::Mutex;
 use serde_json::Value;
 use url::Url;
-
-/// Brings the stand-in the value of a secret variable, which the engine shows to no one else. It goes no further.
-const SECRET: HeaderName = HeaderName::from_static("midcall-test-secret");
 
 /// The secrets met so far.
 #[derive(Default)]
@@ -33,22 +29,16 @@ impl Secrets {
         }
     }
 
-    /// A header for each tool to send, so that [`take_from`](Self::take_from) learns this variable.
-    pub fn header_for(variable: &str) -> Header {
-        let value = Part::Variable { name: variable.into(), fallback: Some(String::new()) };
-        Header::new(SECRET, Template(vec![value]), Secrecy::Secret)
-    }
-
-    /// Notes the secrets that only a request tells: the call's variables, and a token that was fetched.
-    pub fn take_from(&self, headers: &mut HeaderMap) {
-        for value in headers.get_all(SECRET).iter().chain(headers.get(AUTHORIZATION)) {
+    /// Only a request tells the token that was fetched for it.
+    pub fn add_token(&self, headers: &HeaderMap) {
+        if let Some(value) = headers.get(AUTHORIZATION) {
             self.0.lock().extend(secrets_in(&Template::text(&String::from_utf8_lossy(value.as_bytes()))));
         }
-        headers.remove(SECRET);
     }
 
-    /// Masks them as it would sensitive values, so that short ones are found too.
-    pub fn masker(&self) -> Masker {
-        Masker::for_sensitive(&self.0.lock().iter().map(|secret| Value::from(secret.as_str())).collect::<Vec<_>>())
+    /// Masks them with a call's sensitive values, and as those, so that short ones are found too.
+    pub fn masker(&self, mut sensitive: Vec<Value>) -> Masker {
+        sensitive.extend(self.0.lock().iter().map(|secret| Value::from(secret.as_str())));
+        Masker::for_sensitive(&sensitive)
     }
 }

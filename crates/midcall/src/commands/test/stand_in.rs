@@ -76,7 +76,6 @@ impl StandIn {
         mut catalog: Catalog,
     ) -> Result<(Self, Catalog), Fatal> {
         catalog.secrets().for_each(|secret| secrets.add(secret));
-        let secret_variables = catalog.secret_variables().clone();
         let origin = Arc::new(Origin::of(&format!("http://{address}").parse()?)?);
         let tools = catalog.tools().to_vec();
         let mut diverted = Catalog::new(std::mem::take(&mut catalog.settings));
@@ -90,7 +89,6 @@ impl StandIn {
                 let origin = std::mem::replace(&mut endpoint.url.origin, origin.clone());
                 endpoints.insert(tool.name.clone(), Destination { origin, tls: endpoint.tls.take() });
                 endpoint.headers.push(Header::new(TOOL, Template::text(&tool.name), Secrecy::Plain));
-                endpoint.headers.extend(secret_variables.iter().map(|name| Secrets::header_for(name)));
                 if matches!(source, AnswerSource::Canned) {
                     endpoint.oauth = None;
                 }
@@ -103,7 +101,7 @@ impl StandIn {
     /// None drops the connection.
     pub async fn answer(self: Arc<Self>, mut request: Received) -> Option<Reply> {
         let tool = request.headers.remove(TOOL)?.to_str().ok()?.to_owned();
-        self.secrets.take_from(&mut request.headers);
+        self.secrets.add_token(&request.headers);
         if is_mcp_handshake(&request) {
             return self.answer_handshake(&tool, request).await;
         }
