@@ -79,6 +79,19 @@ def test_a_suspended_tenant_is_served_only_through_the_operator(platform, tenant
     tenant.get("/v1/calls/c")
 
 
+def test_a_read_that_outlasts_its_tenant_is_not_counted(serve, endpoint):
+    server, marker = serve(), uuid.uuid4().hex
+    tenant, release = server.new_tenant(), endpoint.hold("/", {})
+    tenant.define({"name": f"t{marker}", "url": endpoint.url, "effect": "read"})
+    with ThreadPoolExecutor() as pool:
+        pool.submit(tenant.use, f"t{marker}")
+        wait_until(lambda: endpoint.requests)
+        server.operator.send("DELETE", f"/v1/tenants/{tenant.id}")
+        release.set()
+    server.stop()
+    assert marker.encode() not in stored_bytes(server.database)
+
+
 def test_a_deleted_tenant_leaves_nothing_to_one_made_under_its_id(platform, tenant, endpoint):
     marker = uuid.uuid4().hex
     tenant.define({"name": f"t{marker}", "url": endpoint.url})

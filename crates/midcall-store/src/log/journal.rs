@@ -150,7 +150,8 @@ impl Journal {
     }
 }
 
-/// Safe to repeat, but for the statistics, should a commit's answer be lost. What is of an erased call is left out.
+/// Safe to repeat, but for the statistics, should a commit's answer be lost. What is of an erased call or tenant
+/// is left out.
 fn write(tx: &mut Transaction, batch: &Batch) -> Result<()> {
     if !batch.logged.is_empty() {
         if tx.shared.is_clustered { insert_in_one_statement(tx, batch) } else { insert_as_values(tx, batch) }?;
@@ -161,7 +162,8 @@ fn write(tx: &mut Transaction, batch: &Batch) -> Result<()> {
         }
     }
     for (Bucket { tenant, slot, name, bucket }, Tally { count, errors }) in &batch.tallies {
-        let sql = "INSERT INTO midcall_stats AS stats VALUES (?1, ?2, ?3, ?4, ?5, ?6) \
+        let sql = "INSERT INTO midcall_stats AS stats \
+            SELECT key, ?2, ?3, ?4, ?5, ?6 FROM midcall_tenants WHERE key = ?1 /*pg FOR KEY SHARE*/ \
             ON CONFLICT (tenant, slot, name, bucket) \
             DO UPDATE SET count = stats.count + excluded.count, errors = stats.errors + excluded.errors";
         tx.execute(sql, params![tenant, slot, name, bucket, count, errors])?;

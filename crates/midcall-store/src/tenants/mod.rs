@@ -155,6 +155,8 @@ impl Scope {
             self.store.delete_in_steps(Deletion { table, key, condition }, &[self.tenant.0]).await?;
         }
         self.run(Mode::Durable, |tx, tenant| {
+            // Waits for statistics that are being written, and holds off any more.
+            tx.find_tenant("key = ?1 /*pg FOR UPDATE*/", params![tenant])?;
             for table in ["stats", "refresh_tokens", "definitions", "api_keys"] {
                 tx.execute(&format!("DELETE FROM midcall_{table} WHERE tenant = ?1"), params![tenant])?;
             }
