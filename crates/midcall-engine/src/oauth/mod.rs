@@ -6,6 +6,7 @@ mod backoff;
 mod request;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use foldhash::HashMap;
 use futures_util::FutureExt;
@@ -21,10 +22,16 @@ use self::backoff::Backoff;
 use self::request::{TokenEndpoint, TokenError};
 use crate::exchange::Outbound;
 
+/// How long after a token expires the next one still masks it, at the least.
+const REMEMBERED_FOR: Duration = Duration::from_secs(24 * 3600);
+
 /// An access token.
 pub struct Token {
     pub header: HeaderValue,
+    /// Finds `issued`.
     pub masker: Masker,
+    /// It and the access and refresh tokens before it, newest first. An endpoint may echo one that still works.
+    issued: Vec<String>,
     renew_at: Instant,
     expires_at: Instant,
 }
@@ -39,6 +46,8 @@ pub struct Tokens(Mutex<HashMap<String, CachedToken>>);
 #[derive(Default)]
 struct CachedToken {
     token: Option<Arc<Token>>,
+    /// The same, even once it has been given up.
+    latest: Option<Arc<Token>>,
     renewal: Option<Renewal>,
     /// Of tokens given up after a 401.
     replacements: Backoff,
@@ -67,7 +76,8 @@ impl CachedToken {
     }
 
     fn is_worth_keeping(&self, now: Instant) -> bool {
-        self.renewal.is_some() || self.valid_token(now).is_some() || self.refusals.is_remembered(now)
+        let is_recent = self.latest.as_ref().is_some_and(|token| now < token.expires_at + REMEMBERED_FOR);
+        self.renewal.is_some() || is_recent || self.refusals.is_remembered(now)
     }
 }
 
@@ -81,7 +91,7 @@ impl TokenSource<'_> {
             let valid = cached.valid_token(now);
             let is_due = valid.as_ref().is_none_or(|token| now >= token.renew_at);
             if is_due && cached.refusals.allows(now) {
-                cached.renewal.get_or_insert_with(|| self.renew());
+                cached.renewal.get_or_insert_with(|| self.renew(cached.latest.clone()));
             }
             match (valid, &cached.renewal) {
                 (Some(token), _) => return Ok(token),
@@ -107,7 +117,7 @@ impl TokenSource<'_> {
     }
 
     /// In a task of its own: a waiter that gave up half-way would lose a rotated refresh token.
-    fn renew(&self) -> Renewal {
+    fn renew(&self, previous: Option<Arc<Token>>) -> Renewal {
         let outbound = self.outbound.clone();
         let endpoint = TokenEndpoint {
             client: self.client.clone(),
@@ -115,13 +125,13 @@ impl TokenSource<'_> {
             oauth: self.oauth.clone(),
         };
         let renewing = self.outbound.work.spawn(async move {
-            let renewed = endpoint.obtain(&outbound.scope).await.map(Arc::new);
+            let renewed = endpoint.obtain(&outbound.scope, previous.as_deref()).await.map(Arc::new);
             let mut all = outbound.tokens.lock();
             let now = Instant::now();
             let cached = all.entry(endpoint.oauth.identity.clone()).or_default();
             cached.renewal = None;
             match &renewed {
-                Ok(token) => cached.token = Some(token.clone()),
+                Ok(token) => (cached.token, cached.latest) = (Some(token.clone()), Some(token.clone())),
                 Err(TokenError::Refused(cause)) => {
                     cached.refusals.record(now);
                     cached.refusal.clone_from(cause);

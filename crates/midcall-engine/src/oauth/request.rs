@@ -24,6 +24,8 @@ const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(2);
 /// For a server that does not say. A 401 ends it sooner.
 const USUAL_LIFE_SECONDS: u64 = 3600;
 const LONGEST_LIFE_SECONDS: u64 = 30 * 86_400;
+/// Four renewals' worth, if each brings a refresh token too.
+const MOST_MASKED: usize = 8;
 /// Only one of RFC 6749's own codes is repeated, since anything else might echo a credential.
 const ERROR_CODES: [&str; 6] = [
     "invalid_request",
@@ -57,9 +59,9 @@ pub struct TokenEndpoint {
 
 impl TokenEndpoint {
     /// With a refresh token, waits for this node's turn, and stores the one that replaces it.
-    pub async fn obtain(&self, store: &Scope) -> Result<Token, TokenError> {
+    pub async fn obtain(&self, store: &Scope, previous: Option<&Token>) -> Result<Token, TokenError> {
         let Some(name) = self.oauth.refresh_token_name() else {
-            return token_in(&self.ask(None).await?);
+            return token_in(&self.ask(None).await?, previous);
         };
         let rotated = loop {
             match store.take_token_turn(name.clone(), 2 * TIMEOUT).await.map_err(unavailable)? {
@@ -74,7 +76,7 @@ impl TokenEndpoint {
         while store.end_token_turn(name.clone(), rotated.clone()).await.is_err() {
             sleep(Duration::from_millis(200)).await;
         }
-        token_in(&answer?)
+        token_in(&answer?, previous)
     }
 
     async fn ask(&self, rotated: Option<&str>) -> Result<Value, TokenError> {
@@ -125,7 +127,7 @@ fn is_token(text: &&str) -> bool {
     !text.trim().is_empty()
 }
 
-fn token_in(answer: &Value) -> Result<Token, TokenError> {
+fn token_in(answer: &Value, previous: Option<&Token>) -> Result<Token, TokenError> {
     let Some(token) = answer["access_token"].as_str().filter(is_token) else {
         return Err(TokenError::Refused("the token endpoint gave no `access_token`".into()));
     };
@@ -133,9 +135,13 @@ fn token_in(answer: &Value) -> Result<Token, TokenError> {
     let seconds = stated_life.map_or(USUAL_LIFE_SECONDS, |seconds| seconds as u64);
     let life = Duration::from_secs(seconds.min(LONGEST_LIFE_SECONDS));
     let now = Instant::now();
+    let earlier = previous.into_iter().flat_map(|previous| &previous.issued).map(String::as_str);
+    let issued = [token].into_iter().chain(answer["refresh_token"].as_str()).chain(earlier);
+    let issued: Vec<_> = issued.take(MOST_MASKED).map(str::to_owned).collect();
     Ok(Token {
         header: header_value(&format!("Bearer {token}")),
-        masker: Masker::for_secrets([token].into_iter().chain(answer["refresh_token"].as_str())),
+        masker: Masker::for_secrets(issued.iter().map(String::as_str)),
+        issued,
         renew_at: now + life * 3 / 4,
         expires_at: now + life * 19 / 20,
     })
