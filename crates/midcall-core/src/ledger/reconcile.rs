@@ -78,6 +78,11 @@ impl Ledger {
 }
 
 impl Inquiry {
+    /// The tool of the action that is asked about.
+    pub fn tool(&self) -> &Arc<Tool> {
+        &self.tool
+    }
+
     /// The records in the answer that `found` takes for the action. The error is a hint for the log.
     pub fn candidates(&self, ending: &Ending, catalog: &Catalog) -> Result<Vec<Candidate>, String> {
         let Some(rule) = self.tool.reconcile.as_ref().filter(|_| ending.outcome.status == Status::Ok) else {
@@ -88,6 +93,8 @@ impl Inquiry {
         let (locale, sensitive, shape) = (Locale::of(&self.call.record), &ending.sensitive, ending.shape);
         let context = response::ReadingContext {
             secrets: &[catalog.masker()],
+            secret_variables: Some(catalog.secret_variables()),
+            secrets_of_whole: &ending.secrets,
             sensitive: self.call.masker().map(|masker| &**masker),
             locale: self.tool.times.map(|_| &locale),
             is_action: true,

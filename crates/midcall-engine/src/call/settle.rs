@@ -3,6 +3,7 @@
 use midcall_core::id::InvocationId;
 use midcall_core::ledger::Event;
 use midcall_core::log::LogEntry;
+use midcall_core::mask::Masker;
 use midcall_core::outcome::{Outcome, Status};
 use midcall_core::response::{self, Ending};
 use midcall_core::{json, path};
@@ -27,11 +28,24 @@ impl Tenant {
         }
         let call = self.call(&entry.call_id);
         let masker = call.read(|ledger| ledger.call().masker().cloned()).await?;
-        let sensitive = catalog.tool(&entry.name).map_or(&[][..], |tool| &tool.reading.sensitive);
-        let mut shown = output.as_ref().map(|output| path::conceal(output, sensitive));
-        if let (Some(shown), Some(masker)) = (&mut shown, &masker) {
-            masker.value(shown);
-        }
+        let reading = catalog.tool(&entry.name).map(|tool| &tool.reading);
+        let context = response::ReadingContext {
+            secret_variables: Some(catalog.secret_variables()),
+            sensitive: masker.as_deref(),
+            is_action: true,
+            ..Default::default()
+        };
+        let as_answer = reading.zip(output.as_ref()).map(|(reading, output)| reading.read_value(output, &context));
+        let (found, sensitive, secrets) =
+            as_answer.map(|ending| (ending.found, ending.sensitive, ending.secrets)).unwrap_or_default();
+        let body = output.as_ref().filter(|output| succeeded && !json::is_scalar(output)).map(json::text);
+        let shown = output.as_mut().map(|output| {
+            Masker::for_sensitive(&secrets).value(output);
+            let mut shown = path::conceal(output, reading.map_or(&[], |reading| &reading.sensitive));
+            Masker::for_sensitive(&sensitive).value(&mut shown);
+            masker.iter().for_each(|masker| masker.value(&mut shown));
+            shown
+        });
         let unknown = Outcome {
             status: Status::Unknown,
             error: entry.error.clone(),
@@ -39,17 +53,11 @@ impl Tenant {
             attempts: entry.attempts as u8,
             ..Outcome::ok(String::new())
         };
-        let context = response::ReadingContext { sensitive: masker.as_deref(), is_action: true, ..Default::default() };
-        let as_answer = match (catalog.tool(&entry.name), &output) {
-            (Some(tool), Some(output)) if succeeded => Some(tool.reading.read_value(output, &context)),
-            _ => None,
-        };
-        let (found, sensitive) = as_answer.map(|ending| (ending.found, ending.sensitive)).unwrap_or_default();
         let ending = Ending {
-            found,
+            found: if succeeded { found } else { Vec::new() },
             sensitive,
             shown: Some(unknown.settled(succeeded, shown.as_ref())),
-            body: output.as_ref().filter(|output| succeeded && !json::is_scalar(output)).map(json::text),
+            body,
             response: entry.response.clone(),
             ..Ending::unsent(unknown.settled(succeeded, output.as_ref()))
         };

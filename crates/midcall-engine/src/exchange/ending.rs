@@ -53,6 +53,7 @@ impl Exchange<'_> {
         let job = ReadingJob {
             catalog: self.catalog.clone(),
             tool: self.tool.clone(),
+            asked_about: self.asked_about.cloned(),
             token: progress.token.clone(),
             secrets_of_call: Masker::for_secrets(secret_texts.iter().map(AsRef::as_ref)),
             sensitive: self.sensitive.cloned(),
@@ -120,6 +121,7 @@ impl Exchange<'_> {
 struct ReadingJob {
     catalog: Arc<Catalog>,
     tool: Arc<Tool>,
+    asked_about: Option<Arc<Tool>>,
     token: Option<Arc<Token>>,
     /// Finds the variables that credentials use.
     secrets_of_call: Masker,
@@ -147,6 +149,8 @@ impl ReadingJob {
         let context = ReadingContext {
             secrets: &[self.catalog.masker(), of_token, &self.secrets_of_call],
             secret_variables: Some(self.catalog.secret_variables()),
+            secrets_of_whole: &[],
+            asked_about: self.asked_about.as_ref().map(|tool| &tool.reading),
             sensitive: self.sensitive.as_deref(),
             tool_call_id: &self.tool_call_id,
             is_action: self.tool.effect().is_action(),

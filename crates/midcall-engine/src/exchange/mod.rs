@@ -40,6 +40,8 @@ pub struct Exchange<'a> {
     pub client: &'a Client,
     pub catalog: &'a Arc<Catalog>,
     pub tool: &'a Arc<Tool>,
+    /// The tool of the action that this request asks about, for `reconcile`.
+    pub asked_about: Option<&'a Arc<Tool>>,
     pub request: &'a Request,
     pub call: &'a CallState,
     /// Finds the sensitive values of the call and of these arguments. None if there are none.

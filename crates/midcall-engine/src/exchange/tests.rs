@@ -236,6 +236,7 @@ impl Case {
             outbound: &self.outbound,
             catalog: &catalog,
             tool,
+            asked_about: None,
             request: &endpoint.build(input).unwrap(),
             call: &call,
             sensitive: None,

@@ -21,6 +21,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::session::{CallSession, SendOptions};
 use crate::Call;
+use crate::exchange::Exchange;
 use crate::live::Haste;
 
 const PREFETCH_LIFETIME: Duration = Duration::from_secs(30);
@@ -30,6 +31,7 @@ const MOST_PREFETCHED: usize = 64;
 async fn send(
     session: &CallSession,
     mut dispatch: Box<Dispatch>,
+    asked_about: Option<&Arc<Tool>>,
     hint: impl FnOnce(&Ending) -> Option<String>,
 ) -> Ending {
     let started = Instant::now();
@@ -43,12 +45,14 @@ async fn send(
         tracestate: None,
         may_send: &|| true,
     };
-    let (ending, _) = session.exchange(&dispatch, options).run().await;
+    let (ending, _) = Exchange { asked_about, ..session.exchange(&dispatch, options) }.run().await;
     let hint = hint(&ending);
     if let Some(mut record) = dispatch.unrecorded.take() {
         record.end(&ending, started.elapsed(), session.catalog().settings.log_content());
         record.detail.unseen = true;
         record.detail.hint = hint.or(record.detail.hint.take());
+        // The call may have met a sensitive value since the request left.
+        session.live().ledger.masker().iter().for_each(|masker| record.mask(masker));
         session.scope().log(dispatch.call.key, record, Vec::new());
     }
     ending
@@ -77,7 +81,7 @@ async fn look_up_action(call: Call, action: InvocationId) -> Option<()> {
         }
         Err(hint) => Some(hint),
     };
-    send(&session, dispatch, keep_candidates).await;
+    send(&session, dispatch, Some(inquiry.tool()), keep_candidates).await;
     if !candidates.is_empty() {
         let event = Event::Reconciled { id: action, candidates: &candidates };
         session.apply_until_stored(event, None, Haste::Now(Urgency::Awaited)).await.ok()?;
@@ -179,7 +183,7 @@ fn begin_prefetch(session: &CallSession, tool: &str, arguments: Value) -> Option
         let session = session.clone();
         let sending = async move {
             let _admission = admission;
-            send(&session, dispatch, |_| None).await
+            send(&session, dispatch, None, |_| None).await
         };
         let ending = node.work.spawn_on(sending, &node.runtime);
         prefetched.push(Prefetched { read, began: Instant::now(), ending });

@@ -149,6 +149,7 @@ impl CallSession {
             client: &self.snapshot.client,
             catalog: self.catalog(),
             tool: &dispatch.tool,
+            asked_about: None,
             request: &dispatch.request,
             call: &dispatch.call,
             sensitive: dispatch.call.masker(),

@@ -29,6 +29,8 @@ pub struct Ending {
     pub shape: Shape,
     /// The values at the tool's sensitive paths.
     pub sensitive: Vec<Value>,
+    /// The values at the paths of its secret variables, which `body` and `found` still have.
+    pub secrets: Vec<Value>,
 }
 
 impl Ending {
@@ -45,6 +47,7 @@ impl Ending {
             body: None,
             shape: Shape::Json,
             sensitive: Vec::new(),
+            secrets: Vec::new(),
         }
     }
 }

@@ -88,6 +88,10 @@ pub struct ReadingContext<'a> {
     /// Variables that are secrets themselves. They are read before secrets are masked, since a tool that signs in may
     /// be given the same token again.
     pub secret_variables: Option<&'a BTreeSet<String>>,
+    /// The [secrets](Ending::secrets) of the answer that this one is a part of.
+    pub secrets_of_whole: &'a [Value],
+    /// How the action that this answer is asked about reads its own. Its sensitive and secret paths count in every record.
+    pub asked_about: Option<&'a Reading>,
     /// What the model may see and the log may not.
     pub sensitive: Option<&'a Masker>,
     pub tool_call_id: &'a str,
@@ -102,11 +106,22 @@ pub struct ReadingContext<'a> {
     pub abandoned: Option<&'a AtomicBool>,
 }
 
+impl ReadingContext<'_> {
+    fn is_secret_variable(&self, name: &str) -> bool {
+        self.secret_variables.is_some_and(|names| names.contains(name))
+    }
+}
+
 impl Reading {
     pub fn paths(&self) -> impl Iterator<Item = &Path> {
         let of_variables = self.variables.iter().map(|(_, path)| path);
         let of_failures = self.fail_when.iter().map(|sign| &sign.path);
         of_variables.chain(of_failures).chain(&self.select).chain(&self.hide).chain(&self.sensitive)
+    }
+
+    /// The paths of its variables that are secrets.
+    fn secret_paths(&self, context: &ReadingContext) -> impl Iterator<Item = &Path> {
+        self.variables.iter().filter(|(name, _)| context.is_secret_variable(name)).map(|(_, path)| path)
     }
 
     /// What a request that was sent and got no usable answer yields.
@@ -131,10 +146,12 @@ impl Reading {
         const WALKS_IN_A_PASS: usize = 4;
         const TO_PREPARE_A_MASKED_BYTE: usize = 64;
         let is_json = matches!(response.body.trim_ascii_start().first(), Some(b'{' | b'['));
-        let is_masked = context.sensitive.is_some() || !self.sensitive.is_empty();
+        let readings = || std::iter::once(self).chain(context.asked_about);
+        let masks = |reading: &Self| !reading.sensitive.is_empty() || reading.secret_paths(context).next().is_some();
+        let is_masked = context.sensitive.is_some() || readings().any(masks);
         let is_rewritten = is_masked || context.locale.is_some();
         let passes = if is_json && !is_rewritten { 1 } else { BY_CHARACTER };
-        let walks: usize = self.paths().map(Path::walks).sum();
+        let walks: usize = readings().flat_map(Self::paths).map(Path::walks).sum();
         let maskers = context.secrets.iter().copied().chain(context.sensitive);
         let unprepared: usize = maskers.map(Masker::unprepared_bytes).sum();
         response.body.len() * (passes + walks.div_ceil(WALKS_IN_A_PASS)) + unprepared * TO_PREPARE_A_MASKED_BYTE
@@ -189,12 +206,11 @@ impl Reading {
         self.sensitive.iter().filter_map(Path::name_at_any_depth).any(|name| name.eq_ignore_ascii_case(header))
     }
 
-    /// The strings and numbers at the sensitive paths of, for example, the arguments. JSON inside a string counts too.
+    /// The strings and numbers at the sensitive paths of, for example, the arguments, or of JSON or XML in a string.
     pub fn sensitive_values(&self, value: &Value) -> Vec<Value> {
         if self.sensitive.is_empty() {
             return Vec::new();
         }
-        let document = Document::of(value);
-        sensitive::values(&document, &Marks::of(&self.sensitive, document.root()), &self.sensitive)
+        sensitive::find(&Document::of(value), &|root| Marks::of(&self.sensitive, root)).0
     }
 }

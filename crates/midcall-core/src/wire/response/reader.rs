@@ -90,8 +90,8 @@ impl<'a> Reader<'a> {
             if author != Author::StandIn {
                 self.find_variables(&mut ending.found, document.root(), &redacted, &mut hints);
                 for (found, unmasked) in ending.found.iter_mut().zip(secret_values) {
-                    if self.is_secret_variable(&found.name) {
-                        found.value = unmasked.value;
+                    if self.context.is_secret_variable(&found.name) {
+                        *found = unmasked;
                     }
                 }
                 ending.body = self.context.keep_body.then(|| self.whole_if_small(document)).flatten();
@@ -131,25 +131,30 @@ impl<'a> Reader<'a> {
     /// Masks the document's secrets, marks its paths, and has `tell` make an ending of that.
     fn with_views(&self, document: Document, select: &[Path], tell: impl FnOnce(&Document, Views) -> Ending) -> Ending {
         let document = self.without_secrets(document);
+        // Only the views lose these, since other variables, guards and undos may need the same value.
+        let (secrets, _) = self.find(&document, |reading| reading.secret_paths(self.context).collect());
+        let of_secrets = Masker::for_sensitive(secrets.iter().chain(self.context.secrets_of_whole));
+        let shows_headers = !self.reading.headers.is_empty();
+        let has_work = |masker: &&Masker| !masker.hides_nothing() && (shows_headers || masker.finds(document.text()));
+        let for_all = Some(&of_secrets).filter(has_work);
+
         let selected = (!select.is_empty()).then(|| {
             let of_errors = self.has_errors.then(|| ERROR_MESSAGES.as_ref()).flatten();
             Marks::of(self.while_wanted(select).chain(of_errors), document.root())
         });
         let hidden = self.mark(&self.reading.hide, &document);
         let (times, has_errors) = (self.times_for_model(), self.has_errors);
-        let for_model =
-            View { selected: selected.as_ref(), hidden: Some(&hidden), times, has_errors, ..View::default() };
+        let (selected, maskers) = (selected.as_ref(), for_all.as_slice());
+        let for_model = View { selected, hidden: Some(&hidden), concealed: None, maskers, times, has_errors };
 
-        let concealed = self.mark(&self.reading.sensitive, &document);
-        let mut sensitive = sensitive::values(&document, &concealed, &self.reading.sensitive);
+        let (mut sensitive, concealed) = self.find(&document, |reading| reading.sensitive.iter().collect());
         let in_body = sensitive.len();
         let sensitive_headers = self.headers().filter(|(name, _)| self.reading.is_sensitive_header(name));
         sensitive.extend(sensitive_headers.map(|(_, value)| Value::from(value)));
         let conceals_headers = sensitive.len() > in_body;
         let of_this_answer = Masker::for_sensitive(&sensitive);
-        let shows_headers = !self.reading.headers.is_empty();
-        let has_work = |masker: &&Masker| !masker.hides_nothing() && (shows_headers || masker.finds(document.text()));
-        let maskers: Vec<_> = self.context.sensitive.into_iter().chain([&of_this_answer]).filter(has_work).collect();
+        let for_log_alone = self.context.sensitive.into_iter().chain([&of_this_answer]).filter(has_work);
+        let maskers: Vec<_> = for_all.into_iter().chain(for_log_alone).collect();
         let redacted = View { concealed: Some(&concealed), maskers: &maskers, ..View::default() };
         let for_log = View { concealed: Some(&concealed), maskers: &maskers, ..for_model };
 
@@ -158,7 +163,18 @@ impl<'a> Reader<'a> {
             for_log: (conceals_headers || !redacted.changes_nothing()).then_some(for_log),
             redacted,
         };
-        Ending { sensitive, ..tell(&document, views) }
+        Ending { sensitive, secrets, ..tell(&document, views) }
+    }
+
+    /// The values at some of the tool's paths, and at the same paths of the action that is asked about.
+    fn find(&self, document: &Document, paths_of: impl Fn(&'a Reading) -> Vec<&'a Path>) -> (Vec<Value>, Marks) {
+        let (own, of_action) = (paths_of(self.reading), self.context.asked_about.map(paths_of).unwrap_or_default());
+        if own.is_empty() && of_action.is_empty() {
+            return Default::default();
+        }
+        sensitive::find(document, &|root| {
+            Marks::with_floating(self.while_wanted(&own).copied(), self.while_wanted(&of_action).copied(), root)
+        })
     }
 
     /// Ends early once nobody waits for the result.
@@ -269,16 +285,12 @@ impl<'a> Reader<'a> {
 
     /// All of the variables as the unmasked document has them, if any of them is a secret.
     fn secret_variables(&self, document: &Document) -> Vec<Found> {
-        if !self.reading.variables.iter().any(|(name, _)| self.is_secret_variable(name)) {
+        if self.reading.secret_paths(self.context).next().is_none() {
             return Vec::new();
         }
         let mut found = self.reading.nothing_found();
         self.find_variables(&mut found, document.root(), &View::default(), &mut Vec::new());
         found
-    }
-
-    fn is_secret_variable(&self, name: &str) -> bool {
-        self.context.secret_variables.is_some_and(|names| names.contains(name))
     }
 
     fn times_for_model(&self) -> Retiming<'_> {
@@ -317,7 +329,8 @@ impl<'a> Reader<'a> {
     }
 
     pub fn must_keep_from_log(&self, body: &Body) -> bool {
-        !self.reading.sensitive.is_empty() && body.may_hold_unread_fields()
+        let mut readings = std::iter::once(self.reading).chain(self.context.asked_about);
+        readings.any(|reading| !reading.sensitive.is_empty()) && body.may_hold_unread_fields()
     }
 
     fn text_for_log(&self, body: &Body) -> String {

@@ -3,22 +3,21 @@
 use indexmap::{IndexMap, IndexSet};
 use serde_json::Value;
 
-use crate::json::{self, Document, Node};
+use super::xml;
+use crate::json::{self, Document, Node, Shape};
 use crate::mask::{MOST_SENSITIVE_BYTES, SHORTEST_SENSITIVE};
-use crate::path::{Marks, Path};
+use crate::path::Marks;
 
-/// How many times over JSON may be wrapped in a string and still be searched.
+/// How many times over JSON or XML may be wrapped in a string and still be searched.
 const MOST_WRAPPINGS: usize = 3;
 
-/// The different strings and numbers that `marks` cover, and that `paths` name in any JSON inside a string.
+/// The different strings and numbers that `mark` covers, also in any JSON or XML inside a string, and its marks.
 /// It stops once there are more than a masker can look for, since that masker then hides everything.
-pub fn values(document: &Document, marks: &Marks, paths: &[Path]) -> Vec<Value> {
-    if paths.is_empty() {
-        return Vec::new();
-    }
-    let mut collector = Collector { paths, texts: IndexSet::new(), bytes: 0 };
-    collector.search(document, marks, MOST_WRAPPINGS);
-    collector.texts.into_iter().map(Value::String).collect()
+pub fn find(document: &Document, mark: &dyn Fn(Node) -> Marks) -> (Vec<Value>, Marks) {
+    let marks = mark(document.root());
+    let mut collector = Collector { mark, texts: IndexSet::new(), bytes: 0 };
+    collector.search(document, &marks, MOST_WRAPPINGS);
+    (collector.texts.into_iter().map(Value::String).collect(), marks)
 }
 
 /// The fields of text such as `a=1&b=2`, each with the list of its values. Card gateways answer so, under any label.
@@ -30,8 +29,19 @@ pub fn form_fields(text: &str) -> Value {
     fields.into_iter().collect()
 }
 
+/// The JSON or XML that a string holds.
+fn wrapped(text: &str) -> Option<Document<'_>> {
+    let text = text.trim();
+    if !text.starts_with('<') {
+        return text.starts_with(['{', '[']).then(|| Document::parse(text)).flatten();
+    }
+    // A fragment has several roots.
+    let json = xml::to_json(text).or_else(|| xml::to_json(&format!("<fragment>{text}</fragment>")))?;
+    Some(Document::written(json).with_shape(Shape::Xml))
+}
+
 struct Collector<'a> {
-    paths: &'a [Path],
+    mark: &'a dyn Fn(Node) -> Marks,
     texts: IndexSet<String>,
     bytes: usize,
 }
@@ -39,8 +49,8 @@ struct Collector<'a> {
 impl Collector<'_> {
     fn search(&mut self, document: &Document, marks: &Marks, wrappings_left: usize) {
         // JSON with a key cannot be inside a string without an escaped quote.
-        let may_wrap_json = document.has_escapes() && wrappings_left > 0;
-        if marks.is_empty() && !may_wrap_json {
+        let may_wrap = wrappings_left > 0 && (document.has_escapes() || document.text().contains('<'));
+        if marks.is_empty() && !may_wrap {
             return;
         }
         let root = document.root();
@@ -50,11 +60,11 @@ impl Collector<'_> {
             }
             if marks.covers(node) {
                 self.add(node);
-            } else if may_wrap_json
-                && let Some(text) = node.as_str().filter(|text| text.trim_start().starts_with(['{', '[']))
-                && let Some(inner) = Document::parse(&text)
+            } else if may_wrap
+                && let Some(text) = node.as_str()
+                && let Some(inner) = wrapped(&text)
             {
-                self.search(&inner, &Marks::of(self.paths, inner.root()), wrappings_left - 1);
+                self.search(&inner, &(self.mark)(inner.root()), wrappings_left - 1);
             }
         }
     }

@@ -1,0 +1,154 @@
+"""What an answer holds of secrets and sensitive values is masked, by whatever way the answer comes."""
+
+import json
+import re
+from itertools import count
+from xml.sax.saxutils import escape
+
+import pytest
+from rig import wait_until
+from stores import stored_bytes
+
+TOKEN, PIN = "MARK-token", "MARK-pin"
+SIGNED_IN = {"token": TOKEN, "link": f"/account?session={TOKEN}"}
+SETS_TOKEN = {"response_vars": [{"name": "token", "json_path": "token"}]}
+
+
+def marks(*values):
+    return set(re.findall(r"MARK-[a-z]+", repr(values)))
+
+
+def taking(*names):
+    return {"type": "object", "properties": {name: {"type": "string"} for name in names}}
+
+
+@pytest.fixture
+def start(serve, endpoint):
+    """Serves these tools, and `account`, whose credential makes `token` a secret."""
+
+    def start(**tools):
+        tools["account"] = {"effect": "read", "parameters": taking("note")}
+        tools["account"]["headers"] = {"Authorization": "Bearer {{token}}"}
+        common = {"description": "A tool", "profile": "plain", "execution": {"retry": "never"}}
+        listed = [{"name": name, "url": f"{endpoint.url}/{name}", **common, **own} for name, own in tools.items()]
+        return serve({"tools": listed, "webhooks": [{"url": f"{endpoint.url}/events"}]})
+
+    return start
+
+
+def logged(server, endpoint):
+    """The marks in the log, the store and the events."""
+    entries = server.get("/v1/invocations")
+    wait_until(lambda: not server.get("/v1/deliveries", status="pending")["data"])
+    return marks(entries, stored_bytes(server.database), [request.body for request in endpoint.to("/events")])
+
+
+def sent_token(endpoint):
+    return endpoint.to("/account")[-1].headers["Authorization"].removeprefix("Bearer ")
+
+
+def test_a_prefetched_token_is_sent_and_never_shown(start, endpoint):
+    endpoint.answers |= {"/find": {"ids": ["a"]}, "/sign_in": SIGNED_IN}
+    server = start(
+        find={"effect": "read", "prefetch": [{"tool": "sign_in", "argument": "id", "each": "ids.*"}]},
+        sign_in={"effect": "read", "parameters": taking("id"), **SETS_TOKEN},
+    )
+    call = server.start_call()
+    server.invoke(call, "find")
+    wait_until(lambda: server.get("/v1/invocations", name="sign_in")["data"])
+    result = server.invoke(call, "sign_in", {"id": "a"})
+    server.invoke(call, "account")
+    assert result["prefetched"]
+    assert sent_token(endpoint) == TOKEN
+    assert marks(result) == logged(server, endpoint) == set()
+
+
+def booking(**fields):
+    reconcile = {"tool": "bookings", "found": "body.all.filter(b, b.slot == args.slot)"}
+    once = {"effect": "once", "identity": ["slot"], "undone_by": []}
+    return {**once, "parameters": taking("slot"), "reconcile": reconcile, **fields}
+
+
+@pytest.mark.parametrize("sensitive", ["pin", "door.pin"])
+@pytest.mark.parametrize(("status", "slot", "ending"), [(200, "9", "ok"), (200, "8", "unknown"), (409, "9", "unknown")])
+def test_an_actions_paths_count_in_its_look_up(start, endpoint, sensitive, status, slot, ending):
+    record = {"slot": slot, "door": {"pin": PIN}, **SIGNED_IN}
+    endpoint.answers |= {"/book": (500, {}), "/bookings": (status, {"all": [record]})}
+    server = start(book=booking(sensitive=[sensitive], **SETS_TOKEN), bookings={"effect": "read", "internal": True})
+    call = server.start_call()
+    result = server.invoke(call, "book", {"slot": "9"})
+    assert result["status"] == ending
+    if ending == "ok":
+        server.invoke(call, "account")
+        assert (marks(result), sent_token(endpoint)) == ({PIN}, TOKEN)
+    assert "door" in server.get("/v1/invocations", name="bookings")["data"][0]["response"]
+    assert logged(server, endpoint) == set()
+
+
+def test_a_look_ups_token_is_not_in_the_result_that_it_finds(start, endpoint):
+    endpoint.answers |= {"/book": (500, {}), "/bookings": {"token": TOKEN, "all": [{"slot": "9", **SIGNED_IN}]}}
+    server = start(book=booking(), bookings={"effect": "read", "internal": True, **SETS_TOKEN})
+    result = server.use("book", {"slot": "9"})
+    assert result["status"] == "ok"
+    assert marks(result) == logged(server, endpoint) == set()
+
+
+@pytest.mark.parametrize(
+    ("answer", "fields"),
+    [
+        ({"bad": True, **SIGNED_IN}, {"response": {"fail_when": [{"path": "bad"}]}}),
+        ((403, SIGNED_IN), {}),
+        ((500, SIGNED_IN), {"effect": "write"}),
+        ({"token": TOKEN + "x" * 20_000}, {"response": {"fail_when": [{"path": "id", "absent": True}]}}),
+        ([SIGNED_IN, {"token": "MARK-other"}], {"response_vars": [{"name": "token", "json_path": "*.token"}]}),
+    ],
+)
+def test_a_token_that_sets_no_variable_is_masked_too(start, endpoint, answer, fields):
+    endpoint.answers["/sign_in"] = answer
+    server = start(sign_in={"effect": "read", **SETS_TOKEN, **fields})
+    call = server.start_call()
+    result = server.invoke(call, "sign_in")
+    assert "***" in result["output"]
+    assert server.invoke(call, "account")["error"]["code"] == "missing_variable"
+    assert marks(result) == logged(server, endpoint) == set()
+
+
+@pytest.mark.parametrize("status", ["ok", "error"])
+def test_what_a_person_settles_with_is_masked_as_an_answer_is(start, endpoint, status):
+    endpoint.answers["/pay"] = (500, {})
+    server = start(pay={"sensitive": ["pin"], **SETS_TOKEN}, note={"effect": "read", "parameters": taking("text")})
+    call = server.start_call()
+    settled = {"status": status, "output": {"pin": PIN, "remark": f"the pin is {PIN}", **SIGNED_IN}}
+    server.send("POST", f"/v1/invocations/{server.invoke(call, 'pay')['id']}/settle", settled)
+    assert TOKEN not in marks(server.invoke(call, "note", {"text": PIN}))
+    assert server.invoke(call, "account")["status"] == status
+    assert logged(server, endpoint) == set()
+
+
+@pytest.mark.parametrize("inner", [f"<p><ssn>{PIN}</ssn></p>", f'<p ssn="{PIN}"/>', f"<n>1</n><ssn>{PIN}</ssn>"])
+def test_xml_inside_a_string_is_searched_for_sensitive_values(start, endpoint, inner):
+    answers = {
+        "in_json": {"d": inner},
+        "escaped": (200, f"<string>{escape(inner)}</string>".encode(), {"Content-Type": "text/xml"}),
+        "in_cdata": (200, f"<string><![CDATA[{inner}]]></string>".encode(), {"Content-Type": "text/xml"}),
+        "twice": {"d": json.dumps({"xml": inner})},
+    }
+    endpoint.answers |= {f"/{name}": answer for name, answer in answers.items()}
+    server = start(**{name: {"effect": "read", "sensitive": ["ssn"]} for name in answers})
+    assert all(PIN in server.use(name)["output"] for name in answers)
+    assert logged(server, endpoint) == set()
+
+
+def test_earlier_access_tokens_are_masked_after_a_renewal(start, endpoint):
+    tokens, numbers = ["MARK-first", "MARK-second", "MARK-third"], count()
+
+    def orders(request):
+        used = tokens.index(request.headers["Authorization"].removeprefix("Bearer "))
+        return (200, {"tokens": tokens}) if used == 2 else (401, {"revoked": tokens[: used + 1]})
+
+    endpoint.answers["/orders"] = orders
+    endpoint.answers["/token"] = lambda _: {"access_token": tokens[next(numbers)], "expires_in": 1}
+    auth = {"type": "oauth2", "token_url": f"{endpoint.url}/token", "client_id": "voice", "client_secret": "s"}
+    server, results = start(orders={"effect": "read", "auth": auth}), []
+    wait_until(lambda: results.append(server.use("orders")) or results[-1]["status"] == "ok")
+    assert marks(results) == logged(server, endpoint) == set()
