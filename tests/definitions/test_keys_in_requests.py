@@ -105,6 +105,19 @@ def test_a_key_in_a_body_is_sent_and_never_shown(tenant, endpoint, request_, sen
     assert "MARK" not in all_that_is_shown(tenant)
 
 
+@pytest.mark.parametrize("encoding", ["json", "form"])
+@pytest.mark.parametrize(("written", "key"), [("{{k|MARK-fallback}}", "MARK-fallback"), (918273645546, "918273645546")])
+def test_a_fallback_or_a_number_in_a_body_s_secret_field_is_a_key(tenant, endpoint, encoding, written, key):
+    request = {"body": {"password": written, "shop": "Leeds"}, "encoding": encoding}
+    tenant.define({"name": "send", "url": endpoint.url, "profile": "plain", "request": request})
+    write_back(tenant, "send")
+    endpoint.answers["/"] = (403, {"error": f"{key} has expired"})
+    assert "*** has expired" in tenant.use("send")["output"]
+    assert key in endpoint.requests[0].body.decode()
+    assert key not in all_that_is_shown(tenant)
+    assert "Leeds" in tenant.get("/v1/invocations")["data"][0]["request"]["body"]
+
+
 def test_a_record_s_key_and_a_dollar_sign_in_a_body_are_data(tenant, endpoint):
     body = {"project": {"key": "HELPDESK"}, "price": "${amount}", "token": "{amount}"}
     parameters = {"properties": {"amount": {"type": "string"}}}

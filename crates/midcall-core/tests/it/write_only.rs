@@ -1,3 +1,4 @@
+use midcall_core::catalog::Settings;
 use midcall_core::write_only::{carry_over, masked};
 use serde_json::{Value, json};
 
@@ -17,7 +18,7 @@ fn shown(definition: &Value) -> Value {
 }
 
 fn put(mut new: Value, old: &Value) -> Value {
-    carry_over(new.as_object_mut().unwrap(), old.as_object());
+    carry_over(new.as_object_mut().unwrap(), old.as_object(), &Settings::default()).unwrap();
     new
 }
 

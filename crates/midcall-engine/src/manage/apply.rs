@@ -146,7 +146,7 @@ impl Tenant {
                 change: ChangeKind::Changed,
                 fields,
             });
-            plan.edit.put.push(self.replacement(DefinitionKind::Settings, "", &wanted, old, snapshot));
+            plan.edit.put.push(self.replacement(DefinitionKind::Settings, "", wanted, old, snapshot));
         }
         Ok(())
     }
@@ -192,25 +192,13 @@ impl Tenant {
             }));
             // Each gets a new position, since the model is shown its tools in the file's order.
             let position = self.store().new_id();
-            plan.edit.put.push(Definition { position, ..self.replacement(kind, name, fields, old, snapshot) });
+            plan.edit.put.push(Definition { position, ..self.replacement(kind, name, fields.clone(), old, snapshot) });
         }
         for Definition { name, .. } in gone.into_iter().map(|old| &**old) {
             plan.changes.push(Change { kind, name: name.clone(), change: ChangeKind::Removed, fields: Vec::new() });
             plan.edit.remove.push((kind, name.clone()));
         }
         Ok(())
-    }
-
-    /// The definition that replaces `old`, with exactly these fields. A replaced signing secret still overlaps.
-    fn replacement(
-        &self,
-        kind: DefinitionKind,
-        name: &str,
-        fields: &Fields,
-        old: Option<&Definition>,
-        snapshot: &Snapshot,
-    ) -> Definition {
-        Definition { fields: fields.clone(), ..self.next_version(kind, name, fields.clone(), old, snapshot) }
     }
 
     /// Gives each event endpoint an id. Waiting notices name that id, so an endpoint keeps the id of a stored one with

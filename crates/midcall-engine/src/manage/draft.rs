@@ -123,8 +123,13 @@ impl Tenant {
         let _editing = self.lock_for_editing().await;
         let current = self.snapshot().await?;
         Collection::Tools.check_writable(&current, &name)?;
-        let draft =
-            self.next_version(DefinitionKind::Tool, &name, fields, Collection::Tools.stored(&current, &name), &current);
+        let draft = self.next_version(
+            DefinitionKind::Tool,
+            &name,
+            fields,
+            Collection::Tools.stored(&current, &name),
+            &current,
+        )?;
         let compiled = self.try_edit(&current, &Edit { put: vec![draft], ..Edit::default() }).await?;
         let snapshot = Snapshot {
             record: current.record.clone(),

@@ -6,13 +6,13 @@ use std::time::Duration;
 
 use midcall_core::catalog::{MAX_AGENTS, MAX_TOOLS, MAX_WEBHOOKS};
 use midcall_core::fault::{Fault, Faults, Place};
-use midcall_core::load::{Links, Retired};
+use midcall_core::load::{self, Links, Retired};
 use midcall_core::{json, write_only};
 use midcall_store::{Definition, DefinitionKind, Edit, now};
 use serde_json::Value;
 
 use super::{Fields, invalid};
-use crate::snapshot::{Compiled, Definitions, Snapshot};
+use crate::snapshot::{Compiled, Definitions, Snapshot, named};
 use crate::{Result, Tenant};
 
 const MOST_BYTES: usize = 32 << 20;
@@ -20,8 +20,7 @@ const MOST_BYTES: usize = 32 << 20;
 const MOST_RETIRED: usize = 3;
 
 impl Tenant {
-    /// The definition that replaces `old`. It keeps the secrets that `fields` leaves masked, and a signing secret that
-    /// it replaces goes on signing for the overlap period.
+    /// The definition that replaces `old`, with the secrets that `fields` masks or leaves out.
     pub(super) fn next_version(
         &self,
         kind: DefinitionKind,
@@ -29,16 +28,37 @@ impl Tenant {
         mut fields: Fields,
         old: Option<&Definition>,
         snapshot: &Snapshot,
+    ) -> Result<Definition> {
+        let old_fields = old.map(|old| &old.fields);
+        let settings = &snapshot.catalog.settings;
+        let (label, unmasked) = match kind {
+            DefinitionKind::Agent => (name, Ok(())),
+            DefinitionKind::Settings => ("settings", write_only::unmask_only(&mut fields, old_fields, settings)),
+            DefinitionKind::Tool | DefinitionKind::Webhook => {
+                (name, write_only::carry_over(&mut fields, old_fields, settings))
+            }
+        };
+        unmasked.map_err(|faults| Faults(named(label, faults).collect()))?;
+        Ok(self.replacement(kind, name, fields, old, snapshot))
+    }
+
+    /// The definition that replaces `old`, with exactly these fields. A signing secret that it replaces goes on signing
+    /// for the overlap period.
+    pub(super) fn replacement(
+        &self,
+        kind: DefinitionKind,
+        name: &str,
+        fields: Fields,
+        old: Option<&Definition>,
+        snapshot: &Snapshot,
     ) -> Definition {
         let field = if kind == DefinitionKind::Settings { "webhook_secret" } else { "secret" };
-        let old_fields = old.map(|old| &old.fields);
         let same_origin = match kind {
             DefinitionKind::Agent => false,
-            DefinitionKind::Settings => {
-                write_only::unmask_only(&mut fields, old_fields);
-                true
+            DefinitionKind::Settings => true,
+            DefinitionKind::Tool | DefinitionKind::Webhook => {
+                old.is_some_and(|old| write_only::have_same_origin(&old.fields, &fields, &snapshot.catalog.settings))
             }
-            DefinitionKind::Tool | DefinitionKind::Webhook => write_only::carry_over(&mut fields, old_fields),
         };
         let overlap = Duration::from_secs(u64::from(snapshot.catalog.settings.secret_overlap_hours()) * 3600);
         let mut retired = Vec::new();
@@ -115,6 +135,21 @@ pub(super) fn compile_edit(current: &Compiled, edit: &Edit) -> Result<Arc<Compil
     }
     faults.extend(links.faults);
     Ok(faults.or(draft)?)
+}
+
+/// Refuses settings that would send a stored tool's own secrets to another origin, as a new `defaults.url` can.
+pub(super) fn check_secrets_stay(settings: &Definition, current: &Compiled) -> Result<()> {
+    // Compiling the edit reports the faults of settings that do not load.
+    let Ok(after) = load::settings(settings.fields.clone(), &[], &current.file.settings) else { return Ok(()) };
+    let mut faults = Faults::default();
+    for tool in current.definitions.values().filter(|stored| stored.kind == DefinitionKind::Tool) {
+        if write_only::moves_secrets(&tool.fields, &current.catalog.settings, &after) {
+            let problem = "this change takes the tool to another origin, and its own secrets cannot follow; first \
+                remove them or give it a `url`, or apply a tools file";
+            faults.add(Place::default().at(&tool.name), problem);
+        }
+    }
+    Ok(faults.or(())?)
 }
 
 fn check_limits(definitions: &Definitions, current: &Compiled) -> Result<()> {

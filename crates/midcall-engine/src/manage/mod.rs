@@ -89,7 +89,7 @@ impl Tenant {
                 return Err(invalid(tool::NAME_RULE));
             }
             Ok(Edit {
-                put: vec![tenant.next_version(collection.kind(), &name, fields.clone(), old, snapshot)],
+                put: vec![tenant.next_version(collection.kind(), &name, fields.clone(), old, snapshot)?],
                 ..Edit::default()
             })
         };
@@ -130,7 +130,7 @@ impl Tenant {
                     faults.add(place.at("name"), "each tool needs a valid name of its own");
                 }
                 let old = Collection::Tools.stored(snapshot, name);
-                let next = tenant.next_version(DefinitionKind::Tool, name, fields.clone(), old, snapshot);
+                let next = tenant.next_version(DefinitionKind::Tool, name, fields.clone(), old, snapshot)?;
                 edit.put.push(Definition { position: tenant.store().new_id(), ..next });
             }
             let gone = |(kind, name): &&(DefinitionKind, String)| {
@@ -171,10 +171,9 @@ impl Tenant {
             let old = snapshot.compiled.stored_settings();
             let mut fields = old.map(|old| old.fields.clone()).unwrap_or_default();
             json::merge(&mut fields, patch.clone());
-            Ok(Edit {
-                put: vec![tenant.next_version(DefinitionKind::Settings, "", fields, old, snapshot)],
-                ..Edit::default()
-            })
+            let settings = tenant.next_version(DefinitionKind::Settings, "", fields, old, snapshot)?;
+            edit::check_secrets_stay(&settings, &snapshot.compiled)?;
+            Ok(Edit { put: vec![settings], ..Edit::default() })
         })
         .await?;
         self.settings().await

@@ -164,7 +164,7 @@ fn objections_to(catalog: &Catalog, definitions: &Definitions) -> Vec<Fault> {
 }
 
 /// Puts the definition's name before each fault's place.
-fn named(name: &str, faults: Faults) -> impl Iterator<Item = Fault> {
+pub fn named(name: &str, faults: Faults) -> impl Iterator<Item = Fault> {
     let start = Place::default().at(name);
     faults.0.into_iter().map(move |fault| Fault { place: start.join(&fault.place), ..fault })
 }

@@ -22,7 +22,7 @@ pub fn flatten(definition: &Fields) -> Fields {
 }
 
 /// Lays a flat tool over the defaults. Headers merge by name, whichever way each side lists them, and `sensitive` adds up.
-pub(super) fn with_defaults(defaults: &Fields, tool: Fields) -> Fields {
+pub(crate) fn with_defaults(defaults: &Fields, tool: Fields) -> Fields {
     let mut merged = flatten(defaults);
     let (mut headers, own_headers) = (header_pairs(&merged), header_pairs(&tool));
     headers.retain(|(name, _)| own_headers.iter().all(|(other, _)| !other.eq_ignore_ascii_case(name)));

@@ -2,6 +2,7 @@
 
 use http::{HeaderName, header};
 
+use super::layout::masked_body;
 use super::tool::Places;
 use super::{Loader, plain_key};
 use crate::arguments::Parameters;
@@ -77,6 +78,8 @@ impl Loader<'_> {
         }
         endpoint.credentials.extend(endpoint.url.secrets.clone());
         endpoint.credentials.extend(endpoint.layout.body.secrets());
+        let (_, in_body) = masked_body(spec);
+        endpoint.credentials.extend(in_body);
         endpoint.secret_variables.extend(endpoint.url.secret_variables.clone());
 
         let in_url: Vec<_> = endpoint.url.templates().flat_map(Template::arguments).map(str::to_owned).collect();

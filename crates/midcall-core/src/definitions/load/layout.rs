@@ -13,6 +13,7 @@ use crate::request::query::Styling;
 use crate::request::xml::XmlTemplate;
 use crate::spec::{self, Encoding, Location, Method, Style};
 use crate::template::{Dollars, Hidden, Scope, Structure, Template};
+use crate::write_only;
 
 impl Loader<'_> {
     pub(super) fn layout(&mut self, spec: &spec::Tool, method: Method, profile: &Profile, place: &Place) -> Layout {
@@ -32,11 +33,23 @@ impl Loader<'_> {
         let implied = self.implied_xml(&request, spec, &place.at("body"));
         let body = implied.or_else(|| self.body(request, place)).unwrap_or(Body::Json(None));
         let taken = body.templates().into_iter().flat_map(Template::arguments).map(Into::into).collect();
-        let layout = Layout { placed, taken, rest, shown_body: body.shown(), body };
+        let layout = Layout { placed, taken, rest, shown_body: self.shown_body(spec, &body), body };
         if method == Method::Get && layout.has_body() {
             self.faults.add(place.clone(), "a GET has no body");
         }
         layout
+    }
+
+    /// The body for the log, masked as it is when the definition is read back. None if it holds no secret.
+    fn shown_body(&self, spec: &spec::Tool, body: &Body) -> Option<Body> {
+        let (masked, secrets) = masked_body(spec);
+        let structure = || Structure::parse(&masked, self.body_scope()).ok();
+        let masked = match body {
+            Body::Json(Some(_)) if !secrets.is_empty() => Body::Json(structure()),
+            Body::Form(Some(_)) if !secrets.is_empty() => Body::Form(structure()),
+            _ => return body.shown(),
+        };
+        masked.shown().or(Some(masked))
     }
 
     /// Text with an XML content type is XML, though no `encoding` says so.
@@ -75,11 +88,21 @@ impl Loader<'_> {
     }
 
     fn body_template(&mut self, text: &str) -> Result<Template, Box<dyn Error>> {
-        let hidden = Some(Hidden { dollars: Dollars::Text, secrets: &self.secrets });
-        let template = Template::parse(text, Scope { arguments: true, hidden })?;
+        let template = Template::parse(text, self.body_scope())?;
         self.budget.spend(COPIES_OF_TEXT * template.secrets().map(str::len).sum::<usize>())?;
         Ok(template)
     }
+
+    fn body_scope(&self) -> Scope<'_> {
+        Scope { arguments: true, hidden: Some(Hidden { dollars: Dollars::Text, secrets: &self.secrets }) }
+    }
+}
+
+/// The tool's `request.body` with masks, and the secrets that they stand for.
+pub(super) fn masked_body(spec: &spec::Tool) -> (Value, Vec<String>) {
+    let mut body = spec.request.as_ref().and_then(|request| request.body.clone()).unwrap_or_default();
+    let secrets = write_only::mask_body(&mut body);
+    (body, secrets)
 }
 
 fn placement(argument: &str, written: spec::Placement, usual: Location) -> Placement {

@@ -28,8 +28,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 pub use self::defaults::flatten;
+pub(crate) use self::defaults::with_defaults;
 pub use self::file::file;
 pub use self::links::Links;
+pub(crate) use self::texts::{Role, each_text};
 use crate::address::{self, Policy};
 use crate::budget::{Budget, Exhausted};
 use crate::catalog::Settings;

@@ -4,13 +4,13 @@ use serde_json::Value;
 
 /// What a text is where it stands.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Role {
+pub(crate) enum Role {
     Key,
     Value,
 }
 
 /// Calls `visit` on each key and string, with its path. A key's path ends with that key.
-pub(super) fn each_text(value: &Value, visit: &mut dyn FnMut(&str, &[&str], Role)) {
+pub(crate) fn each_text(value: &Value, visit: &mut dyn FnMut(&str, &[&str], Role)) {
     walk(value, &[], visit);
 }
 
