@@ -1,6 +1,7 @@
 //! Everything that a tenant has defined, as one immutable snapshot.
 
 mod relations;
+mod sensitive;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, OnceLock};
@@ -84,7 +85,7 @@ pub struct Catalog {
     pub agents: BTreeMap<String, Agent>,
     tools: Vec<Arc<Tool>>,
     by_name: BTreeMap<String, usize>,
-    sensitive_variables: BTreeSet<String>,
+    sensitive_variables: OnceLock<BTreeSet<String>>,
     secret_variables: BTreeSet<String>,
     relations: OnceLock<Relations>,
     masker: OnceLock<Masker>,
@@ -107,7 +108,7 @@ impl Catalog {
             return false;
         }
         self.by_name.insert(tool.name.clone(), self.tools.len());
-        self.sensitive_variables.extend(tool.sensitive_variables.iter().cloned());
+        self.sensitive_variables = OnceLock::new();
         self.secret_variables.extend(tool.secret_variables.iter().cloned());
         (self.relations, self.masker) = (OnceLock::new(), OnceLock::new());
         self.tools.push(tool);
@@ -168,14 +169,20 @@ impl Catalog {
 
     /// The variables that some tool sends as a `sensitive` argument.
     pub fn sensitive_variables(&self) -> &BTreeSet<String> {
-        &self.sensitive_variables
+        self.sensitive_variables.get_or_init(|| sensitive::variables(self))
     }
 
     /// Whether every tool that sets this variable shows the model the whole answer that it comes from.
     pub fn shows_variable(&self, name: &str) -> bool {
         let sets_it = |tool: &&Arc<Tool>| tool.reading.variables.iter().any(|(set, _)| set == name);
         let mut setters = self.tools.iter().filter(sets_it).peekable();
-        setters.peek().is_some() && setters.all(|tool| !tool.internal && !tool.reading.filters())
+        // An action that `reconcile` settles takes its variables from the look-up's answer.
+        let look_up_filters = |tool: &Tool| {
+            let look_up = tool.reconcile.as_ref().and_then(|reconcile| self.tool(&reconcile.tool));
+            look_up.is_some_and(|look_up| look_up.reading.filters())
+        };
+        setters.peek().is_some()
+            && setters.all(|tool| !tool.internal && !tool.reading.filters() && !look_up_filters(tool))
     }
 
     /// The variables that some tool's credential uses.
