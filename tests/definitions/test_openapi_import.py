@@ -111,3 +111,15 @@ def test_the_manuals_example(clinic_url, tmp_path):
     printed = run_example("openapi-import.md", "sh", cwd=tmp_path, env={"CLINIC_URL": clinic_url, **CREDENTIALS})
     assert '"urgent"' in printed
     assert [tool["name"] for tool in json.loads((tmp_path / "tools.json").read_text())["tools"]] == ["find_slots"]
+
+
+def test_a_secret_header_s_default_is_read_from_the_environment(tmp_path, serve, endpoint):
+    defaults = {"X-Api-Key": "MARK-default", "X-Version": "2"}
+    parameters = [{"name": name, "in": "header", "schema": {"default": value}} for name, value in defaults.items()]
+    written = {"openapi": "3.0.3", "paths": {"/": {"get": {"operationId": "find", "parameters": parameters}}}}
+    (tmp_path / "api.json").write_text(json.dumps(written))
+    done = midcall("import", "openapi", tmp_path / "api.json", "--base-url", endpoint.url)
+    assert "MARK" not in done.stdout
+    assert "API_X_API_KEY" in done.stderr
+    serve(json.loads(done.stdout), env={"API_X_API_KEY": "the-real-key"}).use("find")
+    assert [endpoint.requests[0].headers[name] for name in defaults] == ["the-real-key", "2"]

@@ -8,7 +8,7 @@ use super::operation::follow;
 use super::schemas::{describe, example, forbid_null};
 use super::tool::Draft;
 use super::url::{self, Piece};
-use super::{Skip, examples};
+use super::{Options, Skip, examples};
 use crate::import::arguments::Argument;
 use crate::import::is_reserved_header;
 use crate::import::text::{as_text, has_placeholder, is_token};
@@ -24,7 +24,7 @@ const KEY_LENGTH: u64 = 36;
 type PlaceAndName<'a> = (&'a str, &'a str);
 
 /// Adds the parameters as arguments, and gives the tool's path.
-pub fn add(draft: &mut Draft) -> Result<String, Skip> {
+pub fn add(draft: &mut Draft, options: &Options) -> Result<String, Skip> {
     let (order, declared) = declared(draft)?;
     let mut path = String::from(if draft.operation.path.starts_with('/') { "" } else { "/" });
     let mut placed = HashMap::new();
@@ -54,7 +54,7 @@ pub fn add(draft: &mut Draft) -> Result<String, Skip> {
             _ if draft.credentials.covers(place, name) => continue,
             "query" if fixed_keys.contains(&name) => continue,
             "header" if name.eq_ignore_ascii_case("authorization") => {
-                draft.credentials.add_authorization_header();
+                draft.credentials.add_header("Authorization");
                 continue;
             }
             "header" if IGNORED_HEADERS.iter().any(|ignored| name.eq_ignore_ascii_case(ignored)) => continue,
@@ -71,6 +71,9 @@ pub fn add(draft: &mut Draft) -> Result<String, Skip> {
         };
         let argument = argument(draft, place, name, parameter)?;
         match fixed_value(&argument) {
+            Some(value) if place == "header" && value != IDEMPOTENCY_KEY && (options.is_secret_header)(name) => {
+                draft.credentials.add_header(name);
+            }
             Some(value) if place == "header" => drop(draft.headers.insert(name.into(), value.into())),
             Some(value) => draft.credentials.query_params.push(json!({"key": name, "mode": "const", "value": value})),
             None => drop(draft.arguments.add(argument)),

@@ -61,11 +61,11 @@ impl Credentials {
         self.covered.iter().any(|(own_place, own_name)| own_place == place && own_name.eq_ignore_ascii_case(name))
     }
 
-    /// For descriptions that list `Authorization` as a parameter, in place of a security scheme.
-    pub fn add_authorization_header(&mut self) {
-        let value = self.secret("authorization");
-        self.headers.insert("Authorization".into(), value.into());
-        self.covered.push(("header".into(), "authorization".into()));
+    /// For descriptions that list a credential's header as a parameter, in place of a security scheme.
+    pub fn add_header(&mut self, name: &str) {
+        let value = self.secret(name);
+        self.headers.insert(name.into(), value.into());
+        self.covered.push(("header".into(), name.into()));
     }
 
     /// None if midcall cannot follow the scheme.
