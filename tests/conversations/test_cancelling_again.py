@@ -79,3 +79,12 @@ def test_but_a_sequence_does_not_cancel_the_booking_that_it_went_on_to_make(tena
     clinic.fail_once("book", 409)
     assert use(call, "go", "go", "go") == [("unknown", "partly_done"), OK, OK]
     assert (clinic.diary, len(clinic.got("cancel"))) == ({18: "Monday"}, 1)
+
+
+def test_nor_the_one_that_the_model_made_in_its_place(tenant, clinic, define):
+    define({"effect": "idempotent"}, steps=[CANCEL, {"tool": "text"}, {**CANCEL, "tool": "book"}])
+    call = Conversation(tenant)
+    use(call, "book")
+    clinic.fail_once("book", 409)
+    assert use(call, "go", "book", "go") == [("unknown", "partly_done"), OK, OK]
+    assert (clinic.diary, len(clinic.got("text"))) == ({18: "Monday"}, 1)

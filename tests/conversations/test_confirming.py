@@ -105,6 +105,45 @@ def test_a_request_that_was_delayed_past_its_turn_needs_a_turn_of_its_own(tenant
     assert [ending(call.ask("book", turn=turn, slot="Monday")) for turn in [1, 2, 3]] == [ASKED, ASKED, OK]
 
 
+def test_a_runtime_that_begins_its_count_again_can_still_confirm(tenant, clinic, call):
+    tenant.define(*clinic.tools(book=asking("Book {slot}?")))
+    call.ask("hours", turn=50)
+    call.ask("hours", turn=1)
+    assert [ending(call.ask("book", turn=turn, slot="Monday")) for turn in [2, 3]] == [ASKED, OK]
+
+
+def test_a_question_that_had_to_be_retried_counts_from_then(tenant, clinic, call):
+    tenant.define(*clinic.tools(book=asking("Book {slot}?")))
+    call.ask("book", id="first", turn=1, slot="Monday")
+    tenant.send("POST", f"{call.path}/turn", {"turn": 2})
+    call.ask("book", id="first", turn=1, slot="Monday")
+    assert [ending(call.ask("book", turn=turn, slot="Monday")) for turn in [2, 3]] == [ASKED, OK]
+
+
+def test_a_yes_is_not_for_another_value_of_a_variable_that_a_later_step_sets(tenant, endpoint, clinic, call):
+    endpoint.answers["/hours"] = {"fee": 5}
+    changes = {"hours": {"response_vars": setting(fee="fee")}, "cancel": asking("Cancel for {{fee}}?")}
+    latest = {"tool": "cancel", "arguments": {"number": "{{booking}}"}}
+    tenant.define(*clinic.tools(**changes), sequence({"tool": "hours"}, latest, BOOK))
+    call.ask("book", turn=1, slot="Monday")
+    call.ask("move", turn=1, slot="Tuesday")
+    call.ask("book", turn=2, slot="Friday")
+    assert ending(call.ask("move", turn=2, slot="Tuesday")) == ASKED
+    assert clinic.slots() == ["Friday", "Monday"]
+
+
+def test_going_on_with_another_value_needs_another_yes(tenant, clinic, call):
+    tenant.define(*clinic.tools(note=asking("Shall I?")), sequence({"tool": "text"}, {"tool": "note"}))
+    call.ask("find", turn=1, name="Ann")
+    call.ask("move", turn=1)
+    clinic.fail_once("note", 422)
+    call.ask("move", turn=2)
+    call.ask("find", name="Bob")
+    assert call.ask("move", turn=2)["error"]["say"] == "Shall I?"
+    assert ending(call.ask("move", turn=3)) == OK
+    assert ([note["patient"] for note in clinic.got("note")], len(clinic.got("text"))) == (["ann", "bob"], 1)
+
+
 def test_a_background_question_is_heard_in_another_result(tenant, clinic, call):
     in_background = sequence(FIND, BOOK, execution={"background": True})
     tenant.define(*clinic.tools(book=asking("Book {slot} for {{patient}}?")), in_background)

@@ -140,3 +140,41 @@ def test_a_repeat_is_not_told_the_arguments_that_a_step_took_from_hidden_values(
     call.ask("find", name="Ann")
     call.ask("go", slot="Monday")
     assert output(call.ask("book", slot="Monday"))["arguments"] == {"slot": "Monday", "name": "***"}
+
+
+def test_a_finished_sequence_is_not_done_again_for_a_variable_of_its_last_step(tenant, clinic, call):
+    tenant.define(*clinic.tools(), sequence({"tool": "text"}, BOOK, NOTE))
+    for name in ["Ann", "Anne"]:
+        call.ask("find", name=name)
+        result = call.ask("go", slot="Monday")
+    assert output(result)["already_done"]
+    assert len(clinic.got("text")) == 1
+
+
+def test_but_it_is_for_a_variable_of_its_booking(tenant, clinic, call):
+    tenant.define(*clinic.tools(book=FOR_THE_PATIENT), sequence({"tool": "text"}, BOOK))
+    for name in ["Ann", "Bob"]:
+        call.ask("find", name=name)
+        call.ask("go", slot="Monday")
+    assert patients(clinic, "book") == ["ann", "bob"]
+
+
+def test_a_variable_that_only_a_read_has_used_does_not_make_it_new(tenant, clinic, call):
+    check = {"tool": "hours", "arguments": {"for": "{{patient}}"}}
+    tenant.define(*clinic.tools(hours={"parameters": {"type": "object"}}), sequence(check, {"tool": "text"}, NOTE))
+    clinic.fail_once("note", 422)
+    for name in ["Ann", "Anne"]:
+        call.ask("find", name=name)
+        result = call.ask("go")
+    assert (ending(result), len(clinic.got("text")), patients(clinic, "note")) == (OK, 1, ["ann", "anne"])
+
+
+def test_a_variable_that_a_step_both_uses_and_sets_tells_people_apart(tenant, endpoint, clinic, call):
+    endpoint.answers["/note"] = lambda request: request.json()
+    updating = {"response_vars": [{"name": "patient", "json_path": "patient"}]}
+    tenant.define(*clinic.tools(note=updating), sequence(NOTE, {"tool": "text"}))
+    clinic.fail_once("text", 409)
+    for name in ["Ann", "Bob"]:
+        call.ask("find", name=name)
+        call.ask("go")
+    assert patients(clinic, "note") == ["ann", "bob"]

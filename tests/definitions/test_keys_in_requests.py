@@ -118,6 +118,12 @@ def test_a_fallback_or_a_number_in_a_body_s_secret_field_is_a_key(tenant, endpoi
     assert "Leeds" in tenant.get("/v1/invocations")["data"][0]["request"]["body"]
 
 
+def test_so_is_a_fallback_in_a_header(tenant, endpoint):
+    tenant.define({"name": "send", "url": endpoint.url, "headers": {"X-Api-Key": "{{k|MARK-fallback}}"}})
+    endpoint.answers["/"] = (403, {"error": "MARK-fallback has expired"})
+    assert "*** has expired" in tenant.use("send")["output"]
+
+
 def test_a_record_s_key_and_a_dollar_sign_in_a_body_are_data(tenant, endpoint):
     body = {"project": {"key": "HELPDESK"}, "price": "${amount}", "token": "{amount}"}
     parameters = {"properties": {"amount": {"type": "string"}}}

@@ -60,6 +60,7 @@ fn arrive(ledger: &Ledger, batch: &Batch, index: usize, context: &Context) -> Ar
         origin: ask.origin,
         position: batch.position(index),
         owner: context.node,
+        later_turn: Some(ledger.call.record.turn).filter(|turn| ask.turn.is_some_and(|own| own < *turn)),
         label: ask.label.or(batch.label()),
         request: batch.key(ask, index),
         delivery: if ask.origin.is_outside() { Delivery::Owed } else { Delivery::Seen { position: 0 } },
@@ -96,7 +97,7 @@ pub fn admit(ledger: &mut Ledger, batch: &Batch, index: usize, context: &Context
     }
     let is_new = first_try.is_none() && !ask.is_rate_limited();
     if let Some(turn) = ask.turn.filter(|_| is_new) {
-        ledger.reach_turn(turn);
+        ledger.set_turn(turn);
     }
     if ask.label.is_some_and(|label| delivery::take_held_cancel(ledger, label, context.now)) {
         refusal = Some(Code::Cancelled.into());

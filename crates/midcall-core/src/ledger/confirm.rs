@@ -141,7 +141,7 @@ impl<'a> Asker<'a> {
         let (asked_for, tool) = self.sequences().last().unwrap_or((self.entry, self.tool));
         let arguments = json::text(&tool.comparable(&asked_for.arguments, &self.ledger.call.record));
         let mut variables = asked_for.variables.clone();
-        variables.retain(|name, _| !self.is_step() || !order::sets_variable(tool, name, self.catalog));
+        variables.retain(|name, _| !self.sequences().any(|(run, _)| run.step_variables.contains_key(name)));
         digest(&[asked_for.name(), &arguments, &json::text(&variables)])
     }
 
@@ -218,7 +218,7 @@ pub fn use_up_question(ledger: &mut Ledger, entry: &mut Entry, tool: &Tool, cata
     ledger.change_each(is_used_up, |asked| asked.question = None);
 }
 
-/// If the entry asks a question, that replaces its tool's questions of earlier turns.
+/// If the entry asks a question, that replaces its tool's questions of earlier turns, and any earlier asking of itself.
 pub fn withdraw_older_questions(ledger: &mut Ledger, entry: &Entry) {
     if entry.question.is_some() {
         let is_replaced = |asked: &Entry| {

@@ -64,6 +64,7 @@ impl UnsentResult {
         if entry.retries.is_none() {
             guards::record_refusal(ledger, entry);
         }
+        confirm::withdraw_older_questions(ledger, entry);
         self.ending
     }
 }

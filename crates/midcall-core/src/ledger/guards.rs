@@ -97,12 +97,11 @@ pub fn return_use(ledger: &mut Ledger, entry: &Entry) {
     }
 }
 
-/// A wrong guess counts towards `at_most`, and a new question withdraws the tool's questions of earlier turns.
+/// A wrong guess counts towards `at_most`.
 pub fn record_refusal(ledger: &mut Ledger, entry: &Entry) {
     if matches!(entry.record.detail.guard, Some(GuardKind::From | GuardKind::Rules)) {
         *ledger.head_mut().uses.entry(entry.name().to_owned()).or_default() += 1;
     }
-    confirm::withdraw_older_questions(ledger, entry);
 }
 
 /// For `after`: notes how an invocation ended, unless a later one of its tool has.

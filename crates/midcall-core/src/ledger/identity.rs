@@ -1,14 +1,16 @@
 //! Whether two invocations ask for the same action, and whether they ask for it in the very same way.
 //!
-//! A tool with `steps` goes by their variables too, but for those that one of them sets. If a run was left half done,
-//! only the steps that it got to count: a repeat may bring the very variable that the next one lacked.
+//! A tool with `steps` is the same job if its first action and each `once` in it would be repeats. If a run was left half
+//! done, only the steps that it got to count: a repeat may bring the very variable that the next one lacked.
 
 use serde_json::Value;
 
-use super::{Entry, Ledger, order, steps};
+use super::plan::Plan;
+use super::{Entry, Ledger, steps};
 use crate::catalog::Catalog;
 use crate::json;
 use crate::outcome::Status;
+use crate::spec::Effect;
 use crate::tool::Tool;
 
 /// An invocation beside an earlier one of the same tool.
@@ -20,11 +22,11 @@ struct Comparison<'a> {
     earlier: &'a Entry,
 }
 
-/// How many of a half-done run's steps count.
+/// Which of a sequence's actions count.
 #[derive(Clone, Copy, PartialEq)]
-enum Extent {
-    ToFirstAction,
-    AllDone,
+enum Actions {
+    FirstAndOnce,
+    All,
 }
 
 /// Whether `earlier` is an action of this tool that may have taken effect, and agrees with `entry` on its identity.
@@ -39,7 +41,7 @@ pub fn is_identical(ledger: &Ledger, tool: &Tool, entry: &Entry, earlier: &Entry
     };
     let takes_after_its_steps = !tool.steps.is_empty() && tool.rules.arguments.is_none();
     let variables = || match takes_after_its_steps {
-        true => comparison.variables_of_sequence(Extent::ToFirstAction),
+        true => comparison.variables_of_sequence(Actions::FirstAndOnce),
         false => comparison.defining_variables(tool),
     };
     earlier.name() == tool.name
@@ -55,7 +57,7 @@ pub fn differs(ledger: &Ledger, tool: &Tool, entry: &Entry, earlier: &Entry, cat
     let [ours, theirs] = [entry, earlier].map(|entry| tool.comparable(&entry.arguments, &ledger.call.record));
     let variables = match tool.steps.is_empty() {
         true => tool.needs.iter().map(String::as_str).collect(),
-        false => comparison.variables_of_sequence(Extent::AllDone),
+        false => comparison.variables_of_sequence(Actions::All),
     };
     ours != theirs || !comparison.agree(variables)
 }
@@ -77,39 +79,18 @@ impl<'a> Comparison<'a> {
         tool.rules.variables.iter().filter(counts).chain(in_headers).map(String::as_str).collect()
     }
 
-    fn variables_of_sequence(&self, extent: Extent) -> Vec<&'a str> {
+    fn variables_of_sequence(&self, counted: Actions) -> Vec<&'a str> {
+        let plan = Plan::of(self.tool, self.catalog);
+        let is_half_done = self.earlier.status() == Status::Unknown;
+        let reached = if is_half_done { steps::count_done(self.ledger, self.earlier) } else { plan.0.len() };
+        let steps = plan.0.iter().zip(plan.outside_variables(|tool| self.defining_variables(tool))).take(reached);
         let mut names: Vec<_> = self.tool.target_variables.iter().map(String::as_str).collect();
-        if self.earlier.status() == Status::Unknown {
-            self.add_variables_used(self.earlier, extent, &mut names);
-        } else {
-            for tool in order::tools_run(self.tool, self.catalog) {
-                names.extend(self.defining_variables(tool));
-                names.extend(tool.steps.iter().flat_map(|step| step.variables()));
+        for (index, (action, variables)) in steps.filter(|(step, _)| step.tool.effect().is_action()).enumerate() {
+            if counted == Actions::All || index == 0 || action.tool.effect() == Effect::Once {
+                names.extend(variables);
             }
         }
-        names.retain(|name| !order::sets_variable(self.tool, name, self.catalog));
         names
-    }
-
-    /// Adds those of the steps that this run did or may have done, and says whether any of them is an action.
-    fn add_variables_used(&self, run: &Entry, extent: Extent, names: &mut Vec<&'a str>) -> bool {
-        let defined = self.catalog.tool(run.name()).into_iter().flat_map(|tool| &tool.steps);
-        let done = steps::steps_of(self.ledger, run).take_while(|step| step.status() != Status::Error);
-        let mut has_acted = false;
-        for (definition, step) in defined.zip(done) {
-            names.extend(definition.variables());
-            let action = self.ledger.entry(step.action()).unwrap_or(step);
-            if action.steps.is_empty() {
-                names.extend(self.catalog.tool(step.name()).into_iter().flat_map(|tool| self.defining_variables(tool)));
-                has_acted |= step.is_action();
-            } else {
-                has_acted |= self.add_variables_used(action, extent, names);
-            }
-            if has_acted && extent == Extent::ToFirstAction {
-                break;
-            }
-        }
-        has_acted
     }
 
     /// A variable agrees if it has the value that the earlier action used, or the one that it left.

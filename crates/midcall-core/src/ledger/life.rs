@@ -102,7 +102,7 @@ impl Ledger {
             Event::Patched(patch) => self.patched(patch, context)?,
             Event::TurnBegan(turn) => {
                 self.refuse_if_ended()?;
-                self.reach_turn(turn);
+                self.set_turn(turn.max(self.call.record.turn));
             }
         }
         Ok(Vec::new())
@@ -398,9 +398,8 @@ impl Ledger {
         Ok(())
     }
 
-    /// A request that was delayed does not take the call back to its turn.
-    pub(super) fn reach_turn(&mut self, turn: u32) {
-        if turn > self.call.record.turn {
+    pub(super) fn set_turn(&mut self, turn: u32) {
+        if turn != self.call.record.turn {
             self.call_mut().record.turn = turn;
         }
         if !self.head.has_turns {

@@ -16,6 +16,7 @@ mod guards;
 mod identity;
 mod life;
 mod order;
+mod plan;
 mod prepare;
 mod reconcile;
 mod repeat;

@@ -60,7 +60,7 @@ pub fn variables_named<'c>(tool: &'c Tool, catalog: &'c Catalog) -> impl Iterato
 }
 
 /// Whether the tool or one of its steps sets the variable.
-pub fn sets_variable(tool: &Tool, variable: &str, catalog: &Catalog) -> bool {
+fn sets_variable(tool: &Tool, variable: &str, catalog: &Catalog) -> bool {
     variables_set(tool, catalog).any(|name| name == variable)
 }
 

@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::decide::{Decision, UnsentResult};
+use super::plan::{DEEPEST, Plan};
 use super::undo::{self, Standing};
 use super::{Ask, Context, Entry, Ledger, Origin, Rejection, State, order, prepare};
 use crate::call::CallState;
@@ -16,11 +17,9 @@ use crate::spec::Effect;
 use crate::template::{Arguments, Part};
 use crate::tool::Tool;
 
-/// Definitions are checked for cycles, but one can change in the middle of a call.
-const DEEPEST: usize = 8;
 const MOST_STEPS: usize = 1000;
 
-pub fn steps_of<'l>(ledger: &'l Ledger, parent: &Entry) -> impl Iterator<Item = &'l Entry> + Clone {
+fn steps_of<'l>(ledger: &'l Ledger, parent: &Entry) -> impl Iterator<Item = &'l Entry> + Clone {
     parent.steps.iter().filter_map(|id| ledger.entry(*id))
 }
 
@@ -246,21 +245,35 @@ pub fn fits_definition(ledger: &Ledger, run: &Entry, tool: &Tool) -> bool {
     steps_of(ledger, run).enumerate().all(is_in_place)
 }
 
-/// A repeat of a sequence that was partly done keeps the steps that succeeded and still stand. Those that are left
-/// get today's variables, but for the ones that the sequence sets itself.
+/// How many of the steps in its [`Plan`] a run has done, or may have.
+pub fn count_done(ledger: &Ledger, run: &Entry) -> usize {
+    let count = |step: &Entry| match ledger.entry(step.action()) {
+        Some(inner) if !inner.steps.is_empty() => count_done(ledger, inner),
+        _ => 1,
+    };
+    steps_of(ledger, run).take_while(|step| step.status() != Status::Error).map(count).sum()
+}
+
+/// A repeat of a sequence that was partly done keeps the steps that succeeded and still stand. Those that are left get
+/// today's variables, but for one that the sequence itself is about to replace.
 pub fn go_on_from(ledger: &Ledger, repeat: &mut Entry, earlier: &Entry, tool: &Tool, context: &Context) {
-    let own_variables = earlier.variables.iter().filter(|(name, _)| order::sets_variable(tool, name, context.catalog));
-    repeat.variables.extend(own_variables.map(|(name, value)| (name.clone(), value.clone())));
     let is_kept = |step: &&Entry| reason_to_stop(ledger, earlier, step).is_none() && !is_touched(ledger, step, context);
     repeat.steps = steps_of(ledger, earlier).take_while(is_kept).map(Entry::id).collect();
     repeat.stopped_step = earlier.steps.get(repeat.steps.len()).or(earlier.stopped_step.as_ref()).copied();
-    // The caller's yes does not reach past an undo.
-    let is_untouched = !steps_of(ledger, earlier).any(|step| is_touched(ledger, step, context));
-    repeat.confirmed = if is_untouched { earlier.confirmed.clone() } else { Vec::new() };
-    repeat.step_variables = earlier.step_variables.clone();
     for found in steps_of(ledger, repeat).flat_map(|step| step.found.clone()).collect::<Vec<_>>() {
         repeat.step_variables.insert(found.name.clone(), found.value.clone().unwrap_or_default());
         repeat.found.push(found);
+    }
+    let plan = Plan::of(tool, context.catalog);
+    let to_be_replaced = earlier.variables.iter().filter(|(name, _)| plan.replaces(name));
+    repeat.variables.extend(to_be_replaced.map(|(name, value)| (name.clone(), value.clone())));
+    // The caller's yes reaches neither past an undo nor to another value.
+    let is_untouched = !steps_of(ledger, earlier).any(|step| is_touched(ledger, step, context));
+    let is_unchanged = |name: &String| {
+        earlier.step_variables.contains_key(name) || earlier.variables.get(name) == repeat.variables.get(name)
+    };
+    if is_untouched && repeat.variables.keys().all(is_unchanged) {
+        repeat.confirmed = earlier.confirmed.clone();
     }
 }
 
@@ -272,8 +285,24 @@ fn is_touched(ledger: &Ledger, step: &Entry, context: &Context) -> bool {
         true => undo::standing(ledger, action, tool, action.caller(), context),
         false => standing(ledger, action, context),
     };
-    let has_more_to_undo = || undo::newer_action(ledger, action, action, action.caller(), context).is_some();
+    let has_more_to_undo = || {
+        let newer = undo::newer_action(ledger, action, action, action.caller(), context);
+        newer.is_some_and(|newer| !would_make(ledger, outermost(ledger, step), newer, context.catalog))
+    };
     action.status() != Status::Error && (!matches!(standing, Standing::Stands) || has_more_to_undo())
+}
+
+/// Whether the action is one that the run was to make itself, as when the model has finished the job by hand.
+fn would_make(ledger: &Ledger, run: &Entry, action: &Entry, catalog: &Catalog) -> bool {
+    let is_that_action = |(tool, arguments): &(&Tool, Arguments)| {
+        let agrees = |(name, value): (&String, &Value)| {
+            let given = action.arguments.get(name);
+            given.is_none_or(|given| tool.is_same_argument(name, [given, value], &ledger.call.record))
+        };
+        tool.name == action.name() && arguments.iter().all(agrees)
+    };
+    let tool = catalog.tool(run.name());
+    tool.is_some_and(|tool| foreseen(tool, &run.arguments, &ledger.call, catalog).iter().any(is_that_action))
 }
 
 /// A sequence no longer stands once an undo has touched any of its actions. Run again, each step answers for itself.

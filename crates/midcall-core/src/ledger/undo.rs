@@ -96,7 +96,7 @@ fn names(ledger: &Ledger, undo: &Entry, action: &Entry, context: &Context) -> bo
     let Some(tool) = context.catalog.tool(action.name()).filter(|_| action.was_sent()) else { return false };
     let Some(rule) = tool.undos.iter().find(|rule| rule.tool == undo.name()) else { return false };
     let candidate = StandingAction::new(ledger, action, tool);
-    values(undo, rule, context).is_some_and(|values| values.iter().all(|(name, value)| candidate.holds(name, value)))
+    values(undo, rule, context).is_some_and(|values| candidate.is_named_by(&values))
 }
 
 /// Whether both are steps of one run of a sequence.
@@ -124,12 +124,7 @@ fn apply_undo<'l>(
         (None, _) => vec![Standing::Unclear(Some(undo)); candidates.len()],
         (Some(values), Some(_)) => candidates.iter().map(|candidate| candidate.judge_by(&values, undo)).collect(),
         (Some(values), None) => {
-            let holds_all = |candidate: &StandingAction| {
-                values
-                    .iter()
-                    .all(|(name, value)| candidate.holds(name, value) && !candidate.may_hold_by_chance(name, value))
-            };
-            let holding: Vec<bool> = candidates.iter().map(holds_all).collect();
+            let holding: Vec<bool> = candidates.iter().map(|candidate| candidate.is_named_by(&values)).collect();
             let is_clear = holding.iter().filter(|holds| **holds).count() == 1;
             let verdict = |holds: &bool| match (is_clear, holds) {
                 (true, true) => Standing::Undone,
@@ -197,6 +192,10 @@ impl<'l, 't> StandingAction<'l, 't> {
         }
         let is_about_another = lacking.any(|(name, _)| self.action.arguments.contains_key(*name));
         if is_about_another || self.action.body.is_some() { Standing::Stands } else { Standing::Unclear(Some(undo)) }
+    }
+
+    fn is_named_by(&self, values: &[(&String, &Value)]) -> bool {
+        values.iter().all(|(name, value)| self.holds(name, value) && !self.may_hold_by_chance(name, value))
     }
 
     /// Whether the value is anywhere in the action's result, or in its argument or variable of the same name.

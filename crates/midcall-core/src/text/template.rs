@@ -206,6 +206,14 @@ impl Template {
         self.0.iter().filter_map(|part| if let Part::Variable { name, .. } = part { Some(name.as_str()) } else { None })
     }
 
+    /// The text after the bar in each `{{variable|fallback}}` that has some.
+    pub fn fallbacks(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().filter_map(|part| match part {
+            Part::Variable { fallback, .. } => fallback.as_deref().filter(|fallback| !fallback.is_empty()),
+            _ => None,
+        })
+    }
+
     /// The name in each `{argument}`.
     pub fn arguments(&self) -> impl Iterator<Item = &str> {
         self.0.iter().filter_map(|part| if let Part::Argument(name) = part { Some(name.as_str()) } else { None })
@@ -370,14 +378,14 @@ impl Structure {
         })
     }
 
-    /// A copy with what `change` gives for each template and the name of its field. `name` is that of the whole.
-    pub fn map(&self, name: &str, change: &mut dyn FnMut(&str, &Template) -> Template) -> Self {
+    /// A copy in which each template is [unexpanded](Template::unexpanded).
+    pub fn unexpanded(&self) -> Self {
         match self {
             Self::Fixed(_) => self.clone(),
-            Self::Text(template) => Self::Text(change(name, template)),
-            Self::List(items) => Self::List(items.iter().map(|item| item.map("", change)).collect()),
+            Self::Text(template) => Self::Text(template.unexpanded()),
+            Self::List(items) => Self::List(items.iter().map(Self::unexpanded).collect()),
             Self::Object(fields) => {
-                Self::Object(fields.iter().map(|(key, field)| (key.clone(), field.map(key, change))).collect())
+                Self::Object(fields.iter().map(|(key, field)| (key.clone(), field.unexpanded())).collect())
             }
         }
     }
@@ -389,20 +397,6 @@ impl Structure {
             Self::Text(template) => vec![template],
             Self::List(items) => items.iter().flat_map(Self::templates).collect(),
             Self::Object(fields) => fields.iter().flat_map(|(_, field)| field.templates()).collect(),
-        }
-    }
-
-    /// Each template that is the whole of a field, at any depth, with that field's name.
-    pub fn fields(&self) -> Vec<(&str, &Template)> {
-        match self {
-            Self::Fixed(_) | Self::Text(_) => Vec::new(),
-            Self::List(items) => items.iter().flat_map(Self::fields).collect(),
-            Self::Object(fields) => (fields.iter())
-                .flat_map(|(name, field)| match field {
-                    Self::Text(template) => vec![(name.as_str(), template)],
-                    other => other.fields(),
-                })
-                .collect(),
         }
     }
 

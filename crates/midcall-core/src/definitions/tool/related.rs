@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 
+use super::Tool;
 use crate::call::CallState;
 use crate::guard::expression::{Expression, Inputs, StepBudget};
 use crate::id::Time;
@@ -79,9 +80,11 @@ impl Mapping {
 }
 
 impl Step {
-    /// The variables in its arguments.
-    pub fn variables(&self) -> impl Iterator<Item = &str> {
-        self.mapping.0.templates().into_iter().flat_map(Template::variables)
+    /// The variables in those of its arguments that are part of its `tool`'s identity.
+    pub fn defining_variables<'s>(&'s self, tool: &'s Tool) -> impl Iterator<Item = &'s str> {
+        let counts = |name: &String| tool.rules.arguments.as_ref().is_none_or(|names| names.contains(name));
+        let fields = self.mapping.fields().iter().filter(move |(name, _)| counts(name));
+        fields.flat_map(|(_, field)| field.templates()).flat_map(Template::variables)
     }
 
     /// The names of its arguments that have a part which `is_hidden`.

@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::Fields;
 use crate::mask::{MASK, is_secret_field, is_secret_name, is_secret_parameter};
 use crate::request::url::decode;
-use crate::template::{Part, Scope, Template};
+use crate::template::{Scope, Template};
 
 /// Where a secret stands in a tool, an event endpoint or the settings.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -136,11 +136,7 @@ pub(super) fn written_out(value: &Value) -> Vec<String> {
         _ => return Vec::new(),
     };
     let (template, _) = Template::scan(text, Scope::WITH_ARGUMENTS);
-    let fallbacks = template.0.iter().filter_map(|part| match part {
-        Part::Variable { fallback, .. } => fallback.clone().filter(|fallback| !fallback.is_empty()),
-        _ => None,
-    });
-    fallbacks.chain(template.fixed()).collect()
+    template.fallbacks().map(str::to_owned).chain(template.fixed()).collect()
 }
 
 /// The URL that a secret is a part of, if it is in one.

@@ -28,12 +28,6 @@ impl Secrecy {
     pub fn of_parameter(name: &str, value: &Template) -> Self {
         if mask::is_secret_parameter(name, &value.fixed().unwrap_or_default()) { Self::Secret } else { Self::Plain }
     }
-
-    /// For text in a body's field. What a call or the model fills in there is data, for `sensitive` to name.
-    pub fn of_field(name: &str, value: &Template) -> Self {
-        let is_fixed_text = value.fixed().is_some_and(|text| !text.is_empty());
-        if is_fixed_text && mask::is_secret_field(name) { Self::Secret } else { Self::Plain }
-    }
 }
 
 /// The forms in which an endpoint might echo the secret that this template holds.
@@ -42,7 +36,7 @@ pub fn secrets_in(template: &Template) -> Vec<String> {
         template.0.iter().filter(|part| !matches!(part, Part::Text(_))).filter_map(Part::fixed).map(str::to_owned);
     let whole = template.fixed();
     let without_scheme = whole.as_ref().and_then(|whole| Some(whole.split_once(' ')?.1.trim().to_owned()));
-    hidden.chain(whole).chain(without_scheme).collect()
+    hidden.chain(whole).chain(without_scheme).chain(template.fallbacks().map(str::to_owned)).collect()
 }
 
 /// The variables that make up a secret. One that midcall fills in itself, such as the call's id, is no secret.

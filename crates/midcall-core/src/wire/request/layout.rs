@@ -8,7 +8,6 @@ use serde_json::{Map, Value, json};
 use super::Rendering;
 use super::query::{Pairs, Styling};
 use super::xml::XmlTemplate;
-use crate::credential::{self, Secrecy};
 use crate::json;
 use crate::outcome::{Code, Failure};
 use crate::spec::{Location, Style};
@@ -60,28 +59,17 @@ impl Body {
         if self.secrets().is_empty() {
             return None;
         }
-        let shown = |structure: &Structure| {
-            structure.map("", &mut |name, value| credential::shown(value, Secrecy::of_field(name, value)))
-        };
         Some(match self {
-            Self::Json(template) => Self::Json(template.as_ref().map(shown)),
-            Self::Form(template) => Self::Form(template.as_ref().map(shown)),
+            Self::Json(template) => Self::Json(template.as_ref().map(Structure::unexpanded)),
+            Self::Form(template) => Self::Form(template.as_ref().map(Structure::unexpanded)),
             Self::Xml(template) => Self::Xml(template.unexpanded()),
             Self::Graphql(document) => Self::Graphql(document.clone()),
         })
     }
 
-    /// The tenant's secrets that it names, and its fixed text in fields such as `api_key`.
+    /// The tenant's secrets that it names.
     pub fn secrets(&self) -> Vec<String> {
-        let mut secrets: Vec<_> = self.templates().into_iter().flat_map(Template::secrets).map(Into::into).collect();
-        if let Self::Json(Some(structure)) | Self::Form(Some(structure)) = self {
-            let in_secret_fields = structure
-                .fields()
-                .into_iter()
-                .filter(|(name, value)| Secrecy::of_field(name, value) == Secrecy::Secret);
-            secrets.extend(in_secret_fields.filter_map(|(_, value)| value.fixed()));
-        }
-        secrets
+        self.templates().into_iter().flat_map(Template::secrets).map(Into::into).collect()
     }
 
     /// What is sent unless the tool's `headers` say otherwise.
