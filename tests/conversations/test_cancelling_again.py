@@ -88,3 +88,12 @@ def test_nor_the_one_that_the_model_made_in_its_place(tenant, clinic, define):
     clinic.fail_once("book", 409)
     assert use(call, "go", "book", "go") == [("unknown", "partly_done"), OK, OK]
     assert (clinic.diary, len(clinic.got("text"))) == ({18: "Monday"}, 1)
+
+
+def test_it_does_cancel_the_old_booking_that_the_model_put_back(tenant, clinic, define):
+    define({"effect": "idempotent"}, steps=[CANCEL, {"tool": "book", "arguments": {"slot": "{slot}", "name": "Bob"}}])
+    call = Conversation(tenant)
+    use(call, "book")
+    clinic.fail_once("book", 409)
+    assert use(call, "go", "book", "go") == [("unknown", "partly_done"), OK, OK]
+    assert (clinic.got("book")[-1], list(clinic.diary)) == ({"slot": "Monday", "name": "Bob"}, [19])

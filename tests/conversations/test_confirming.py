@@ -102,6 +102,7 @@ def test_a_hidden_value_is_not_revealed_by_the_step_that_takes_it(tenant, endpoi
 def test_a_request_that_was_delayed_past_its_turn_needs_a_turn_of_its_own(tenant, clinic, call):
     tenant.define(*clinic.tools(book=asking("Book {slot}?")))
     tenant.send("POST", f"{call.path}/turn", {"turn": 2})
+    call.ask("hours", turn=1)
     assert [ending(call.ask("book", turn=turn, slot="Monday")) for turn in [1, 2, 3]] == [ASKED, ASKED, OK]
 
 

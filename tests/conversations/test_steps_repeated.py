@@ -148,6 +148,7 @@ def test_a_finished_sequence_is_not_done_again_for_a_variable_of_its_last_step(t
         call.ask("find", name=name)
         result = call.ask("go", slot="Monday")
     assert output(result)["already_done"]
+    assert "other values" in output(result)["note"]
     assert len(clinic.got("text")) == 1
 
 
@@ -178,3 +179,49 @@ def test_a_variable_that_a_step_both_uses_and_sets_tells_people_apart(tenant, en
         call.ask("find", name=name)
         call.ask("go")
     assert patients(clinic, "note") == ["ann", "bob"]
+
+
+@pytest.mark.parametrize(
+    "done",
+    [
+        [{"tool": "hours", "arguments": {"for": "{{patient}}"}}, {"tool": "text"}],
+        [{"tool": "book", "arguments": {"slot": "Monday", "name": "{{patient}}"}}],
+        [{"tool": "inner", "arguments": {"old": "{{patient}}"}}],
+    ],
+    ids=["a read that set a variable", "an argument outside the identity", "an inner sequence"],
+)
+def test_it_does_not_go_on_from_what_was_done_for_someone_else(tenant, endpoint, clinic, call, done):
+    endpoint.answers["/hours"] = {"card": "one"}
+    hours = {"parameters": {"type": "object"}, "response_vars": [{"name": "card", "json_path": "card"}]}
+    inner = {**sequence({"tool": "text"}, CANCEL), "name": "inner"}
+    tenant.define(*clinic.tools(hours=hours), inner, sequence(*done, CANCEL))
+    clinic.fail_once("cancel", 409)
+    for name in ["Ann", "Bob"]:
+        call.ask("find", name=name)
+        assert ending(call.ask("go", old="1")) == PARTLY_DONE
+    assert len(clinic.got("cancel")) == len(clinic.got("text") + clinic.got("book")) == 1
+
+
+def test_a_read_that_refreshes_the_person_does_not_hide_a_change_of_person(tenant, clinic, call):
+    refresh = {"tool": "find", "arguments": {"name": "{{patient}}"}}
+    tenant.define(*clinic.tools(book=FOR_THE_PATIENT), sequence(BOOK, refresh))
+    for name in ["Ann", "Bob"]:
+        call.ask("find", name=name)
+        call.ask("go", slot="Monday")
+    assert patients(clinic, "book") == ["ann", "bob"]
+
+
+@pytest.mark.parametrize(("is_booked_by_hand", "cancelled"), [(False, "2"), (True, "1")])
+def test_going_on_cancels_the_booking_that_is_meant(tenant, clinic, call, is_booked_by_hand, cancelled):
+    latest = {"tool": "cancel", "arguments": {"number": "{{booking}}"}}
+    by_number = {"undone_by": [{"tool": "cancel", "by": ["number"]}]}
+    tenant.define(*clinic.tools(book=by_number), sequence({"tool": "text"}, latest, BOOK))
+    call.patch(vars={"booking": "1"})
+    clinic.fail_once("cancel", 409)
+    call.ask("go", slot="Monday")
+    if is_booked_by_hand:
+        call.ask("book", slot="Monday")
+    else:
+        call.patch(vars={"booking": "2"})
+    assert ending(call.ask("go", slot="Monday")) == OK
+    assert (clinic.got("cancel")[-1], clinic.slots()) == ({"number": cancelled}, ["Monday"])

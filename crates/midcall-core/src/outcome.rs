@@ -216,6 +216,13 @@ impl Outcome {
         self.clone().with_fields(json!({"arguments": arguments, "note": note}))
     }
 
+    /// Says that what was done before is not quite what this repeat asked for.
+    pub fn of_other_values(self) -> Self {
+        let note = "That was done with other values than this request has, perhaps for another person. Nothing was \
+            sent for these.";
+        self.with_fields(json!({"note": note}))
+    }
+
     /// Says that the action was made in another of the caller's calls.
     pub fn of_earlier_call(self) -> Self {
         self.with_fields(json!({"earlier_call": true}))

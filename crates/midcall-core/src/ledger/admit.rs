@@ -60,7 +60,6 @@ fn arrive(ledger: &Ledger, batch: &Batch, index: usize, context: &Context) -> Ar
         origin: ask.origin,
         position: batch.position(index),
         owner: context.node,
-        later_turn: Some(ledger.call.record.turn).filter(|turn| ask.turn.is_some_and(|own| own < *turn)),
         label: ask.label.or(batch.label()),
         request: batch.key(ask, index),
         delivery: if ask.origin.is_outside() { Delivery::Owed } else { Delivery::Seen { position: 0 } },

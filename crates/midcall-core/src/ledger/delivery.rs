@@ -77,7 +77,7 @@ pub fn delivered(ledger: &mut Ledger, id: InvocationId, status: Status) {
         Delivery::OnStream if entry.status() == status => ledger.head.position,
         _ => return,
     };
-    let turn = ledger.call.record.turn.max(entry.later_turn.unwrap_or(entry.record.detail.turn));
+    let turn = ledger.call.record.turn.max(ledger.head.turn_reached).max(entry.record.detail.turn);
     let (sighting, listed) = (Sighting { label: entry.label, turn, position }, entry.listed.clone());
     let action = entry.action();
     for shown in steps::actions_shown(ledger, action) {

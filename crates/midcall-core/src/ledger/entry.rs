@@ -144,9 +144,6 @@ pub struct Entry {
     #[serde(skip_serializing_if = "is_default")]
     pub finished_before: u64,
     pub delivery: Delivery,
-    /// The call's turn when it arrived, if it was delayed past its own.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub later_turn: Option<u32>,
     /// The call's turn when the model got its result, or news of it. 0 until then.
     #[serde(skip_serializing_if = "is_default")]
     pub seen_in_turn: u32,

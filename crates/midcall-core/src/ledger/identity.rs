@@ -5,7 +5,7 @@
 
 use serde_json::Value;
 
-use super::plan::Plan;
+use super::plan::{Plan, Planned};
 use super::{Entry, Ledger, steps};
 use crate::catalog::Catalog;
 use crate::json;
@@ -22,13 +22,6 @@ struct Comparison<'a> {
     earlier: &'a Entry,
 }
 
-/// Which of a sequence's actions count.
-#[derive(Clone, Copy, PartialEq)]
-enum Actions {
-    FirstAndOnce,
-    All,
-}
-
 /// Whether `earlier` is an action of this tool that may have taken effect, and agrees with `entry` on its identity.
 pub fn is_identical(ledger: &Ledger, tool: &Tool, entry: &Entry, earlier: &Entry, catalog: &Catalog) -> bool {
     let comparison = Comparison { ledger, catalog, tool, entry, earlier };
@@ -41,7 +34,7 @@ pub fn is_identical(ledger: &Ledger, tool: &Tool, entry: &Entry, earlier: &Entry
     };
     let takes_after_its_steps = !tool.steps.is_empty() && tool.rules.arguments.is_none();
     let variables = || match takes_after_its_steps {
-        true => comparison.variables_of_sequence(Actions::FirstAndOnce),
+        true => comparison.identity_of_sequence(),
         false => comparison.defining_variables(tool),
     };
     earlier.name() == tool.name
@@ -57,7 +50,7 @@ pub fn differs(ledger: &Ledger, tool: &Tool, entry: &Entry, earlier: &Entry, cat
     let [ours, theirs] = [entry, earlier].map(|entry| tool.comparable(&entry.arguments, &ledger.call.record));
     let variables = match tool.steps.is_empty() {
         true => tool.needs.iter().map(String::as_str).collect(),
-        false => comparison.variables_of_sequence(Actions::All),
+        false => comparison.used_by_sequence(),
     };
     ours != theirs || !comparison.agree(variables)
 }
@@ -79,18 +72,29 @@ impl<'a> Comparison<'a> {
         tool.rules.variables.iter().filter(counts).chain(in_headers).map(String::as_str).collect()
     }
 
-    fn variables_of_sequence(&self, counted: Actions) -> Vec<&'a str> {
+    fn identity_of_sequence(&self) -> Vec<&'a str> {
+        let steps = self.steps_reached(|step| [self.defining_variables(step.tool), step.in_identity.clone()].concat());
+        let actions = steps.into_iter().filter(|(tool, _)| tool.effect().is_action()).enumerate();
+        let defining = actions.filter(|(index, (tool, _))| *index == 0 || tool.effect() == Effect::Once);
+        defining.flat_map(|(_, (_, variables))| variables).chain(target_variables(self.tool)).collect()
+    }
+
+    /// A read counts if it has set a variable, since going on would keep that.
+    fn used_by_sequence(&self) -> Vec<&'a str> {
+        let steps = self.steps_reached(|step| {
+            [self.defining_variables(step.tool), target_variables(step.tool).collect(), step.passed.clone()].concat()
+        });
+        let has_left_a_mark = |tool: &Tool| tool.effect().is_action() || !tool.reading.variables.is_empty();
+        let used = steps.into_iter().filter(|(tool, _)| has_left_a_mark(tool)).flat_map(|(_, variables)| variables);
+        used.chain(target_variables(self.tool)).collect()
+    }
+
+    /// Each step that the earlier run got to, with the outside variables behind those that are `named` for it.
+    fn steps_reached(&self, named: impl Fn(&Planned<'a>) -> Vec<&'a str>) -> Vec<(&'a Tool, Vec<&'a str>)> {
         let plan = Plan::of(self.tool, self.catalog);
         let is_half_done = self.earlier.status() == Status::Unknown;
         let reached = if is_half_done { steps::count_done(self.ledger, self.earlier) } else { plan.0.len() };
-        let steps = plan.0.iter().zip(plan.outside_variables(|tool| self.defining_variables(tool))).take(reached);
-        let mut names: Vec<_> = self.tool.target_variables.iter().map(String::as_str).collect();
-        for (index, (action, variables)) in steps.filter(|(step, _)| step.tool.effect().is_action()).enumerate() {
-            if counted == Actions::All || index == 0 || action.tool.effect() == Effect::Once {
-                names.extend(variables);
-            }
-        }
-        names
+        plan.0.iter().map(|step| step.tool).zip(plan.outside_variables(named)).take(reached).collect()
     }
 
     /// A variable agrees if it has the value that the earlier action used, or the one that it left.
@@ -103,4 +107,8 @@ impl<'a> Comparison<'a> {
             [used].into_iter().chain(left).any(|value| json::as_text(value) == json::as_text(now))
         })
     }
+}
+
+fn target_variables(tool: &Tool) -> impl Iterator<Item = &str> {
+    tool.target_variables.iter().map(String::as_str)
 }

@@ -393,13 +393,18 @@ impl Ledger {
         call.patch(patch.clone()).map_err(Rejection::Invalid)?;
         call.protect(context.catalog);
         *self.call_mut() = call;
-        self.head_mut().has_turns |= patch.turn.is_some();
+        if patch.turn.is_some() {
+            self.head_mut().has_turns = true;
+            self.head_mut().turn_reached = 0;
+        }
         order::record_patch(self, patch.vars.iter().flat_map(|vars| vars.keys()), context);
         Ok(())
     }
 
     pub(super) fn set_turn(&mut self, turn: u32) {
-        if turn != self.call.record.turn {
+        let before = self.call.record.turn;
+        if turn != before {
+            self.head_mut().turn_reached = if turn < before { before.max(self.head.turn_reached) } else { 0 };
             self.call_mut().record.turn = turn;
         }
         if !self.head.has_turns {

@@ -77,6 +77,9 @@ pub struct Head {
     pub set_at: BTreeMap<String, u64>,
     /// Whether the runtime has ever given a `turn`.
     pub has_turns: bool,
+    /// The turn from which delayed requests have taken the call back, until it moves on again. Otherwise 0.
+    #[serde(skip_serializing_if = "is_default")]
+    pub turn_reached: u32,
     /// How many events the call's stream has.
     pub stream_length: i64,
     /// Cancels that came before their invocations, each with the time at which it lapses.

@@ -120,7 +120,7 @@ fn judge<'l>(
     let since = succeeded_since(ledger, earlier);
     let seen = seen(ledger, earlier, entry, context.now);
     let given_again = || Repeat::Decided(retell::replay(ledger, earlier, entry, context).into());
-    let done = || Repeat::Decided(retell::already_done(ledger, earlier, &since, context).into());
+    let done = || Repeat::Decided(retell::already_done(ledger, earlier, entry, &since, context).into());
     let effect = if tool.steps.is_empty() { tool.effect() } else { steps::effect(ledger, earlier, tool) };
     let newer_to_undo = undo::newer_action(ledger, entry, earlier, caller, context);
     let undoes_something_new = newer_to_undo.is_some() && effect != Effect::Once;

@@ -71,8 +71,10 @@ fn differs(ledger: &Ledger, action: &Entry, repeat: &Entry, context: &Context) -
 /// The earlier action's result: bare if the repeat asked for the very same, and otherwise with the earlier arguments.
 pub fn replay(ledger: &Ledger, action: &Entry, repeat: &Entry, context: &Context) -> UnsentResult {
     let differs = differs(ledger, action, repeat, context);
+    if differs && action.status() == Status::Ok {
+        return already_done(ledger, action, repeat, &[], context);
+    }
     let ending = retell(ledger, action, context, |arguments, outcome| match outcome.status {
-        Status::Ok if differs => Outcome::already_done(arguments, outcome, &[]),
         Status::Unknown if differs => outcome.of_other_arguments(arguments),
         _ => outcome.clone(),
     });
@@ -90,8 +92,19 @@ pub fn still_running(ledger: &Ledger, repeat: &Entry, unknown: Outcome, context:
 }
 
 /// `since` are the tools whose actions have succeeded after it.
-pub fn already_done(ledger: &Ledger, action: &Entry, since: &[String], context: &Context) -> UnsentResult {
-    let ending = retell(ledger, action, context, |arguments, outcome| Outcome::already_done(arguments, outcome, since));
+pub fn already_done(
+    ledger: &Ledger,
+    action: &Entry,
+    repeat: &Entry,
+    since: &[String],
+    context: &Context,
+) -> UnsentResult {
+    let differs = differs(ledger, action, repeat, context);
+    let ending = retell(ledger, action, context, |arguments, outcome| {
+        let done = Outcome::already_done(arguments, outcome, since);
+        // A sequence's arguments need not show whom it was for.
+        if differs && !action.steps.is_empty() { done.of_other_values() } else { done }
+    });
     UnsentResult { replays: Some(Earlier::in_this_call(action)), ..UnsentResult::of(ending) }
 }
 

@@ -255,7 +255,7 @@ pub fn count_done(ledger: &Ledger, run: &Entry) -> usize {
 }
 
 /// A repeat of a sequence that was partly done keeps the steps that succeeded and still stand. Those that are left get
-/// today's variables, but for one that the sequence itself is about to replace.
+/// today's variables, but where the model has meanwhile used a later step's tool, which replaced one.
 pub fn go_on_from(ledger: &Ledger, repeat: &mut Entry, earlier: &Entry, tool: &Tool, context: &Context) {
     let is_kept = |step: &&Entry| reason_to_stop(ledger, earlier, step).is_none() && !is_touched(ledger, step, context);
     repeat.steps = steps_of(ledger, earlier).take_while(is_kept).map(Entry::id).collect();
@@ -265,8 +265,9 @@ pub fn go_on_from(ledger: &Ledger, repeat: &mut Entry, earlier: &Entry, tool: &T
         repeat.found.push(found);
     }
     let plan = Plan::of(tool, context.catalog);
-    let to_be_replaced = earlier.variables.iter().filter(|(name, _)| plan.replaces(name));
-    repeat.variables.extend(to_be_replaced.map(|(name, value)| (name.clone(), value.clone())));
+    let is_replaced = |name: &str| plan.replacers(name).iter().any(|later| ledger.call.was_set_by(name, &later.name));
+    let replaced = earlier.variables.iter().filter(|(name, _)| is_replaced(name));
+    repeat.variables.extend(replaced.map(|(name, value)| (name.clone(), value.clone())));
     // The caller's yes reaches neither past an undo nor to another value.
     let is_untouched = !steps_of(ledger, earlier).any(|step| is_touched(ledger, step, context));
     let is_unchanged = |name: &String| {
@@ -295,11 +296,8 @@ fn is_touched(ledger: &Ledger, step: &Entry, context: &Context) -> bool {
 /// Whether the action is one that the run was to make itself, as when the model has finished the job by hand.
 fn would_make(ledger: &Ledger, run: &Entry, action: &Entry, catalog: &Catalog) -> bool {
     let is_that_action = |(tool, arguments): &(&Tool, Arguments)| {
-        let agrees = |(name, value): (&String, &Value)| {
-            let given = action.arguments.get(name);
-            given.is_none_or(|given| tool.is_same_argument(name, [given, value], &ledger.call.record))
-        };
-        tool.name == action.name() && arguments.iter().all(agrees)
+        let comparable = |arguments| tool.comparable(arguments, &ledger.call.record);
+        tool.name == action.name() && comparable(arguments) == comparable(&action.arguments)
     };
     let tool = catalog.tool(run.name());
     tool.is_some_and(|tool| foreseen(tool, &run.arguments, &ledger.call, catalog).iter().any(is_that_action))

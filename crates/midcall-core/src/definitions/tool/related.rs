@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use super::Tool;
 use crate::call::CallState;
 use crate::guard::expression::{Expression, Inputs, StepBudget};
 use crate::id::Time;
@@ -80,11 +79,9 @@ impl Mapping {
 }
 
 impl Step {
-    /// The variables in those of its arguments that are part of its `tool`'s identity.
-    pub fn defining_variables<'s>(&'s self, tool: &'s Tool) -> impl Iterator<Item = &'s str> {
-        let counts = |name: &String| tool.rules.arguments.as_ref().is_none_or(|names| names.contains(name));
-        let fields = self.mapping.fields().iter().filter(move |(name, _)| counts(name));
-        fields.flat_map(|(_, field)| field.templates()).flat_map(Template::variables)
+    /// Each argument that it gives, with the templates that make it.
+    pub fn templates(&self) -> impl Iterator<Item = (&str, Vec<&Template>)> {
+        self.mapping.fields().iter().map(|(name, field)| (name.as_str(), field.templates()))
     }
 
     /// The names of its arguments that have a part which `is_hidden`.
