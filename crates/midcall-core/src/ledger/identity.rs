@@ -6,7 +6,7 @@
 use serde_json::Value;
 
 use super::plan::{Plan, Planned};
-use super::{Entry, Ledger, steps};
+use super::{Entry, Ledger, rerun};
 use crate::catalog::Catalog;
 use crate::json;
 use crate::outcome::Status;
@@ -93,7 +93,7 @@ impl<'a> Comparison<'a> {
     fn steps_reached(&self, named: impl Fn(&Planned<'a>) -> Vec<&'a str>) -> Vec<(&'a Tool, Vec<&'a str>)> {
         let plan = Plan::of(self.tool, self.catalog);
         let is_half_done = self.earlier.status() == Status::Unknown;
-        let reached = if is_half_done { steps::count_done(self.ledger, self.earlier) } else { plan.0.len() };
+        let reached = if is_half_done { rerun::count_done(self.ledger, self.earlier) } else { plan.0.len() };
         plan.0.iter().map(|step| step.tool).zip(plan.outside_variables(named)).take(reached).collect()
     }
 

@@ -20,6 +20,7 @@ mod plan;
 mod prepare;
 mod reconcile;
 mod repeat;
+mod rerun;
 mod retell;
 mod retry;
 mod schedule;

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::decide::{Decision, Reconciled};
 use super::identity::{differs, is_identical};
 use super::undo::{self, Standing};
-use super::{Ask, Context, Delivery, Entry, Ledger, Origin, State, guards, order, retell, sharing, steps};
+use super::{Ask, Context, Delivery, Entry, Ledger, Origin, State, guards, order, rerun, retell, sharing, steps};
 use crate::call::CallState;
 use crate::catalog::Catalog;
 use crate::id::{InvocationId, Time};
@@ -66,7 +66,7 @@ pub fn decide<'l>(
     let is_identical = |earlier: &Entry| is_identical(ledger, tool, entry, earlier, context.catalog);
     let standing = |action: &Entry| match tool.steps.is_empty() {
         true => undo::standing(ledger, action, tool, key.as_deref(), context),
-        false => steps::standing(ledger, action, context),
+        false => rerun::standing(ledger, action, context),
     };
     if let Some(earlier) = ledger.entries().rev().find(|earlier| is_identical(earlier) && is_same_caller(earlier)) {
         let repeat = match unfinished(earlier, Earlier::in_this_call(earlier), standing(earlier), reconciled) {
@@ -121,7 +121,7 @@ fn judge<'l>(
     let seen = seen(ledger, earlier, entry, context.now);
     let given_again = || Repeat::Decided(retell::replay(ledger, earlier, entry, context).into());
     let done = || Repeat::Decided(retell::already_done(ledger, earlier, entry, &since, context).into());
-    let effect = if tool.steps.is_empty() { tool.effect() } else { steps::effect(ledger, earlier, tool) };
+    let effect = if tool.steps.is_empty() { tool.effect() } else { rerun::effect(ledger, earlier, tool) };
     let newer_to_undo = undo::newer_action(ledger, entry, earlier, caller, context);
     let undoes_something_new = newer_to_undo.is_some() && effect != Effect::Once;
     let is_partly_done = !tool.steps.is_empty() && earlier.status() == Status::Unknown;
@@ -134,7 +134,7 @@ fn judge<'l>(
     if earlier.status() == Status::Unknown {
         return match (effect, seen) {
             _ if differs(ledger, tool, entry, earlier, context.catalog) => given_again(),
-            _ if !steps::fits_definition(ledger, earlier, tool) => given_again(),
+            _ if !rerun::fits_definition(ledger, earlier, tool) => given_again(),
             _ if !tool.steps.is_empty() => Repeat::Resend(earlier),
             (Effect::Once, _) => given_again(),
             // Under the old key, an endpoint would only repeat its old answer.
@@ -269,7 +269,7 @@ pub fn take_over(ledger: &mut Ledger, resend: &mut Entry, first: InvocationId, c
     resend.record.detail.resend_of = Some(first);
     resend.sent_at = action.sent_at;
     match context.catalog.tool(action.name()).filter(|tool| !tool.steps.is_empty()) {
-        Some(tool) => steps::go_on_from(ledger, resend, action, tool, context),
+        Some(tool) => rerun::go_on_from(ledger, resend, action, tool, context),
         None => resend.variables = action.variables.clone(),
     }
     ledger.change_each(

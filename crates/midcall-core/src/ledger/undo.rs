@@ -8,7 +8,7 @@ use std::collections::HashSet;
 
 use serde_json::Value;
 
-use super::{Context, Entry, Ledger, Origin, State, sharing, steps};
+use super::{Context, Entry, Ledger, Origin, State, rerun, sharing, steps};
 use crate::call::CallRecord;
 use crate::json;
 use crate::outcome::Status;
@@ -87,7 +87,7 @@ pub fn newer_action<'l>(
     let mut may_stand = since.filter(|action| matches!(action.status(), Status::Ok | Status::Unknown));
     // A sequence that cancels and then books means that booking to stay.
     let is_of_the_same_run = |action: &Entry| {
-        are_siblings(action, earlier) || steps::companions(ledger, earlier.id()).contains(&action.id())
+        are_siblings(action, earlier) || rerun::companions(ledger, earlier.id()).contains(&action.id())
     };
     may_stand.find(|action| names(ledger, undo, action, context) && !is_of_the_same_run(action))
 }

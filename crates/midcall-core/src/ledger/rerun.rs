@@ -1,0 +1,104 @@
+//! A tool with `steps` that is asked for again: what still stands of the earlier run, and where a repeat goes on.
+
+use super::plan::Plan;
+use super::steps::{actions_shown, foreseen, outermost, reason_to_stop, steps_of};
+use super::undo::{self, Standing};
+use super::{Context, Entry, Ledger};
+use crate::catalog::Catalog;
+use crate::id::InvocationId;
+use crate::outcome::Status;
+use crate::spec::Effect;
+use crate::template::Arguments;
+use crate::tool::Tool;
+
+/// Whether the steps that a run may have done are still its tool's first. If not, nobody can say what is left to do.
+pub fn fits_definition(ledger: &Ledger, run: &Entry, tool: &Tool) -> bool {
+    let is_in_place = |(index, step): (usize, &Entry)| {
+        step.status() == Status::Error || tool.steps.get(index).is_some_and(|defined| defined.tool == step.name())
+    };
+    steps_of(ledger, run).enumerate().all(is_in_place)
+}
+
+/// How many of the steps in its [`Plan`] a run has done, or may have.
+pub fn count_done(ledger: &Ledger, run: &Entry) -> usize {
+    let count = |step: &Entry| match ledger.entry(step.action()) {
+        Some(inner) if !inner.steps.is_empty() => count_done(ledger, inner),
+        _ => 1,
+    };
+    steps_of(ledger, run).take_while(|step| step.status() != Status::Error).map(count).sum()
+}
+
+/// A repeat of a sequence that was partly done keeps the steps that succeeded and still stand. Those that are left get
+/// today's variables, but where the model has meanwhile used a later step's tool, which replaced one.
+pub fn go_on_from(ledger: &Ledger, repeat: &mut Entry, earlier: &Entry, tool: &Tool, context: &Context) {
+    let is_kept = |step: &&Entry| reason_to_stop(ledger, earlier, step).is_none() && !is_touched(ledger, step, context);
+    repeat.steps = steps_of(ledger, earlier).take_while(is_kept).map(Entry::id).collect();
+    repeat.stopped_step = earlier.steps.get(repeat.steps.len()).or(earlier.stopped_step.as_ref()).copied();
+    for found in steps_of(ledger, repeat).flat_map(|step| step.found.clone()).collect::<Vec<_>>() {
+        repeat.step_variables.insert(found.name.clone(), found.value.clone().unwrap_or_default());
+        repeat.found.push(found);
+    }
+    let plan = Plan::of(tool, context.catalog);
+    let is_replaced = |name: &str| plan.replacers(name).iter().any(|later| ledger.call.was_set_by(name, &later.name));
+    let replaced = earlier.variables.iter().filter(|(name, _)| is_replaced(name));
+    repeat.variables.extend(replaced.map(|(name, value)| (name.clone(), value.clone())));
+    // The caller's yes reaches neither past an undo nor to another value.
+    let is_untouched = !steps_of(ledger, earlier).any(|step| is_touched(ledger, step, context));
+    let is_unchanged = |name: &String| {
+        earlier.step_variables.contains_key(name) || earlier.variables.get(name) == repeat.variables.get(name)
+    };
+    if is_untouched && repeat.variables.keys().all(is_unchanged) {
+        repeat.confirmed = earlier.confirmed.clone();
+    }
+}
+
+/// Whether an undo has freed a step's action, or may have. A step that is an undo is overtaken by a newer action to undo.
+fn is_touched(ledger: &Ledger, step: &Entry, context: &Context) -> bool {
+    let action = step.follows.and_then(|id| ledger.entry(id)).unwrap_or(step);
+    let Some(tool) = context.catalog.tool(action.name()).filter(|_| action.was_sent()) else { return false };
+    let standing = match tool.steps.is_empty() {
+        true => undo::standing(ledger, action, tool, action.caller(), context),
+        false => standing(ledger, action, context),
+    };
+    let has_more_to_undo = || {
+        let newer = undo::newer_action(ledger, action, action, action.caller(), context);
+        newer.is_some_and(|newer| !would_make(ledger, outermost(ledger, step), newer, context.catalog))
+    };
+    action.status() != Status::Error && (!matches!(standing, Standing::Stands) || has_more_to_undo())
+}
+
+/// Whether the action is one that the run was to make itself, as when the model has finished the job by hand.
+fn would_make(ledger: &Ledger, run: &Entry, action: &Entry, catalog: &Catalog) -> bool {
+    let is_that_action = |(tool, arguments): &(&Tool, Arguments)| {
+        let comparable = |arguments| tool.comparable(arguments, &ledger.call.record);
+        tool.name == action.name() && comparable(arguments) == comparable(&action.arguments)
+    };
+    let tool = catalog.tool(run.name());
+    tool.is_some_and(|tool| foreseen(tool, &run.arguments, &ledger.call, catalog).iter().any(is_that_action))
+}
+
+/// A sequence no longer stands once an undo has touched any of its actions. Run again, each step answers for itself.
+pub fn standing<'l>(ledger: &'l Ledger, parent: &Entry, context: &Context<'l>) -> Standing<'l> {
+    match context.catalog.tool(parent.name()) {
+        _ if steps_of(ledger, parent).any(|step| is_touched(ledger, step, context)) => Standing::Undone,
+        Some(tool) => undo::standing(ledger, parent, tool, None, context),
+        None => Standing::Stands,
+    }
+}
+
+/// What a repeat of a whole sequence would do: as its tool declares, or else the most that one of its steps would.
+pub fn effect(ledger: &Ledger, parent: &Entry, tool: &Tool) -> Effect {
+    let mut shown = actions_shown(ledger, parent.id()).into_iter().filter_map(|id| ledger.entry(id));
+    let has_once = shown.any(|action| action.record.detail.effect == Some(Effect::Once));
+    match (tool.declares_effect, has_once) {
+        (true, _) => tool.effect(),
+        (false, true) => Effect::Once,
+        (false, false) => Effect::Write,
+    }
+}
+
+/// The actions of every run of a sequence that this one is part of.
+pub fn companions(ledger: &Ledger, action: InvocationId) -> Vec<InvocationId> {
+    let runs = ledger.entries().filter(|entry| !entry.steps.is_empty()).map(|run| actions_shown(ledger, run.id()));
+    runs.filter(|shown| shown.contains(&action)).flatten().collect()
+}
