@@ -1,7 +1,7 @@
 //! Whether two invocations ask for the same action, and whether they ask for it in the very same way.
 //!
-//! A tool with `steps` is the same job if its first action and each `once` in it would be repeats. If a run was left half
-//! done, only the steps that it got to count: a repeat may bring the very variable that the next one lacked.
+//! A tool with `steps` is the same job if its first action and each `once` in it would be repeats. If a run was left
+//! half done, only the steps that it got to count: a repeat may bring the very variable that the next one lacked.
 
 use serde_json::Value;
 

@@ -52,7 +52,8 @@ pub fn go_on_from(ledger: &Ledger, repeat: &mut Entry, earlier: &Entry, tool: &T
     }
 }
 
-/// Whether an undo has freed a step's action, or may have. A step that is an undo is overtaken by a newer action to undo.
+/// Whether an undo has freed a step's action, or may have. A step that is an undo counts too, if there is a newer
+/// action for it to undo.
 fn is_touched(ledger: &Ledger, step: &Entry, context: &Context) -> bool {
     let action = step.follows.and_then(|id| ledger.entry(id)).unwrap_or(step);
     let Some(tool) = context.catalog.tool(action.name()).filter(|_| action.was_sent()) else { return false };
