@@ -35,7 +35,7 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
     guard.question(tool, &arguments, &call).unwrap();
 
     let body = json!({"offered": [MARKER, json::parse(offered)], "hidden": MARKER});
-    let answer = Remembered::new(&arguments, Some(&json::text(&body)), "{}");
+    let answer = Remembered::new(&arguments, Some(&json::text(&body)), json::Shape::Json, "{}");
     let evidence = [Evidence { tool: "look", answer: &answer, seen: true }];
     let facts = Facts { call: &call, now: Time(1_800_000_000_000), evidence: &evidence, forgotten: &BTreeSet::new() };
     match guard.check_values(tool, &arguments, &mut outgoing, &facts) {

@@ -64,6 +64,10 @@ pub fn build(operation: &Operation, options: &Options, patterns: &mut Patterns) 
 impl Draft<'_, '_> {
     fn finish(mut self, url: String) -> Result<ImportedTool, Skip> {
         let definitions = self.schemas.finish(&mut self.losses)?;
+        let mut wire_names = self.arguments.placements.values().filter_map(|placement| placement["name"].as_str());
+        if wire_names.any(|name| name.contains("{{") || name.contains("${")) {
+            return Err("a parameter's name has a placeholder, which would be sent as text".into());
+        }
         self.headers.append(&mut self.credentials.headers);
         if !self.arguments.placements.is_empty() {
             self.request.insert("arguments".into(), std::mem::take(&mut self.arguments.placements).into());

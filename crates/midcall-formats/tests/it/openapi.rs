@@ -252,6 +252,7 @@ fn what_cannot_be_called_is_skipped_with_a_reason() {
         (json!({"get": {"parameters": [{"$ref": "#/nowhere"}]}}), "points to nothing"),
         (json!({"get": {"parameters": [{"$ref": "#/paths/~1a/get/parameters/0"}]}}), "circle"),
         (json!({"get": {"parameters": [{"name": "s", "in": "cookie", "required": true}]}}), "cookie"),
+        (json!({"get": {"parameters": [{"name": "{{field}}", "in": "query"}]}}), "placeholder"),
     ];
     for (item, reason) in cases {
         let imported = run(json!({"/a": item}), json!({}));
