@@ -17,6 +17,11 @@ impl Place {
         Self(self.0.iter().cloned().chain([crate::json::prefix(&step.to_string(), LONGEST_STEP).into()]).collect())
     }
 
+    /// Each of these steps further in.
+    pub fn along(&self, path: &[&str]) -> Self {
+        path.iter().fold(self.clone(), |place, step| place.at(step))
+    }
+
     /// `rest`, taken from this place.
     pub fn join(&self, rest: &Self) -> Self {
         Self([self.0.as_slice(), &rest.0].concat())

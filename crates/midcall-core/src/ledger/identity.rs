@@ -58,9 +58,7 @@ pub fn differs(ledger: &Ledger, tool: &Tool, entry: &Entry, earlier: &Entry, cat
 impl<'a> Comparison<'a> {
     /// The variables of a tool's identity that count between these two.
     fn defining_variables(&self, tool: &'a Tool) -> Vec<&'a str> {
-        let is_looked_up = |name: &&String| {
-            self.catalog.tools().iter().any(|tool| tool.reading.variables.iter().any(|(set, _)| set == *name))
-        };
+        let is_looked_up = |name: &&String| self.catalog.tools().iter().any(|tool| tool.reading.sets(name));
         // A booking made before the caller was known is still theirs.
         let counts = |name: &&String| {
             let is_only_the_caller = tool.across_calls.as_ref().is_some_and(|across| across.names(name))

@@ -23,12 +23,6 @@ pub struct Planned<'c> {
 
 pub struct Plan<'c>(pub Vec<Planned<'c>>);
 
-impl Planned<'_> {
-    fn sets(&self, variable: &str) -> bool {
-        self.tool.reading.variables.iter().any(|(name, _)| name == variable)
-    }
-}
-
 impl<'c> Plan<'c> {
     pub fn of(tool: &'c Tool, catalog: &'c Catalog) -> Self {
         let mut plan = Self(Vec::new());
@@ -90,7 +84,7 @@ impl<'c> Plan<'c> {
     }
 
     fn later_setters(&self, index: usize, variable: &str) -> impl Iterator<Item = &'c Tool> {
-        let setters = self.0.iter().skip(index + 1).filter(move |later| later.sets(variable));
+        let setters = self.0.iter().skip(index + 1).filter(move |later| later.tool.reading.sets(variable));
         setters.map(|setter| setter.tool).filter(|tool| tool.effect().is_action())
     }
 }

@@ -174,7 +174,7 @@ impl Catalog {
 
     /// Whether every tool that sets this variable shows the model the whole answer that it comes from.
     pub fn shows_variable(&self, name: &str) -> bool {
-        let sets_it = |tool: &&Arc<Tool>| tool.reading.variables.iter().any(|(set, _)| set == name);
+        let sets_it = |tool: &&Arc<Tool>| tool.reading.sets(name);
         let mut setters = self.tools.iter().filter(sets_it).peekable();
         // An action that `reconcile` settles takes its variables from the look-up's answer.
         let look_up_filters = |tool: &Tool| {

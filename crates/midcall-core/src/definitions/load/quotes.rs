@@ -22,7 +22,7 @@ pub(super) fn check(definition: &Value, place: &Place, faults: &mut Faults) {
             Role::Key => is_quoted(text),
         };
         if is_slip {
-            faults.add(path.iter().fold(place.clone(), |place, step| place.at(step)), PROBLEM);
+            faults.add(place.along(path), PROBLEM);
         }
     });
 }

@@ -41,7 +41,7 @@ impl Places {
     /// The place of a value within the flat shape.
     pub fn of_path(&self, path: &[&str]) -> Place {
         let [field, rest @ ..] = path else { return self.tool.clone() };
-        rest.iter().fold(self.of(field), |place, step| place.at(step))
+        self.of(field).along(rest)
     }
 }
 

@@ -20,7 +20,7 @@ pub(super) fn refuse_masks(new: &Fields, old: Option<&Fields>) -> Result<(), Fau
     let mut faults = Faults::default();
     each_text(&new.clone().into(), &mut |text, path, role| {
         if !matches!(role, Role::Key) && is_mask_at(path, text) && *at(&old, path) != text {
-            let place = path.iter().fold(Place::default(), |place, step| place.at(step));
+            let place = Place::default().along(path);
             faults.add(place, "`***` keeps a secret only as a whole value, where it was; give this one in full");
         }
     });

@@ -119,6 +119,11 @@ impl Reading {
         of_variables.chain(of_failures).chain(&self.select).chain(&self.hide).chain(&self.sensitive)
     }
 
+    /// Whether it sets this variable.
+    pub fn sets(&self, variable: &str) -> bool {
+        self.variables.iter().any(|(name, _)| name == variable)
+    }
+
     /// The paths of its variables that are secrets.
     fn secret_paths(&self, context: &ReadingContext) -> impl Iterator<Item = &Path> {
         self.variables.iter().filter(|(name, _)| context.is_secret_variable(name)).map(|(_, path)| path)
