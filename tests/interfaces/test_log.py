@@ -1,8 +1,10 @@
 """Finding calls and invocations again."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 
 from rig import refusal, wait_until
+from stores import stored_bytes
 
 NOTE = {"type": "object", "properties": {"note": {"type": "string"}}}
 
@@ -80,3 +82,25 @@ def test_without_log_content_only_the_model_sees_what_was_said(tenant, endpoint)
     log = tenant.get("/v1/invocations")["data"]
     assert [entry["status"] for entry in log] == ["error", "ok", "error", "ok", "ok"]
     assert "private" not in json.dumps([log, [notice.json() for notice in endpoint.to("/events")]])
+
+
+def test_a_burst_of_reads_is_logged_and_erased_like_any_other(serve, endpoint):
+    server = serve()
+    endpoint.answers["/"] = lambda request: {"saw": request.json()["note"]}
+    server.define({"name": "look", "url": endpoint.url, "effect": "read", "args_only": True, "parameters": NOTE})
+    notes = {call: [f"{call}-{number}" for number in range(60)] for call in ("kept", "xqzvjkwpf")}
+
+    def burst(call):
+        items = [{"id": note, "function": {"name": "look", "arguments": {"note": note}}} for note in notes[call]]
+        server.send("POST", f"/v1/calls/{server.start_call(id=call)}/invoke", items, format="openai-chat")
+
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(burst, notes))
+    assert listed(server, "/v1/invocations", "tool_call_id", call_id="xqzvjkwpf") == notes["xqzvjkwpf"][::-1]
+    server.send("DELETE", "/v1/calls/xqzvjkwpf")
+    entries = server.get("/v1/invocations", limit=200)["data"][::-1]
+    assert [json.loads(entry["output"])["saw"] for entry in entries] == notes["kept"]
+    assert [json.loads(entry["request"]["body"])["note"] for entry in entries] == notes["kept"]
+    settling = server.http.post(f"/v1/invocations/{entries[30]['id']}/settle", json={"status": "error"})
+    assert settling.status_code == 409
+    assert b"xqzvjkwpf" not in stored_bytes(server.database)

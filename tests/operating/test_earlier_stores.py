@@ -43,11 +43,14 @@ def test_a_store_of_an_earlier_version_opens_whole(serve, tmp_path, kept):
 
 
 @pytest.mark.skipif(STORE != "postgres", reason="runs with MIDCALL_TEST_STORE=postgres")
-def test_the_tables_are_not_changed_under_a_running_node_of_format_1(tmp_path):
-    kept = ROOT / "tests/data/store-0.1.0.json"
+@pytest.mark.parametrize(("name", "nodes"), [("0.1.0", "nodes"), ("format-2", "midcall_nodes")])
+def test_the_tables_are_not_changed_under_a_running_node_of_an_earlier_format(tmp_path, name, nodes):
+    kept = ROOT / f"tests/data/store-{name}.json"
+    tables = "SELECT string_agg(tablename, ' ' ORDER BY tablename) FROM pg_tables WHERE schemaname = 'public'"
     with restored(kept, tmp_path) as url:
-        psql(url, f"INSERT INTO nodes VALUES (7, 7, {1 << 60})")
+        psql(url, f"INSERT INTO {nodes} VALUES (7, 7, {1 << 60})")
+        before = psql(url, tables)
         env = {"MIDCALL_ENCRYPTION_KEY": json.loads(kept.read_text())["encryption_key"]}
         refused = midcall("serve", "--database", url, "--listen", "127.0.0.1:0", env=env, status=2)
         assert "stop" in refused.stderr
-        assert psql(url, "SELECT count(*) FROM calls") == "2"
+        assert psql(url, tables) == before

@@ -1,7 +1,8 @@
-"""Run by hand at each release, to write a store for later versions to open. A released one is never rewritten."""
+"""Run by hand for each new format, to write a store for later versions to open. A released one is never rewritten."""
 
 import gzip
 import json
+import re
 import sqlite3
 import subprocess
 import tempfile
@@ -18,7 +19,7 @@ NEVER = 1 << 60
 
 def fill(server, endpoint):
     tenant = server.new_tenant(name="Bakery")
-    server.operator.send("PATCH", f"/v1/tenants/{tenant.id}", {"limits": {"in_flight": 9}})
+    server.operator.send("PATCH", f"/v1/tenants/{tenant.id}", {"limits": {"in_flight": 90}})
     endpoint.answers |= {"/pay": {"receipt": "R-1"}, "/text": (500, "lost"), "/token": {"access_token": "a"}}
     endpoint.answers["/token"] |= {"token_type": "Bearer", "refresh_token": "the-second"}
     oauth = {"type": "oauth2", "token_url": f"{endpoint.url}/token", "client_id": "c", "refresh_token": "the-first"}
@@ -33,6 +34,9 @@ def fill(server, endpoint):
     tenant.define(*({"name": name, "url": f"{endpoint.url}/{name}", **fields} for name, fields in tools.items()))
     tenant.send("PUT", "/v1/tools/pay", {**tenant.get("/v1/tools/pay"), "secret": "the-new-secret"})
     tenant.send("PUT", "/v1/agents/desk", {"tools": list(tools), "vars": {"shop": "north"}})
+    burst = [{"id": f"t{n}", "function": {"name": "hours", "arguments": "{}"}} for n in range(24)]
+    tenant.send("POST", f"/v1/calls/{tenant.start_call(id='busy')}/invoke", burst, format="openai-chat")
+    tenant.send("POST", "/v1/calls/busy/end")
     tenant.send("POST", "/v1/webhooks", {"url": f"{endpoint.url}/events", "secret": "an-events-secret"})
 
     call = tenant.send("POST", "/v1/calls", {"id": "open", "agent": "desk", "from_number": "+15550100"})
@@ -51,7 +55,6 @@ def fill(server, endpoint):
 
 
 def main():
-    name = ROOT / "tests/data" / f"store-{midcall('--version').stdout.split()[-1]}"
     # No test allows this address, so a later version never dials the ports that are stored.
     with tempfile.TemporaryDirectory() as folder, Endpoint("127.0.0.3") as endpoint:
         database = Path(folder) / "midcall.db"
@@ -61,10 +64,14 @@ def main():
         # Otherwise the open call would be ended as idle the moment that the store is served again.
         with closing(sqlite3.connect(database, isolation_level=None)) as connection:
             connection.execute("UPDATE midcall_calls SET due_at = ?", [NEVER])
+            (store_format,) = connection.execute("SELECT max(version) FROM midcall_migrations").fetchone()
+        name = ROOT / "tests/data" / f"store-format-{store_format}"
         Path(f"{name}.db.gz").write_bytes(gzip.compress(database.read_bytes(), mtime=0))
         with postgres_database() as url:
             midcall("migrate", url, "--database", database)
             dump = subprocess.check_output(["pg_dump", "--no-owner", "--no-privileges", url])
+        # Comments name the server's build, and an older psql does not know `\restrict`.
+        dump = re.sub(rb"(?m)^(--|\\(un)?restrict).*\n", b"", dump)
         Path(f"{name}.sql.gz").write_bytes(gzip.compress(dump, mtime=0))
     Path(f"{name}.json").write_text(json.dumps(expected, indent=1) + "\n")
 

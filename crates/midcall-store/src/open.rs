@@ -88,7 +88,7 @@ fn set_up(
     }
     let newest = "SELECT max(id) FROM (SELECT max(id) AS id FROM midcall_invocations \
         UNION ALL SELECT max(key) FROM midcall_calls UNION ALL SELECT max(id) FROM midcall_notices \
-        UNION ALL SELECT max(id) FROM midcall_api_keys) AS newest";
+        UNION ALL SELECT max(id) FROM midcall_bundles UNION ALL SELECT max(id) FROM midcall_api_keys) AS newest";
     let ids = Ids::new(slot, Id(connection.number(newest, &[])?.unwrap_or(0)));
     connection.commit()?;
     Ok(Process { sealer, ids, node, lease, is_clustered, listener: OnceLock::new(), is_failing: false.into() })

@@ -31,6 +31,11 @@ impl Paging {
         self.limit.unwrap_or(50).clamp(1, 200) as usize
     }
 
+    /// One more than a page shows whether another follows.
+    pub(crate) fn candidates(self) -> usize {
+        self.size() + 1
+    }
+
     /// A page of items that come with their keys, highest first.
     pub fn of<T>(self, items: impl IntoIterator<Item = (Id, T)>) -> Page<T> {
         let mut items = items.into_iter().filter(|(key, _)| self.cursor.is_none_or(|cursor| *key < cursor));
@@ -80,10 +85,25 @@ impl<'a> Search<'a> {
         paging: &'a Paging,
         read: impl Fn(Id, Row) -> Result<T>,
     ) -> Result<Page<T>> {
+        Ok(paging.of(self.candidates(connection, key, paging, read)?))
+    }
+
+    /// The items that [`page`](Self::page) would make a page of, with their keys.
+    pub fn candidates<T>(
+        self,
+        connection: &mut dyn Connection,
+        key: &str,
+        paging: &'a Paging,
+        read: impl Fn(Id, Row) -> Result<T>,
+    ) -> Result<Vec<(Id, T)>> {
         let Self { sql, mut params } = self.and(&format!("{key} <"), &paging.cursor);
-        params.push(Param::Int(paging.size() as i64 + 1));
+        params.push(Param::Int(paging.candidates() as i64));
         let rows = connection.query(&format!("{sql} ORDER BY {key} DESC LIMIT ?{}", params.len()), &params)?;
-        let item = |mut row: Row| row.id().and_then(|key| Ok((key, read(key, row)?)));
-        Ok(paging.of(rows.into_iter().map(item).collect::<Result<Vec<_>>>()?))
+        rows.into_iter().map(|mut row| row.id().and_then(|key| Ok((key, read(key, row)?)))).collect()
+    }
+
+    /// Runs the query with this ending.
+    pub fn rows(self, connection: &mut dyn Connection, ending: &str) -> Result<Vec<Row>> {
+        connection.query(&format!("{} {ending}", self.sql), &self.params)
     }
 }

@@ -290,6 +290,7 @@ impl Entry {
             self.body.as_ref().map(String::len),
             self.evidence.as_ref().map(Remembered::bytes),
         ];
-        size_of::<Self>() + self.record.text_bytes() + values + texts.into_iter().flatten().sum::<usize>()
+        let own = size_of::<Self>() - size_of::<Record>();
+        own + self.record.weight() + values + texts.into_iter().flatten().sum::<usize>()
     }
 }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use crate::call::Vars;
+use crate::call::{Vars, weight_of};
 use crate::guard::GuardKind;
 use crate::id::{InvocationId, Time};
 use crate::json::is_default;
@@ -150,11 +150,13 @@ impl Record {
         vars.values_mut().for_each(|value| masker.value(value));
     }
 
-    /// The size of the text that it holds.
-    pub fn text_bytes(&self) -> usize {
-        let Detail { given, arguments, request, response, output, .. } = &self.detail;
+    /// Roughly the bytes that it takes in memory.
+    pub fn weight(&self) -> usize {
+        let Detail { given, arguments, request, response, output, vars, used_vars, .. } = &self.detail;
         let raw = [given, arguments].into_iter().flatten().map(|raw| raw.get().len());
-        raw.chain([request, response, output].into_iter().flatten().map(String::capacity)).sum()
+        let texts = [request, response, output].into_iter().flatten().map(String::capacity);
+        let values = vars.values().chain(used_vars.values()).map(weight_of);
+        size_of::<Self>() + raw.chain(texts).chain(values).sum::<usize>()
     }
 
     /// Whether [`outcome`](Self::outcome) would give this one, of which nothing was then withheld.

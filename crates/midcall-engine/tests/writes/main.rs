@@ -20,6 +20,7 @@ macro_rules! on_both_stores {
     )*};
 }
 
+mod busy_log;
 mod cancels;
 mod conversations;
 mod endpoint;

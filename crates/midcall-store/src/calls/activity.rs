@@ -2,13 +2,14 @@
 
 use midcall_core::call::{CallRecord, CallState};
 use midcall_core::id::{Id, InvocationId};
-use midcall_core::log::LogEntry;
+use midcall_core::log::{LogEntry, Record};
 use midcall_core::outcome::{Code, Status};
 use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::search::{self, CallFilter, Found};
 use crate::database::{Mode, Transaction, params};
+use crate::log::bundles::{self, Bundled};
 use crate::log::rows::read_record;
 use crate::log::{LogFilter, shown_entry};
 use crate::page::{Page, Paging};
@@ -96,14 +97,30 @@ fn activity_of(tx: &mut Transaction, tenant: Id, key: Id, call: CallRecord) -> R
             SELECT id FROM (SELECT id FROM midcall_invocations WHERE call = ?1 ORDER BY id DESC LIMIT ?2) AS latest \
             UNION ALL \
             SELECT id FROM (SELECT id FROM midcall_invocations WHERE call = ?1 AND status IN ('error', 'unknown') \
-                ORDER BY id LIMIT ?3) AS failures) \
-        ORDER BY id";
-    let mut activity = CallActivity { call, invocations: Vec::new(), invocation_count: 0 };
+                ORDER BY id LIMIT ?3) AS failures)";
+    let (mut records, mut invocation_count) = (Vec::new(), 0);
     for mut row in tx.query(sql, params![key, LATEST_LISTED, FAILURES_LISTED])? {
-        let record = read_record(row.int()?, &mut row)?;
-        activity.invocation_count = row.int()?;
-        let LogEntry { id, name, status, error, replayed, .. } = shown_entry(tx, tenant, record.entry(String::new()))?;
-        activity.invocations.push(Brief { id, name, status, code: error.map(|error| error.code), replayed });
+        records.push(read_record(row.int()?, &mut row)?);
+        invocation_count = row.int()?;
     }
-    Ok(activity)
+    let bundled = Bundled::of_call(tenant, key);
+    let latest = bundled.newest(tx, LATEST_LISTED as usize)?;
+    if !latest.is_empty() {
+        invocation_count += bundled.count(tx)? as i64;
+        records.extend(bundles::records(tx, &latest)?.into_iter().map(|(_, record)| record));
+    }
+    let mut invocations = Vec::new();
+    for record in listed(records) {
+        let LogEntry { id, name, status, error, replayed, .. } = shown_entry(tx, tenant, record.entry(String::new()))?;
+        invocations.push(Brief { id, name, status, code: error.map(|error| error.code), replayed });
+    }
+    Ok(CallActivity { call, invocations, invocation_count })
+}
+
+/// The first failures and the latest of all, oldest first.
+fn listed(mut records: Vec<Record>) -> Vec<Record> {
+    records.sort_by_key(|record| record.id);
+    let latest = records.split_off(records.len().saturating_sub(LATEST_LISTED as usize));
+    let failures = records.into_iter().filter(|record| matches!(record.status, Status::Error | Status::Unknown));
+    failures.take(FAILURES_LISTED as usize).chain(latest).collect()
 }

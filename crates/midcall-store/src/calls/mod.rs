@@ -10,6 +10,7 @@ use midcall_core::id::Id;
 pub use self::activity::{Brief, CallActivity, Unsettled};
 pub use self::search::{AmbiguousNumber, CallFilter, Found};
 use crate::database::{Mode, Transaction, params};
+use crate::log::bundles::erase_a_period;
 use crate::page::{Page, Paging};
 use crate::retention::Deletion;
 use crate::{Result, Scope};
@@ -31,14 +32,15 @@ impl Scope {
     pub async fn erase_call(&self, key: Id) -> Result<()> {
         self.store.flush().await?;
         self.store.run(Mode::Write, move |tx| hand_over_tickets(tx, key)).await?;
-        let invocations = Deletion { table: "midcall_invocations", key: "id", condition: "call = ?1" };
-        self.store.delete_in_steps(invocations, &[key.0]).await?;
+        self.store.delete_in_steps(Deletion::of("midcall_invocations", "id", "call = ?1"), &[key.0]).await?;
+        while self.run(Mode::Write, move |tx, tenant| erase_a_period(tx, tenant, key)).await? {}
         self.run(Mode::Durable, move |tx, tenant| {
             // The call's own row goes first, since nothing more can be added for a call that has none.
             tx.execute("DELETE FROM midcall_calls WHERE key = ?1 AND tenant = ?2", params![key, tenant])?;
             for table in ["invocations", "notices", "streams", "shares"] {
                 tx.execute(&format!("DELETE FROM midcall_{table} WHERE call = ?1"), params![key])?;
             }
+            while erase_a_period(tx, tenant, key)? {}
             tx.scrub = true;
             Ok(())
         })

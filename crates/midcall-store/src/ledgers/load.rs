@@ -8,6 +8,7 @@ use midcall_core::ledger::{Entry, Head, Label, Ledger, Published, Shared, Shared
 
 use crate::calls::{ERASED, number};
 use crate::database::{Mode, Row, ToParam, Transaction, params};
+use crate::log::bundles::{self, Bundled};
 use crate::log::rows::{ENTRY, read_entry};
 use crate::{Result, Scope};
 
@@ -101,7 +102,16 @@ impl Scope {
     pub async fn entries_around(&self, call: Id, id: InvocationId) -> Result<Vec<Entry>> {
         let rest =
             "(id = ?3 OR (follows = ?3 AND status = 'unknown')) ORDER BY CASE WHEN id = ?3 THEN 0 ELSE 1 END, id DESC";
-        self.entries_where(call, id.0, rest).await
+        let entries = self.entries_where(call, id.0, rest).await?;
+        if !entries.is_empty() {
+            return Ok(entries);
+        }
+        self.run(Mode::Read, move |tx, tenant| {
+            let place = Bundled::of_call(tenant, call).find(tx, id)?;
+            let records = bundles::records(tx, place.as_slice())?;
+            Ok(records.into_iter().map(|(_, record)| Entry::from_log(record, None)).collect())
+        })
+        .await
     }
 
     /// `rest` is a condition on `wanted`, and an order.

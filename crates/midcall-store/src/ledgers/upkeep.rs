@@ -49,10 +49,13 @@ impl Store {
     /// Spans all tenants. Gives at most this many, those due longest first.
     pub async fn due_calls(&self, now: Time, most: u32) -> Result<Vec<DueCall>> {
         self.run(Mode::Read, move |tx| {
-            let sql = "SELECT tenant, id, coalesce((SELECT max(id) FROM midcall_invocations WHERE call = key), key) \
-                FROM midcall_calls WHERE due_at <= ?1 ORDER BY due_at LIMIT ?2";
+            let sql = "SELECT tenant, id, key, (SELECT max(id) FROM midcall_invocations WHERE call = key), \
+                    (SELECT max(start) FROM midcall_call_periods WHERE tenant = calls.tenant AND call = key) \
+                FROM midcall_calls AS calls WHERE due_at <= ?1 ORDER BY due_at LIMIT ?2";
             let read = |mut row: Row| {
-                Ok(DueCall { tenant: row.id()?, call_id: row.text()?, last_used: row.id::<0>()?.time() })
+                let (tenant, call_id, key) = (row.id()?, row.text()?, row.int()?);
+                let latest = [row.maybe_int(), row.maybe_int()].into_iter().flatten().fold(key, i64::max);
+                Ok(DueCall { tenant, call_id, last_used: Id::<0>(latest).time() })
             };
             tx.query(sql, params![now, most])?.into_iter().map(read).collect()
         })

@@ -1,5 +1,8 @@
 //! The log of invocations, and its statistics.
 
+mod batch;
+pub mod bundle;
+pub mod bundles;
 pub mod journal;
 mod packing;
 pub mod rows;

@@ -16,15 +16,20 @@ pub fn pack(detail: &mut Detail) -> Option<Vec<u8>> {
         text.push(SEPARATOR);
         text.extend_from_slice(response.as_bytes());
     }
-    let mut packed = lz4_flex::block::compress_prepend_size(&text);
-    packed.shrink_to_fit();
-    Some(packed)
+    Some(compress(&text))
+}
+
+pub fn compress(text: &[u8]) -> Vec<u8> {
+    lz4_flex::block::compress_prepend_size(text)
+}
+
+pub fn decompress(packed: &[u8]) -> Result<Vec<u8>> {
+    lz4_flex::block::decompress_size_prepended(packed).map_err(|error| StoreError::Corrupt(error.to_string()))
 }
 
 /// Puts back what [`pack`] took.
 pub fn unpack(packed: &[u8], detail: &mut Detail) -> Result<()> {
-    let text =
-        lz4_flex::block::decompress_size_prepended(packed).map_err(|error| StoreError::Corrupt(error.to_string()))?;
+    let text = decompress(packed)?;
     let mut parts = text.split(|byte| *byte == SEPARATOR).map(|part| String::from_utf8_lossy(part).into_owned());
     detail.output = parts.next();
     detail.response = parts.next();

@@ -1,6 +1,8 @@
 //! Reading the log and its statistics.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 
 use midcall_core::id::{Id, InvocationId, Time};
 use midcall_core::log::LogEntry;
@@ -9,6 +11,7 @@ use midcall_core::stats::{Histogram, SLOT_MS, Stats, ToolStats};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::bundles::{self, Bundled, Place};
 use super::rows::{RECORD, read_record};
 use crate::database::{Mode, Row, Transaction, params};
 use crate::page::{Page, Paging, Search};
@@ -19,6 +22,8 @@ const FAILED: &str = "status <> 'ok' AND status <> 'pending'";
 const TO_SETTLE: &str = "status <> 'ok' AND status <> 'pending' AND follows IS NULL";
 const OPEN: &str = "node IS NOT NULL";
 const MOST_STEPS: i64 = 24;
+/// Each may cost a search for a bearer the unpacking of a bundle.
+const MOST_BUNDLED_BEARERS: usize = 100;
 
 /// Which invocations to list.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
@@ -49,7 +54,35 @@ fn read_entry(id: Id, mut row: Row) -> Result<LogEntry> {
 
 fn stored_entry(tx: &mut Transaction, tenant: Id, id: InvocationId) -> Result<Option<LogEntry>> {
     let row = tx.one(&format!("{} WHERE id = ?1 AND tenant = ?2", select()), params![id, tenant])?;
-    row.map(|mut row| read_entry(row.id()?, row)).transpose()
+    if let Some(mut row) = row {
+        return read_entry(row.id()?, row).map(Some);
+    }
+    let place = Bundled::of_tenant(tenant).find(tx, id)?;
+    Ok(bundled_entries(tx, place.as_slice())?.pop().map(|(_, entry)| entry))
+}
+
+/// Each with its key, in no order.
+fn bundled_entries(tx: &mut Transaction, places: &[Place]) -> Result<Vec<(Id, LogEntry)>> {
+    let (mut entries, mut call_ids) = (Vec::new(), BTreeMap::new());
+    for (call, record) in bundles::records(tx, places)? {
+        if let Entry::Vacant(unknown) = call_ids.entry(call) {
+            let row = tx.one("SELECT id FROM midcall_calls WHERE key = ?1", params![call])?;
+            unknown.insert(row.and_then(|mut row| row.maybe_text()).unwrap_or_default());
+        }
+        entries.push((Id(record.id.0), record.entry(call_ids[&call].clone())));
+    }
+    Ok(entries)
+}
+
+/// Adds to the rows that may be on a page those bundled invocations that may be, and keeps the newest first.
+fn add_bundled(tx: &mut Transaction, found: &mut Vec<(Id, LogEntry)>, wanted: Bundled, most: usize) -> Result<()> {
+    let mut places = wanted.newest(tx, most)?;
+    if let Some((oldest, _)) = found.get(most - 1) {
+        places.retain(|place| place.id.0 > oldest.0);
+    }
+    found.extend(bundled_entries(tx, &places)?);
+    found.sort_by_key(|(key, _)| Reverse(*key));
+    Ok(())
 }
 
 /// A ledger updates only its own call's replays, so one of another call's action learns here how that was settled.
@@ -88,7 +121,13 @@ impl Scope {
             let owner = call.is_none().then_some(tenant);
             let status = filter.status.map(Status::as_str);
             let search = Search::new(&select()).and("call =", &call).and(owner_is, &owner).and(name_is, &filter.name);
-            let page = search.and("status =", &status).and_only(condition).page(&mut **tx, key, &paging, read_entry)?;
+            let search = search.and("status =", &status).and_only(condition);
+            let mut found = search.candidates(&mut **tx, key, &paging, read_entry)?;
+            if filter.status.is_none_or(|status| status == Status::Ok) {
+                let wanted = Bundled { tenant, call: call.map(Id), name: filter.name.as_deref(), below: paging.cursor };
+                add_bundled(tx, &mut found, wanted, paging.candidates())?;
+            }
+            let page = paging.of(found);
             let data = page.data.into_iter().map(|entry| shown_entry(tx, tenant, entry)).collect::<Result<_>>()?;
             Ok(Page { data, next_cursor: page.next_cursor })
         })
@@ -104,7 +143,7 @@ impl Scope {
         .await
     }
 
-    /// The latest of a call's last 1,000 invocations to bear this id.
+    /// The latest of a call's recent invocations to bear this id.
     pub async fn latest_bearer(&self, call: Id, tool_call_id: String) -> Result<Option<InvocationId>> {
         if let Some(waiting) = self.store.0.journal.latest_bearer(call, &tool_call_id) {
             return Ok(Some(waiting));
@@ -112,7 +151,11 @@ impl Scope {
         self.run(Mode::Read, move |tx, tenant| {
             let sql = "SELECT max(id) FROM (SELECT id, tenant, tool_call_id FROM midcall_invocations WHERE call = ?1 \
                 ORDER BY id DESC LIMIT 1000) AS recent WHERE tenant = ?2 AND tool_call_id = ?3";
-            Ok(tx.number(sql, params![call, tenant, tool_call_id])?.map(Id))
+            let in_a_row = tx.number(sql, params![call, tenant, tool_call_id])?.map(Id);
+            let places = Bundled::of_call(tenant, call).newest(tx, MOST_BUNDLED_BEARERS)?;
+            let bundled = bundles::records(tx, &places)?.into_iter().map(|(_, record)| record);
+            let bearers = bundled.filter(|record| record.tool_call_id.as_ref() == Some(&tool_call_id));
+            Ok(bearers.map(|record| record.id).max().max(in_a_row))
         })
         .await
     }

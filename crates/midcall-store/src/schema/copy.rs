@@ -12,7 +12,7 @@ use crate::open::run_blocking;
 use crate::{Result, StoreError, schema};
 
 /// Every table but `migrations`, which the copy has of its own, and `nodes`, of which it has none.
-const TABLES: [&str; 11] = [
+const TABLES: [&str; 13] = [
     "data_keys",
     "tenants",
     "api_keys",
@@ -20,6 +20,8 @@ const TABLES: [&str; 11] = [
     "refresh_tokens",
     "calls",
     "invocations",
+    "bundles",
+    "call_periods",
     "streams",
     "shares",
     "notices",

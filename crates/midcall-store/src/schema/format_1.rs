@@ -1,7 +1,6 @@
 //! Upgrading a store of format 1, which had no ledgers: an action's state was spread over its row's columns and a memo.
 
 use std::collections::BTreeMap;
-use std::time::{Duration, Instant};
 
 use midcall_core::call::{CallState, Found, Vars};
 use midcall_core::id::{Id, InvocationId};
@@ -11,12 +10,11 @@ use midcall_core::spec::Effect;
 use midcall_core::template::Arguments;
 use serde::Deserialize;
 
+use crate::Result;
 use crate::calls::number;
-use crate::database::cluster::{LEASE_MS, NOW_MS};
 use crate::database::{Connection, Row, ToParam, params};
 use crate::log::rows::{RECORD, entry_cells, read_record};
 use crate::sealing::Sealer;
-use crate::{Result, StoreError};
 
 /// These are the same in format 2, under a new name.
 const UNCHANGED: [&str; 8] =
@@ -34,18 +32,8 @@ pub fn is_present(connection: &mut dyn Connection) -> Result<bool> {
     Ok(true)
 }
 
-/// A node of the older version knows nothing of ledgers. One that has stopped keeps its lease for a few seconds more.
-pub fn wait_for_nodes_to_stop(connection: &mut dyn Connection) -> Result<()> {
-    let running = format!("SELECT slot FROM nodes /*pg WHERE expires_at > {NOW_MS}*/ LIMIT 1");
-    let give_up = Instant::now() + Duration::from_millis(LEASE_MS as u64 + 1000);
-    while connection.one(&running, &[])?.is_some() {
-        if Instant::now() > give_up {
-            let problem = "an older midcall is serving this store; stop every node, and then start this version";
-            return Err(StoreError::Setup(problem.into()));
-        }
-        std::thread::sleep(Duration::from_millis(100));
-    }
-    // One that is only cut off must not write between the copy and the drop.
+/// A node that is only cut off must not write between the copy and the drop.
+pub fn lock_tables(connection: &mut dyn Connection) -> Result<()> {
     let tables = UNCHANGED.join(", ");
     connection.script(&format!("/*pg LOCK TABLE calls, invocations, background_results, {tables}*/"))
 }

@@ -3,12 +3,16 @@
 pub mod copy;
 mod format_1;
 
+use std::time::{Duration, Instant};
+
+use crate::database::cluster::{LEASE_MS, NOW_MS};
 use crate::database::{Connection, params};
 use crate::sealing::Sealer;
 use crate::{Result, StoreError};
 
 /// From format 2 on. Format 1 had other tables, which `format_1.rs` copies from.
-const MIGRATIONS: [(i64, &str); 1] = [(2, include_str!("../../migrations/0002_ledger.sql"))];
+const MIGRATIONS: [(i64, &str); 2] =
+    [(2, include_str!("../../migrations/0002_ledger.sql")), (3, include_str!("../../migrations/0003_bundles.sql"))];
 const CURRENT: i64 = MIGRATIONS[MIGRATIONS.len() - 1].0;
 
 /// Hosts such as Supabase grant their public roles every new table. Only the owner passes row security with no policy.
@@ -37,8 +41,13 @@ pub fn migrate(connection: &mut dyn Connection) -> Result<Migrated> {
     if applied == CURRENT {
         return Ok(Migrated { from_format_1: false });
     }
-    if applied == 1 {
-        format_1::wait_for_nodes_to_stop(connection)?;
+    match applied {
+        0 => {}
+        1 => {
+            wait_for_nodes_to_stop(connection, "nodes")?;
+            format_1::lock_tables(connection)?;
+        }
+        _ => wait_for_nodes_to_stop(connection, "midcall_nodes")?,
     }
     connection.script("CREATE TABLE IF NOT EXISTS midcall_migrations (version {int} PRIMARY KEY)")?;
     for (version, migration) in MIGRATIONS.into_iter().filter(|(version, _)| *version > applied) {
@@ -50,6 +59,21 @@ pub fn migrate(connection: &mut dyn Connection) -> Result<Migrated> {
         format_1::copy_tables(connection)?;
     }
     Ok(Migrated { from_format_1: applied == 1 })
+}
+
+/// An older node would neither read nor erase what the new format keeps. One that has stopped keeps its lease, in the
+/// table of `nodes`, for a few seconds more.
+fn wait_for_nodes_to_stop(connection: &mut dyn Connection, nodes: &str) -> Result<()> {
+    let running = format!("SELECT slot FROM {nodes} /*pg WHERE expires_at > {NOW_MS}*/ LIMIT 1");
+    let give_up = Instant::now() + Duration::from_millis(LEASE_MS as u64 + 1000);
+    while connection.one(&running, &[])?.is_some() {
+        if Instant::now() > give_up {
+            let problem = "an older midcall is serving this store; stop every node, and then start this version";
+            return Err(StoreError::Setup(problem.into()));
+        }
+        std::thread::sleep(Duration::from_millis(100));
+    }
+    Ok(())
 }
 
 impl Migrated {

@@ -145,14 +145,18 @@ impl Scope {
     pub async fn delete_tenant(&self) -> Result<()> {
         self.change_profile(|profile| profile.suspended = true).await?;
         self.store.flush().await?;
-        for (table, key, condition) in [
-            ("midcall_streams", "call", "call IN (SELECT key FROM midcall_calls WHERE tenant = ?1)"),
-            ("midcall_shares", "call", "call IN (SELECT key FROM midcall_calls WHERE tenant = ?1)"),
-            ("midcall_calls", "key", "tenant = ?1"),
-            ("midcall_invocations", "id", "tenant = ?1"),
-            ("midcall_notices", "id", "tenant = ?1"),
+        let (is_its_own, is_of_its_calls) =
+            ("tenant = ?1", "call IN (SELECT key FROM midcall_calls WHERE tenant = ?1)");
+        for deletion in [
+            Deletion::of("midcall_streams", "call", is_of_its_calls),
+            Deletion::of("midcall_shares", "call", is_of_its_calls),
+            Deletion::of("midcall_calls", "key", is_its_own),
+            Deletion::of("midcall_invocations", "id", is_its_own),
+            Deletion::of_bundles(is_its_own),
+            Deletion::of_call_periods(is_its_own),
+            Deletion::of("midcall_notices", "id", is_its_own),
         ] {
-            self.store.delete_in_steps(Deletion { table, key, condition }, &[self.tenant.0]).await?;
+            self.store.delete_in_steps(deletion, &[self.tenant.0]).await?;
         }
         self.run(Mode::Durable, |tx, tenant| {
             // Waits for statistics that are being written, and holds off any more.

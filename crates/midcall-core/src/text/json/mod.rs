@@ -29,6 +29,11 @@ pub fn bytes<T: Serialize + ?Sized>(value: &T) -> Vec<u8> {
     serde_json::to_writer(&mut out, value).map(|()| out).unwrap_or_default()
 }
 
+/// Adds the value's JSON to `out`.
+pub fn write<T: Serialize + ?Sized>(out: &mut Vec<u8>, value: &T) {
+    let _ = serde_json::to_writer(out, value);
+}
+
 pub fn value<T: Serialize + ?Sized>(value: &T) -> Value {
     serde_json::to_value(value).unwrap_or_default()
 }
