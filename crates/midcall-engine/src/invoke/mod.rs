@@ -21,6 +21,7 @@ use serde_json::Value;
 use tokio::sync::oneshot;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::task_tracker::TaskTrackerToken;
 
 pub(crate) use self::lookups::{Prefetched, reconcile};
 use self::reply::Replier;
@@ -131,16 +132,12 @@ pub(crate) fn begin(call: &Call, mut invocations: Vec<Invocation>, cause: Cause)
         (Arrival { id, stop, replier, live: live.clone(), traceparent, tracestate, admission: None }, awaited)
     };
     let (arrivals, awaited) = invocations.iter_mut().map(arrive).unzip();
-    let call = call.clone();
-    let in_flight = node.work.token();
-    let work = async move {
-        let _in_flight = in_flight;
-        admit_and_run(call, live, arrivals, invocations, cause, started).await;
-    };
+    let work = admit_and_run(node.work.token(), call.clone(), live, arrivals, invocations, cause, started);
     Pending::new(Box::pin(work), awaited)
 }
 
 async fn admit_and_run(
+    _in_flight: TaskTrackerToken,
     call: Call,
     live: Held,
     mut arrivals: Vec<Arrival>,
@@ -182,11 +179,12 @@ async fn admit_and_run(
     session.warm_if_cold(&applied.call);
     let mut runs = arrivals.into_iter().zip(asks).zip(applied.effects).map(|((arrival, ask), effect)| {
         let deadline = deadline(&ask);
-        Run::new(&session, arrival, ask, applied.call.clone(), started, deadline).drive(effect, applied.mark)
+        (Run::new(&session, arrival, ask, applied.call.clone(), started, deadline), effect)
     });
-    match runs.len() {
-        1 => futures_util::future::OptionFuture::from(runs.next()).await.unwrap_or_default(),
-        _ => drop(Box::pin(join_all(runs)).await),
+    if runs.len() > 1 {
+        Box::pin(join_all(runs.map(|(run, effect)| run.drive(effect, applied.mark)))).await;
+    } else if let Some((run, effect)) = runs.next() {
+        run.drive(effect, applied.mark).await;
     }
 }
 

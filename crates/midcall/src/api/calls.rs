@@ -171,7 +171,11 @@ pub async fn invoke(request: Request) -> Handled {
     if request.header(ACCEPT).is_some_and(|accepted| accepted.contains("text/event-stream")) {
         return Box::pin(invoke_speaking(&request, invocation, audience)).await;
     }
-    reply::ok(&Results::One(audience.shown(request.call()?.invoke(invocation).await?)))
+    let result = audience.shown(request.call()?.invoke(invocation).await?);
+    // A long output would otherwise outgrow the buffer, and be copied, several times.
+    let mut body = Vec::with_capacity(512 + result.output.len() * 5 / 4);
+    midcall_core::json::write(&mut body, &Results::One(result));
+    Ok(reply::whole(StatusCode::OK, "application/json", body))
 }
 
 async fn invoke_in_format(request: &Request, provider: &dyn Provider, turn: Option<u32>) -> Handled {
