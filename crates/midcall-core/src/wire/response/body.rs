@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::sync::LazyLock;
 
-use encoding_rs::{Encoding, UTF_8};
+use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 use mime::Mime;
 use regex::Regex;
 
@@ -68,7 +68,8 @@ pub struct Decoded<'a> {
 impl<'a> Decoded<'a> {
     /// By its byte order mark, its `charset` or its XML declaration, and otherwise as UTF-8.
     pub fn new(response: &'a Response) -> Self {
-        let encoding = charset(response).or_else(|| xml::declared_encoding(&response.body)).unwrap_or(UTF_8);
+        let labelled = charset(response).map(|label| corrected(label, &response.body));
+        let encoding = labelled.or_else(|| xml::declared_encoding(&response.body)).unwrap_or(UTF_8);
         let (text, _, has_errors) = encoding.decode(&response.body);
         // Bytes that were cut off may end within a character.
         let is_only_cut_off = || response.overflowed && !text.trim_end_matches('\u{FFFD}').contains('\u{FFFD}');
@@ -129,6 +130,14 @@ fn charset(response: &Response) -> Option<&'static Encoding> {
         return Some(UTF_8);
     }
     Encoding::for_label(media_type(response)?.get_param(mime::CHARSET)?.as_str().as_bytes())
+}
+
+/// .NET often labels UTF-8 as UTF-16, in which every bracket, digit and space would have a zero byte.
+fn corrected(label: &'static Encoding, body: &[u8]) -> &'static Encoding {
+    let is_utf_16 = label == UTF_16LE || label == UTF_16BE;
+    // Bytes that were cut off may end within a character.
+    let is_utf_8 = || str::from_utf8(body).err().is_none_or(|error| error.error_len().is_none());
+    if is_utf_16 && !body.contains(&0) && is_utf_8() { UTF_8 } else { label }
 }
 
 fn has_html_root(xml: &Document) -> bool {
