@@ -120,3 +120,61 @@ def test_a_secret_that_was_escaped_for_xml_is_masked_when_echoed(serve, endpoint
     result, entry = used_and_logged(server, "find")
     assert "***" in result["output"]
     assert "horse" not in result["output"] + entry
+
+
+def bookings(*starts):
+    listed = "".join(f"<booking><start>{start}</start><room>2</room><seats>4</seats></booking>" for start in starts)
+    times = "".join(f"<time>{start}</time>" for start in starts)
+    return typed(f"<r><bookings>{listed}</bookings><times>{times}</times></r>")
+
+
+@pytest.mark.parametrize(("starts", "status"), [([], "unknown"), (["08:00"], "unknown"), (["09:00"], "ok")])
+def test_an_action_is_found_when_it_is_the_only_element(tenant, endpoint, starts, status):
+    diary = Diary(endpoint)
+    diary.losing = {"/book"}
+    endpoint.answers["/list"] = bookings(*starts)
+    found = "body.r.bookings.booking.filter(b, b.start == args.start)"
+    tenant.define(*diary.tools(reconcile={"tool": "list", "found": found}))
+    result = tenant.use("book", NINE)
+    assert (result["status"], '"room":"2"' in result["output"]) == (status, status == "ok")
+    assert diary.starts() == ["09:00"]
+
+
+BODY = "results.list[0].body"
+
+
+@pytest.mark.parametrize(
+    ("check", "allowed"),
+    [
+        (f"{BODY}.r.bookings.booking.exists(b, b.start == args.start)", [False, True, True]),
+        (f"{BODY}.r.bookings.booking.all(b, b['start'] == args.start)", [True, True, False]),
+        ("results.list.exists(l, l.body.r.times.time.exists(t, t == args.start))", [False, True, True]),
+        (f"args.start in {BODY}.r.times.time", [False, True, True]),
+        (f"{BODY}.r.bookings.booking[0].start == args.start", [False, True, True]),
+        (f"size({BODY}.r.bookings.booking) < 2", [True, True, False]),
+        (f"size({BODY}.r.times.time.map(t, t)) == 1", [False, True, False]),
+        (f"!has({BODY}.r.bookings.booking)", [True, False, False]),
+        (f"{BODY}.r.?bookings.?booking.orValue([]).all(b, b.start == args.start)", [True, True, False]),
+        (f"{BODY}.r.exists(name, name == 'times') && 'times' in {BODY}.r", [True, True, True]),
+        (f"{BODY}.r.misspelt.all(b, b.start == args.start)", [False, False, False]),
+        (f"has({BODY}.r) && args.start.all(s, true)", [False, False, False]),
+    ],
+)
+def test_a_rule_works_on_no_element_on_one_and_on_many(tenant, endpoint, tool, check, allowed):
+    tenant.define(tool("list", effect="read"), tool("book", guard={"rules": [{"check": check, "message": "No."}]}))
+    verdicts = []
+    for starts in [[], ["09:00"], ["09:00", "10:00"]]:
+        endpoint.answers["/list"] = bookings(*starts)
+        call = tenant.start_call()
+        tenant.invoke(call, "list")
+        verdicts.append(verdict(tenant.invoke(call, "book", NINE)))
+    assert verdicts == ["ok" if is_allowed else "not_allowed" for is_allowed in allowed]
+    assert len(endpoint.to("/book")) == sum(allowed)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le"])
+def test_an_answer_labelled_as_utf_16_is_read_as_what_it_is(tenant, endpoint, tool, encoding):
+    text = '<?xml version="1.0" encoding="utf-16"?><r><name>Zoë</name></r>'
+    endpoint.answers["/find"] = 200, text.encode(encoding), {"Content-Type": "text/xml; charset=utf-16"}
+    tenant.define(tool("find"))
+    assert output(tenant.use("find")) == {"r": {"name": "Zoë"}}

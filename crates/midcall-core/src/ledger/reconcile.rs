@@ -115,7 +115,7 @@ impl Inquiry {
             Candidate { value, ending }
         };
         Ok(rule
-            .found(&body, &self.arguments, self.sent_at, &locale)?
+            .found(&body, shape, &self.arguments, self.sent_at, &locale)?
             .into_iter()
             .take(MOST_CANDIDATES)
             .map(candidate)

@@ -51,6 +51,15 @@ fn the_deepest_expressions_fit_a_threads_stack() {
         let deepest = (1..100).map(chain).take_while(|source| compile(source).is_ok()).last().unwrap();
         assert!(scene(&deepest).send(json!({"a": "x"})).is_ok(), "{deepest}");
     }
+    for link in [".?a", ".?a[?0]", ".a[0]"] {
+        let chain = |links| format!("type(results.look[0].body{}) != int", link.repeat(links));
+        let nested = format!("{}\"x\"{}", "{\"a\":".repeat(31), "}".repeat(31));
+        let compiled = (1..100).map(chain).take_while(|source| compile(source).is_ok());
+        let hints: Vec<_> =
+            compiled.map(|source| scene(&source).after_xml(&nested).send(json!({})).err()?.hint).collect();
+        assert!(hints[..4].iter().all(Option::is_none), "{hints:?}");
+        assert!(hints.iter().flatten().all(|hint| hint.contains("nests too deep")), "{hints:?}");
+    }
     assert!(compile(&vec!["args.a == 1"; 100].join(" || ")).is_ok());
 }
 

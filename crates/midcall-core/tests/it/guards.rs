@@ -32,6 +32,12 @@ impl Scene {
         self.after("look", &body, &body, true)
     }
 
+    /// An answer of `look` that was made from XML.
+    pub fn after_xml(mut self, body: &str) -> Self {
+        self.answers.push(("look", Remembered::new(&object(json!({})), Some(body), Shape::Xml, body), true));
+        self
+    }
+
     fn after(mut self, tool: &'static str, body: &Value, output: &Value, seen: bool) -> Self {
         let answer =
             Remembered::new(&object(json!({"day": "Tue"})), Some(&body.to_string()), Shape::Json, &output.to_string());

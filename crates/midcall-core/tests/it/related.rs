@@ -1,6 +1,7 @@
 //! `steps`, `reconcile` and `across_calls`, and what the catalog works out from them.
 
 use midcall_core::catalog::Catalog;
+use midcall_core::json::Shape;
 use midcall_core::outcome::Code;
 use midcall_core::spec::{Effect, Trigger};
 use midcall_core::time::Locale;
@@ -108,6 +109,7 @@ fn reconciling_gives_the_records_as_the_endpoint_wrote_them() {
             ("2027-01-05T12:00:00Z".parse().unwrap(), Locale::of(&rig::call_in_chicago(None).record));
         let records = catalog.tools()[0].reconcile.as_ref().unwrap().found(
             &body,
+            Shape::Json,
             &object(json!({"slot": "Tue"})),
             sent_at,
             &locale,

@@ -7,7 +7,7 @@ use serde_json::Value;
 use crate::call::CallState;
 use crate::guard::expression::{Expression, Inputs, StepBudget};
 use crate::id::Time;
-use crate::json;
+use crate::json::{self, Shape};
 use crate::outcome::Failure;
 use crate::path::Path;
 use crate::template::{self, Arguments, Part, Structure, Template, Values};
@@ -115,9 +115,16 @@ impl Reconcile {
     /// The records in the read's `body` that may be the action's, in order. The error is for the log.
     ///
     /// `args` are the action's as its endpoint got them, so that its times compare with those in `body`.
-    pub fn found(&self, body: &Value, args: &Arguments, sent_at: Time, locale: &Locale) -> Result<Vec<Value>, String> {
+    pub fn found(
+        &self,
+        body: &Value,
+        shape: Shape,
+        args: &Arguments,
+        sent_at: Time,
+        locale: &Locale,
+    ) -> Result<Vec<Value>, String> {
         let mut inputs = Inputs::default();
-        inputs.add_json("body", body);
+        inputs.add_body(body, shape);
         inputs.add_arguments(args);
         inputs.add_time("sent_at", sent_at);
         self.found

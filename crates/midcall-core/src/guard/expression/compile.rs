@@ -11,7 +11,7 @@ use crate::json;
 
 const MOST_CHARACTERS: usize = 2000;
 /// Counting the calls that are added here. Each level takes some 40 KiB of stack in an unoptimised build.
-const DEEPEST: usize = 32;
+pub(super) const DEEPEST: usize = 32;
 const MOST_PATTERNS: usize = 10;
 
 const TYPES: [&str; 10] = ["bool", "bytes", "double", "int", "list", "map", "null_type", "string", "type", "uint"];
@@ -267,20 +267,20 @@ fn is_declared(call: &CallExpr) -> bool {
     overloads.any(|form| form.is_member_function() == call.target.is_some() && form.arg_types().len() == count)
 }
 
-fn literal_text(node: &IdedExpr) -> Option<&str> {
+pub(super) fn literal_text(node: &IdedExpr) -> Option<&str> {
     match &node.expr {
         Expr::Literal(LiteralValue::String(text)) => Some(text.inner()),
         _ => None,
     }
 }
 
-fn metered_call(function: &str, operands: impl IntoIterator<Item = IdedExpr>) -> CallExpr {
+pub(super) fn metered_call(function: &str, operands: impl IntoIterator<Item = IdedExpr>) -> CallExpr {
     let meter = IdedExpr { id: 0, expr: Expr::Ident(METER.into()) };
     CallExpr { func_name: function.into(), target: None, args: operands.into_iter().chain([meter]).collect() }
 }
 
 /// Replaces `node` by `function(node)`.
-fn wrap(node: &mut IdedExpr, function: &str) {
+pub(super) fn wrap(node: &mut IdedExpr, function: &str) {
     let inner = std::mem::take(node);
     node.expr = Expr::Call(metered_call(function, [inner]));
 }

@@ -1,6 +1,6 @@
 //! JSON into CEL's values, and back.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use cel::Context;
 use cel::common::types::{
@@ -14,34 +14,57 @@ use super::meter::ENVIRONMENT;
 use crate::call::CallState;
 use crate::guard::Evidence;
 use crate::id::Time;
+use crate::json::Shape;
 use crate::template::Arguments;
 
 type Boxed<'v> = Box<dyn Val + 'v>;
 
 /// The variables that expressions see. Their text is borrowed, never copied.
-pub struct Inputs<'v>(Context<'v, 'v>);
+pub struct Inputs<'v> {
+    context: Context<'v, 'v>,
+    pub(super) shapes: Shapes<'v>,
+}
+
+/// What the answers among the inputs were made from.
+#[derive(Default)]
+pub(super) struct Shapes<'v> {
+    pub body: Shape,
+    /// The tools in `results` that have an answer which was not JSON.
+    tools: BTreeMap<&'v str, Shape>,
+}
+
+impl Shapes<'_> {
+    pub fn are_all_json(&self) -> bool {
+        self.body == Shape::Json && self.tools.is_empty()
+    }
+
+    pub fn of_tool(&self, tool: &str) -> Shape {
+        self.tools.get(tool).copied().unwrap_or_default()
+    }
+}
 
 impl Default for Inputs<'_> {
     fn default() -> Self {
-        Self(Context::with_env(ENVIRONMENT.clone()))
+        Self { context: Context::with_env(ENVIRONMENT.clone()), shapes: Shapes::default() }
     }
 }
 
 impl<'v> Inputs<'v> {
-    /// Adds a JSON value under `name`.
-    pub fn add_json(&mut self, name: &str, value: &'v Value) {
-        self.0.add_variable_as_val(name, from_json(value));
+    /// Adds an answer as `body`.
+    pub fn add_body(&mut self, body: &'v Value, shape: Shape) {
+        self.context.add_variable_as_val("body", from_json(body));
+        self.shapes.body = shape;
     }
 
     /// Adds `args`.
     pub fn add_arguments(&mut self, arguments: &'v Arguments) {
-        self.0.add_variable_as_val("args", from_object(arguments));
+        self.context.add_variable_as_val("args", from_object(arguments));
     }
 
     /// Adds a timestamp under `name`.
     pub fn add_time(&mut self, name: &str, time: Time) {
         if let Some(timestamp) = Timestamp::from_millisecond(time.0).ok().and_then(to_timestamp) {
-            self.0.add_variable_as_val(name, Box::new(timestamp));
+            self.context.add_variable_as_val(name, Box::new(timestamp));
         }
     }
 
@@ -58,7 +81,7 @@ impl<'v> Inputs<'v> {
             }
         };
         let set = names.filter_map(|name| Some((name.as_str(), owned(&*call.variable(name)?))));
-        self.0.add_variable_as_val("vars", map_of(set));
+        self.context.add_variable_as_val("vars", map_of(set));
     }
 
     /// Adds `results`, with a list for each of `tools`.
@@ -72,14 +95,16 @@ impl<'v> Inputs<'v> {
         }
         tools.sort_unstable();
         tools.dedup();
+        let shapes = evidence.iter().map(|evidence| (evidence.tool, evidence.answer.shape()));
+        self.shapes.tools.extend(shapes.filter(|(_, shape)| *shape != Shape::Json));
         let lists = tools
             .into_iter()
             .map(|tool| (tool.as_str(), list_of(evidence.iter().filter(|evidence| evidence.tool == tool).map(result))));
-        self.0.add_variable_as_val("results", map_of(lists));
+        self.context.add_variable_as_val("results", map_of(lists));
     }
 
     pub(super) fn context(&self) -> &Context<'v, 'v> {
-        &self.0
+        &self.context
     }
 }
 
@@ -94,7 +119,7 @@ fn map_of<'v>(fields: impl IntoIterator<Item = (&'v str, Boxed<'v>)>) -> Boxed<'
     Box::new(CelMap::from(fields))
 }
 
-fn list_of<'v>(items: impl Iterator<Item = Boxed<'v>>) -> Boxed<'v> {
+pub(super) fn list_of<'v>(items: impl Iterator<Item = Boxed<'v>>) -> Boxed<'v> {
     Box::new(CelList::from(items.collect::<Vec<_>>()))
 }
 

@@ -1,18 +1,20 @@
 //! The functions that compiling adds to an expression, and the steps that they count.
 
 use std::any::Any;
+use std::collections::HashMap;
 use std::sync::atomic::{AtomicIsize, Ordering};
 use std::sync::{Arc, LazyLock};
 
 use cel::common::functions::Function;
 use cel::common::types::{
-    self, CelBool, CelBytes, CelInt, CelList, CelMap, CelOptional, CelString, CelTimestamp, DYN_TYPE, Type,
+    self, CelBool, CelBytes, CelInt, CelList, CelMap, CelMapKey, CelNull, CelOptional, CelString, CelTimestamp,
+    DYN_TYPE, Kind, Type,
 };
 use cel::common::value::{CowVal, StaticVal, Val};
 use cel::{DeclarationError, Env, ExecutionError};
 use regex::{Regex, RegexBuilder};
 
-use super::inputs::to_timestamp;
+use super::inputs::{list_of, to_timestamp};
 use crate::arguments::pattern;
 use crate::time::{self, Locale, WrittenTime};
 
@@ -31,6 +33,12 @@ pub const WEIGH_SQUARED: &str = "@weigh_squared";
 pub const IN_ZONE: &str = "@in_zone";
 /// `matches`, with the index of a pattern that was compiled in advance.
 pub const MATCHES: &str = "@matches";
+/// Each makes a list of one: of text, of a map, and of either.
+pub const TEXT_AS_LIST: &str = "@text_as_list";
+pub const MAP_AS_LIST: &str = "@map_as_list";
+pub const ELEMENT_AS_LIST: &str = "@element_as_list";
+/// Makes a map of an empty XML element. If it is given a child's name, the map has an empty list under that.
+pub const AS_PARENT: &str = "@as_parent";
 
 /// Standard CEL, the string extensions, and the functions above.
 pub static ENVIRONMENT: LazyLock<Arc<Env>> = LazyLock::new(|| Arc::new(environment().unwrap_or_default()));
@@ -129,8 +137,16 @@ impl StaticVal for Meter {}
 fn environment() -> Result<Env, DeclarationError> {
     let mut environment = Env::stdlib();
     environment.add_extension(cel::extensions::strings)?;
-    let added: [(&str, usize, Function); 4] =
-        [(WEIGH, 2, weigh), (WEIGH_SQUARED, 2, weigh_squared), (IN_ZONE, 2, in_zone), (MATCHES, 3, matches)];
+    let added: [(&str, usize, Function); 8] = [
+        (WEIGH, 2, weigh),
+        (WEIGH_SQUARED, 2, weigh_squared),
+        (IN_ZONE, 2, in_zone),
+        (MATCHES, 3, matches),
+        (TEXT_AS_LIST, 2, |arguments| as_list(arguments, &[Kind::String])),
+        (MAP_AS_LIST, 2, |arguments| as_list(arguments, &[Kind::Map])),
+        (ELEMENT_AS_LIST, 2, |arguments| as_list(arguments, &[Kind::String, Kind::Map])),
+        (AS_PARENT, 3, as_parent),
+    ];
     for (name, count, function) in added {
         environment.add_overload(name, name, (0..count).map(|_| DYN_TYPE).collect::<Vec<_>>(), function)?;
     }
@@ -174,6 +190,34 @@ fn matches<'b, 'v>(arguments: Vec<CowVal<'b, 'v>>) -> Evaluated<'b, 'v> {
         .ok_or_else(|| ExecutionError::function_error("matches", "it takes text"))?;
     meter.spend(pattern.cost.steps(text.len()))?;
     Ok(CowVal::owned(CelBool::from(pattern.regex.is_match(text))))
+}
+
+fn as_list<'b, 'v>(mut arguments: Vec<CowVal<'b, 'v>>, kinds: &[Kind]) -> Evaluated<'b, 'v> {
+    let within_optional = arguments[0].downcast_ref::<CelOptional>().and_then(CelOptional::inner);
+    let element = within_optional.unwrap_or(arguments[0].as_ref());
+    if !kinds.contains(&element.get_type().kind()) {
+        return Ok(arguments.swap_remove(0));
+    }
+    meter_of(&arguments)?.spend(weight(element))?;
+    let list = list_of(std::iter::once(element.clone_as_boxed()));
+    Ok(if within_optional.is_some() { CowVal::owned(CelOptional::of(list)) } else { CowVal::Owned(list) })
+}
+
+fn as_parent<'b, 'v>(mut arguments: Vec<CowVal<'b, 'v>>) -> Evaluated<'b, 'v> {
+    let is_empty = |element: &dyn Val| {
+        let text = element.downcast_ref::<CelString>();
+        text.is_some_and(|text| text.inner().is_empty()) || element.downcast_ref::<CelNull>().is_some()
+    };
+    let parent = arguments[0].as_ref();
+    let within_optional = parent.downcast_ref::<CelOptional>().and_then(CelOptional::inner);
+    if within_optional.is_some_and(is_empty) {
+        return Ok(CowVal::owned(CelOptional::none()));
+    }
+    if !is_empty(parent) {
+        return Ok(arguments.swap_remove(0));
+    }
+    let none_of = |name: &str| (CelMapKey::from(name.to_owned()), list_of(std::iter::empty()));
+    Ok(CowVal::owned(CelMap::from(HashMap::from_iter(text_of(&arguments[1..]).map(none_of)))))
 }
 
 /// The steps that it takes to copy or compare a value.

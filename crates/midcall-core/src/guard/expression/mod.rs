@@ -5,6 +5,7 @@
 
 mod compile;
 mod inputs;
+mod lists;
 mod meter;
 
 use std::collections::BTreeSet;
@@ -96,7 +97,8 @@ impl Expression {
         let mut scope = inputs.context().new_inner_scope();
         scope.add_variable_as_val(meter::METER, Box::new(meter.clone()));
         scope.set_interrupt(&each_pass);
-        let value = scope.resolve(&self.tree);
+        let rewritten = (!inputs.shapes.are_all_json()).then(|| lists::taking_one_as_many(&self.tree, &inputs.shapes));
+        let value = scope.resolve(rewritten.transpose()?.as_ref().unwrap_or(&self.tree));
         // `||` forgives an error on one side, but running out must not be forgiven.
         *steps = meter.steps_left().ok_or(EvaluationError::TooManySteps)?;
         value.map_err(|error| EvaluationError::Failed(self.explain(&error)))
