@@ -9,8 +9,8 @@ pub fn unwrap<'a>(body: Node<'a>, _tool_call_id: &str) -> Unwrapped<'a> {
     match (body.get("errors").filter(|errors| !errors.is_empty()), body.get("data")) {
         (None, None) => Unwrapped::Unrecognized,
         // A server leaves out `data` only if it refused the request before running any of it.
-        (Some(_), None) => Unwrapped::Failure(Content::Json(body)),
-        (Some(_), Some(data)) if data.children().all(is_null) => Unwrapped::Doubtful(Content::Json(body)),
+        (Some(_), None) => Unwrapped::Errors { body, may_have_run: false },
+        (Some(_), Some(data)) if data.children().all(is_null) => Unwrapped::Errors { body, may_have_run: true },
         (Some(_), Some(_)) => Unwrapped::Partial(Content::Json(body)),
         (None, Some(_)) => Unwrapped::Success(Content::Json(body)),
     }

@@ -21,6 +21,11 @@ pub enum Unwrapped<'a> {
     Failure(Content<'a>),
     /// It failed, perhaps after taking effect: an `error` for a read, and `unknown` for an action.
     Doubtful(Content<'a>),
+    /// A failure in which the tool's paths mean what they do in a success, so that its `fail_when` applies.
+    Errors {
+        body: Node<'a>,
+        may_have_run: bool,
+    },
     /// This is no such envelope. A read gets the body as it is, and an action is `unknown`.
     Unrecognized,
 }

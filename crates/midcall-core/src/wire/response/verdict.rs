@@ -10,8 +10,8 @@ use url::Url;
 
 use super::body::{Body, Decoded};
 use super::reader::{Author, Complaint, Reader};
-use super::{Content, Ending, Unwrapped};
-use crate::json::{Document, Shape};
+use super::{Content, Ending, FailureSign, FailureTest, Unwrapped};
+use crate::json::{Document, Kind, Node, Shape};
 use crate::outcome::{Code, Failure, Outcome};
 
 const UNFILTERED: &str = "The answer is not JSON or XML, or is over 8 MiB, so `response.select` and `response.hide` \
@@ -79,10 +79,29 @@ impl Reader<'_> {
             Unwrapped::Partial(content) => Self { has_errors: true, ..*self }.apparent_success(body_of(&content)),
             Unwrapped::Failure(content) => self.failure(body_of(&content), Complaint::Reported),
             Unwrapped::Doubtful(content) => self.failure(body_of(&content), Complaint::Doubtful),
+            Unwrapped::Errors { body, may_have_run } => {
+                self.failure(body_of(&Content::Json(body)), self.complaint_about_errors(body, may_have_run))
+            }
             Unwrapped::Unrecognized if self.context.is_action => {
                 Ending { hint: Some(UNRECOGNIZED.to_owned()), ..self.failure(body, Complaint::Unclear) }
             }
             Unwrapped::Unrecognized => self.apparent_success(body),
+        }
+    }
+
+    /// A crash lacks its data and has errors too. So what is missing explains nothing, and only a sign that names a value
+    /// shows that an action was refused.
+    fn complaint_about_errors(&self, body: Node, may_have_run: bool) -> Complaint<'_> {
+        let may_have_acted = may_have_run && self.context.is_action;
+        let applies = |sign: &&FailureSign| match &sign.test {
+            FailureTest::Equals(value) => value.root().kind() != Kind::Null,
+            FailureTest::Truthy => !may_have_acted,
+            FailureTest::Absent => false,
+        };
+        match self.while_wanted(&self.reading.fail_when).filter(applies).find(|sign| sign.is_in(body)) {
+            Some(sign) => Complaint::Sign(sign),
+            None if may_have_run => Complaint::Doubtful,
+            None => Complaint::Reported,
         }
     }
 
