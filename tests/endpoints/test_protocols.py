@@ -105,6 +105,37 @@ def test_a_graphql_mutation_is_an_error_only_if_nothing_ran(
     assert said[start] in result["output"]
 
 
+ONCE = {"effect": "once", "identity": [], "undone_by": []}
+READ = {"effect": "read"}
+TAKEN = {"path": "errors.*.extensions.code", "equals": "TAKEN"}
+
+
+@pytest.mark.parametrize(
+    ("effect", "sign", "data", "status", "is_told"),
+    [
+        (ONCE, TAKEN, {"data": {"book": None}}, "error", True),
+        (ONCE, TAKEN, {"data": None}, "error", True),
+        (ONCE, TAKEN | {"equals": "CLOSED"}, {"data": None}, "unknown", False),
+        (ONCE, {"path": "errors"}, {"data": None}, "unknown", False),
+        (ONCE, {"path": "errors"}, {}, "error", True),
+        (ONCE, {"path": "data.book", "absent": True}, {"data": {"book": None}}, "unknown", False),
+        (READ, {"path": "errors"}, {"data": None}, "error", True),
+        (READ, {"path": "data.book", "absent": True}, {"data": None}, "error", False),
+    ],
+)
+def test_a_sign_explains_a_graphql_failure_unless_a_crash_would_show_it_too(
+    tenant, endpoint, effect, sign, data, status, is_told
+):
+    endpoint.answers["/"] = {"errors": [{"message": "No", "extensions": {"code": "TAKEN"}}], **data}
+    book = {"name": "book", "url": endpoint.url, "profile": "plain", "request": {"graphql": "mutation { book }"}}
+    tenant.define(book | effect | {"response": {"fail_when": [sign | {"message": "Offer another time."}]}})
+    call = tenant.start_call()
+    result = tenant.invoke(call, "book")
+    assert (result["status"], "Offer another time." in result["output"]) == (status, is_told)
+    tenant.invoke(call, "book")
+    assert len(endpoint.requests) == (1 if status == "unknown" else 2)
+
+
 class Diary:
     """An MCP server from the official SDK. `seen` has each request's method and session."""
 
@@ -210,6 +241,48 @@ def test_paths_reach_the_json_in_the_sdk_s_strings_and_lists(tenant):
             assert (result["status"], "Ann" in result["output"]) == ("error", True)
             assert ann["born"] not in result["output"]
             assert ann["ssn"] not in entry
+
+
+def test_an_mcp_action_that_crashed_after_acting_is_not_sent_again(tenant):
+    acted = []
+
+    def crash():
+        acted.append("crash")
+        raise ConnectionError("The mail server is down")
+
+    def refuse():
+        acted.append("refuse")
+        raise ToolError("That slot is taken")
+
+    with Diary(more_tools=[crash, refuse]).running() as diary:
+        fields = {"profile": "mcp", "url": diary.url, "auth": {"type": "bearer", "token": "the-diary-token"}}
+        tenant.define(*[{"name": name, **ONCE, **fields} for name in ["crash", "refuse"]])
+        call = tenant.start_call()
+        statuses = [tenant.invoke(call, name)["status"] for name in ["crash", "crash", "refuse", "refuse"]]
+    assert statuses == ["unknown", "unknown", "error", "error"]
+    assert acted == ["crash", "refuse", "refuse"]
+
+
+@pytest.mark.parametrize("count", [1, 2])
+def test_a_rule_works_on_one_block_as_on_many(tenant, count):
+    def slots():
+        return [{"start": "9:00"}] * count
+
+    with Diary(more_tools=[slots]).running() as diary:
+        fields = {"profile": "mcp", "url": diary.url, "auth": {"type": "bearer", "token": "the-diary-token"}}
+        rule = {"check": "results.slots[0].body.exists(s, s.start == args.slot)", "message": "Not free."}
+        book = {
+            "name": "book",
+            "remote_name": "diary.book",
+            "parameters": {"type": "object"},
+            "guard": {"rules": [rule]},
+        }
+        tenant.define({"name": "slots", "effect": "read", **fields}, book | fields)
+        call = tenant.start_call()
+        tenant.invoke(call, "slots")
+        for slot in ["8:00", "9:00"]:
+            tenant.invoke(call, "book", {"slot": slot})
+    assert diary.bookings == ["9:00"]
 
 
 def test_a_lost_mcp_session_is_opened_again_and_books_once(serve):

@@ -61,9 +61,12 @@ fn unwrap<'a>(body: Node<'a>, _tool_call_id: &str) -> Unwrapped<'a> {
             Unwrapped::Failure(Content::Text("it asks for input that cannot be given here".into()))
         }
         Some(kind) if kind != "complete" => Unwrapped::Doubtful(Content::Text("its result is not complete".into())),
-        _ if result.get("isError").is_some_and(Node::is_true) => Unwrapped::Failure(
-            content::of_blocks(result).or_else(|| content::structured(result)).unwrap_or(Content::Empty),
-        ),
+        _ if result.get("isError").is_some_and(Node::is_true) => {
+            match content::of_blocks(result).or_else(|| content::structured(result)).unwrap_or(Content::Empty) {
+                Content::Text(text) if refusal::is_crash(&text) => Unwrapped::Doubtful(Content::Text(text)),
+                reason => Unwrapped::Failure(reason),
+            }
+        }
         _ => Unwrapped::Success(
             content::structured(result).or_else(|| content::of_blocks(result)).unwrap_or(Content::Empty),
         ),

@@ -49,6 +49,18 @@ pub fn came_before_tool(error: Node) -> bool {
     has_code(error, &BEFORE_TOOL)
 }
 
+/// Whether the text of an `isError` is an SDK's own, for a tool that failed in a way that its author did not foresee.
+/// The protocol has no mark for that.
+pub fn is_crash(text: &str) -> bool {
+    // The Python SDK puts a colon and the reason after the name only if the tool refused.
+    let last_clause = text.rsplit(": ").next().unwrap_or(text);
+    let gives_no_reason = last_clause.strip_prefix("Error executing tool ").is_some_and(|name| !name.contains(' '));
+    // FastMCP gives a refusal's own words alone.
+    let is_uncaught = text.starts_with("Error calling tool '") || text == "Upstream request timed out, please retry";
+    let has_returned = text.trim_start_matches("MCP error -32602: ").starts_with("Output validation error");
+    gives_no_reason || is_uncaught || has_returned
+}
+
 fn may_follow_tool(message: Node, names_session: bool) -> bool {
     let is_json_rpc = |error: &Node| error.get("code").is_some_and(|code| code.literal().starts_with('-'));
     let has_id = message.get("id").is_some_and(|id| id.kind() != Kind::Null);
@@ -61,4 +73,25 @@ fn may_follow_tool(message: Node, names_session: bool) -> bool {
 
 fn has_code(error: Node, codes: &[&str]) -> bool {
     error.get("code").is_some_and(|code| codes.contains(&code.literal()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_sdk_s_words_for_a_crash_are_told_from_a_refusal() {
+        for (text, expected) in [
+            ("Error executing tool book", true),
+            ("Error executing tool move: Error executing tool book", true),
+            ("Error calling tool 'book': 'NoneType' object is not subscriptable", true),
+            ("Upstream request timed out, please retry", true),
+            ("MCP error -32602: Output validation error: Invalid structured content for tool book", true),
+            ("Error executing tool book: That slot is taken", false),
+            ("MCP error -32602: Input validation error: Invalid arguments for tool book", false),
+            ("That slot is taken", false),
+        ] {
+            assert_eq!(is_crash(text), expected, "{text}");
+        }
+    }
 }
