@@ -29,6 +29,13 @@ const TIME_TO_END: Duration = Duration::from_millis(50);
 /// Whether a body so far holds all that is wanted of it.
 type IsEnough = Box<dyn FnMut(&[u8]) -> bool + Send + Sync>;
 
+/// Why reading stopped.
+#[derive(PartialEq)]
+enum Stop {
+    EndOrLimit,
+    Enough,
+}
+
 /// A response whose body has not been read.
 pub struct Answer {
     pub status: u16,
@@ -50,7 +57,7 @@ impl Answer {
         Self { status: head.status.as_u16(), headers: head.headers, body, sender, checkout, is_enough: None }
     }
 
-    /// Reading will stop once `is_enough` says so of the body so far. A compressed body is still read to its end.
+    /// Reading will stop once `is_enough` says so of the body so far. Brotli, which no request asks for, is read to its end.
     pub fn ending_when(self, is_enough: impl FnMut(&[u8]) -> bool + Send + Sync + 'static) -> Self {
         Self { is_enough: Some(Box::new(is_enough)), ..self }
     }
@@ -78,12 +85,13 @@ impl Answer {
         let mut is_left_open = false;
         let body = match (coding, self.is_enough.take()) {
             (Some(coding), _) if coding == "br" => Box::pin(collect_brotli(&mut self.body, buffer)).await?,
-            (Some(coding), _) => Box::pin(decompress(&mut self.body, &coding, buffer)).await?,
-            (None, Some(is_enough)) => {
-                is_left_open = !Box::pin(collect_enough(&mut self.body, buffer, is_enough)).await?;
+            (None, None) => collect(&mut self.body, buffer).await.map_err(io::Error::other)?,
+            (coding, is_enough) => {
+                let coding = coding.as_deref().unwrap_or_default();
+                let stop = Box::pin(collect_decoded(&mut self.body, coding, buffer, is_enough)).await?;
+                is_left_open = stop == Stop::Enough && !Box::pin(ends_soon(&mut self.body)).await;
                 buffer.finish()
             }
-            (None, None) => collect(&mut self.body, buffer).await.map_err(io::Error::other)?,
         };
         let overflowed = buffer.overflowed();
         if !overflowed && !is_left_open {
@@ -115,18 +123,9 @@ async fn collect(body: &mut Incoming, buffer: &mut BodyBuffer<'_>) -> hyper::Res
     Ok(buffer.finish())
 }
 
-/// True if the body came to its end.
-async fn collect_enough(body: &mut Incoming, buffer: &mut BodyBuffer<'_>, mut is_enough: IsEnough) -> io::Result<bool> {
-    while !buffer.overflowed()
-        && let Some(frame) = body.frame().await
-    {
-        buffer.push(&frame.map_err(io::Error::other)?.into_data().unwrap_or_default()).await;
-        if is_enough(buffer.bytes()) {
-            let rest = body.into_data_stream().try_for_each(|_| std::future::ready(Ok(())));
-            return Ok(matches!(timeout(TIME_TO_END, rest).await, Ok(Ok(()))));
-        }
-    }
-    Ok(!buffer.overflowed())
+async fn ends_soon(body: &mut Incoming) -> bool {
+    let rest = body.into_data_stream().try_for_each(|_| std::future::ready(Ok(())));
+    matches!(timeout(TIME_TO_END, rest).await, Ok(Ok(())))
 }
 
 /// Brotli fills a window of up to 16 MiB before it gives a byte, so it cannot be decoded piece by piece as gzip is.
@@ -151,10 +150,15 @@ fn decode_brotli(packed: &[u8], limit: usize) -> io::Result<Vec<u8>> {
     Ok(decoded)
 }
 
-async fn decompress(body: &mut Incoming, coding: &str, buffer: &mut BodyBuffer<'_>) -> io::Result<Bytes> {
+async fn collect_decoded(
+    body: &mut Incoming,
+    coding: &str,
+    buffer: &mut BodyBuffer<'_>,
+    mut is_enough: Option<IsEnough>,
+) -> io::Result<Stop> {
     let mut raw = StreamReader::new(body.into_data_stream().map_err(io::Error::other));
     if raw.fill_buf().await?.is_empty() {
-        return Ok(Bytes::new());
+        return Ok(Stop::EndOrLimit);
     }
     let mut decoded: Pin<Box<dyn AsyncRead + Send>> = match coding {
         "gzip" | "x-gzip" => {
@@ -169,6 +173,9 @@ async fn decompress(body: &mut Incoming, coding: &str, buffer: &mut BodyBuffer<'
     while !buffer.overflowed() && decoded.read_buf(&mut piece).await? > 0 {
         buffer.push(&piece).await;
         piece.clear();
+        if is_enough.as_mut().is_some_and(|is_enough| is_enough(buffer.bytes())) {
+            return Ok(Stop::Enough);
+        }
     }
-    Ok(buffer.finish())
+    Ok(Stop::EndOrLimit)
 }

@@ -1,10 +1,11 @@
 use std::time::Duration;
 
 use async_compression::tokio::bufread::{BrotliEncoder, GzipEncoder, ZlibEncoder};
+use async_compression::tokio::write;
 use futures_util::future::join_all;
 use midcall_core::response::{MAX_BODY_BYTES, Response};
 use midcall_egress::{Answer, BodyBuffer, BodyError, Options, Outgoing, Room};
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::time::timeout;
 
 use crate::rig::{BODY, client, listen, post, read_through, send};
@@ -142,4 +143,28 @@ async fn brotli_stops_at_8_mib_too() {
     let packed = all(BrotliEncoder::with_quality(&text[..], async_compression::Level::Fastest)).await;
     let response = read("Content-Encoding: br", packed, 1).await.unwrap();
     assert_eq!((response.body.len(), response.overflowed), (MAX_BODY_BYTES, true));
+}
+
+#[tokio::test]
+async fn a_stream_that_stays_open_is_read_only_as_far_as_is_wanted() {
+    const EVENT: &[u8] = b"data: 1\n\n";
+    for coding in ["identity", "gzip", "deflate"] {
+        let to = listen("http", move |mut stream, _| async move {
+            read_through(&mut stream, BODY).await.unwrap();
+            let head = format!("HTTP/1.1 200 OK\r\nContent-Encoding: {coding}\r\n\r\n");
+            stream.write_all(head.as_bytes()).await.unwrap();
+            let mut encoded: Box<dyn AsyncWrite + Unpin + Send> = match coding {
+                "gzip" => Box::new(write::GzipEncoder::new(stream)),
+                "deflate" => Box::new(write::ZlibEncoder::new(stream)),
+                _ => Box::new(stream),
+            };
+            encoded.write_all(EVENT).await.unwrap();
+            encoded.flush().await.unwrap();
+            std::future::pending::<()>().await;
+        })
+        .await;
+        let answer = send(&client(Options::default()), &to).await.unwrap();
+        let reading = answer.ending_when(|body| body.ends_with(b"\n\n")).read();
+        assert_eq!(timeout(Duration::from_secs(30), reading).await.expect(coding).unwrap().body, EVENT);
+    }
 }
