@@ -174,3 +174,24 @@ def test_one_change_gets_every_check_that_a_file_gets(tenant):
         assert words in response.json()["error"]["message"]
     for name in ("move", "book", "cancel"):
         tenant.send("DELETE", f"/v1/tools/{name}")
+
+
+@pytest.mark.parametrize(
+    ("method", "path", "body"),
+    [
+        ("PATCH", "/v1/settings", {"secrets": {"key": "“a-key-for-the-crm”"}}),
+        ("PATCH", "/v1/settings", {"defaults": {"response": {"hide": ["“ssn”"]}}}),
+        ("PUT", "/v1/agents/desk", {"tools": [], "vars": {"clinic": "“north”"}}),
+        ("POST", "/v1/webhooks", {"url": "http://127.0.0.1:1/", "secret": "“a-signing-secret”"}),
+        ("PUT", "/v1/definitions", {"tools": [], "webhook_secret": "“a-signing-secret”"}),
+    ],
+)
+def test_curly_quotes_are_refused_beside_tools_too(tenant, method, path, body):
+    def stored():
+        return [tenant.get(f"/v1/{kind}") for kind in ["settings", "agents", "webhooks"]]
+
+    before = stored()
+    refused = tenant.http.request(method, path, json=body)
+    assert refusal(refused) == (400, "invalid_definition")
+    assert "curly quotes" in refused.text
+    assert stored() == before

@@ -36,7 +36,7 @@ pub struct Compiled {
     pub catalog: Arc<Catalog>,
     /// Of definitions that were left out, as when the file has lost a secret that one of them names.
     pub faults: Vec<Fault>,
-    /// Faults of tools that loaded all the same. They keep a change from being saved, but never stop a stored tool.
+    /// Faults of definitions that loaded all the same. They keep a change from being saved, but never stop a stored one.
     pub objections: Vec<Fault>,
 }
 
@@ -153,14 +153,18 @@ fn add(
     Ok(())
 }
 
-/// What a tools file with these tools would be refused for.
+/// What a tools file with these definitions would be refused for.
 fn objections_to(catalog: &Catalog, definitions: &Definitions) -> Vec<Fault> {
     let stored = definitions.keys().filter(|(kind, _)| *kind == DefinitionKind::Tool).map(|(_, name)| name.as_str());
     let left_out: BTreeSet<_> = stored.filter(|name| catalog.tool(name).is_none()).collect();
     let mut links = Links::new(catalog, left_out);
     links.check_tools(|tool| Place::default().at(&tool.name));
     let own = catalog.tools().iter().flat_map(|tool| named(&tool.name, tool.objections.clone()));
-    own.chain(links.faults.0).collect()
+    let beside_tools = definitions.values().filter(|other| other.kind != DefinitionKind::Tool).flat_map(|other| {
+        let name = if other.kind == DefinitionKind::Settings { "settings" } else { &other.name };
+        named(name, load::objections(other.fields.clone()))
+    });
+    own.chain(beside_tools).chain(links.faults.0).collect()
 }
 
 /// Puts the definition's name before each fault's place.

@@ -195,6 +195,15 @@ pub fn webhook(id: String, mut definition: Value, retired: &[Retired], settings:
     })
 }
 
+/// What a file would be refused for in settings, an agent or an event endpoint that load all the same. A tool has its
+/// own [`Tool::objections`].
+pub fn objections(mut definition: Map<String, Value>) -> Faults {
+    definition.shift_remove(ENVIRONMENT);
+    let mut faults = Faults::default();
+    quotes::check(&definition.into(), &Place::default(), &mut faults);
+    faults
+}
+
 fn take_environment(definition: Option<&mut Map<String, Value>>) -> Result<BTreeMap<String, String>, Faults> {
     let Some(values) = definition.and_then(|fields| fields.shift_remove(ENVIRONMENT)) else {
         return Ok(BTreeMap::new());
