@@ -123,3 +123,15 @@ def test_a_secret_header_s_default_is_read_from_the_environment(tmp_path, serve,
     assert "API_X_API_KEY" in done.stderr
     serve(json.loads(done.stdout), env={"API_X_API_KEY": "the-real-key"}).use("find")
     assert [endpoint.requests[0].headers[name] for name in defaults] == ["the-real-key", "2"]
+
+
+def test_a_secret_query_parameter_s_default_is_read_from_the_environment(tmp_path, serve, endpoint):
+    defaults = {"api_key": "MARK-default", "sort_key": "name"}
+    parameters = [{"name": name, "in": "query", "schema": {"default": value}} for name, value in defaults.items()]
+    written = {"openapi": "3.0.3", "paths": {"/": {"get": {"operationId": "find", "parameters": parameters}}}}
+    (tmp_path / "api.json").write_text(json.dumps(written))
+    done = midcall("import", "openapi", tmp_path / "api.json", "--base-url", endpoint.url)
+    assert "MARK" not in done.stdout
+    assert "API_API_KEY" in done.stderr
+    serve(json.loads(done.stdout), env={"API_API_KEY": "the-real-key"}).use("find", {"sort_key": "age"})
+    assert sorted(endpoint.requests[0].target.removeprefix("/?").split("&")) == ["api_key=the-real-key", "sort_key=age"]

@@ -1,11 +1,12 @@
 //! An operation's request body.
 
+use midcall_core::mask::is_secret_field;
 use serde_json::Value;
 
 use super::operation::follow;
 use super::schemas::{describe, example};
 use super::tool::Draft;
-use super::{Skip, examples, parameters};
+use super::{Skip, examples, parameters, secrets};
 use crate::import::arguments::Argument;
 use crate::import::text::is_token;
 use crate::schema::{Merged, Object};
@@ -35,6 +36,7 @@ pub fn add(draft: &mut Draft) -> Result<(), Skip> {
         }
         let mut schema = draft.schemas.inline(&[&media["schema"]])?;
         describe(&mut schema, body["description"].as_str());
+        secrets::remove_from_fields(&mut schema);
         let required = body["required"] == true;
         let name = draft.arguments.declare(Argument { required, ..Argument::optional("body", "body", schema) });
         draft.request.insert("body".into(), format!("{{{name}}}").into());
@@ -48,6 +50,10 @@ pub fn add(draft: &mut Draft) -> Result<(), Skip> {
         for whole in [example(&written), examples::of_parameter(root, media)] {
             examples::add(&mut schema, &whole[member.name]);
         }
+        if is_secret_field(member.name) && secrets::written_value(&schema).is_some() {
+            draft.losses.push(format!("{:?} looks like a secret, so the model is not told its value", member.name));
+        }
+        secrets::remove_from_field(member.name, &mut schema);
         let encoding = &media["encoding"][member.name];
         let is_styled = media_type == FORM && (encoding.get("style").is_some() || encoding.get("explode").is_some());
         let style = if is_styled { parameters::style(encoding, &schema) } else { Object::new() };

@@ -34,7 +34,17 @@ pub fn add(schema: &mut Object, example: &Value) {
     let says_nothing = example.is_null() || example.is_boolean() || example == "" || example == "string";
     let needs_none = schema.contains_key("enum") || schema.contains_key("$ref");
     let has_one = schema.get("description").and_then(Value::as_str).is_some_and(|text| text.contains(LABEL));
-    if !says_nothing && !needs_none && !has_one {
+    if !says_nothing && !needs_none && !has_one && !super::secrets::is_within(example) {
         add_note(schema, &format!("{LABEL}{}", prose(&as_text(example), MAX_EXAMPLE)));
+    }
+}
+
+/// Takes the example out of a schema's description.
+pub fn remove(schema: &mut Object) {
+    let Some(Value::String(description)) = schema.get_mut("description") else { return };
+    let Some((before, _)) = description.split_once(LABEL) else { return };
+    description.truncate(before.trim_end().len());
+    if description.is_empty() {
+        schema.shift_remove("description");
     }
 }

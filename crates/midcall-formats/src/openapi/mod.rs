@@ -9,6 +9,7 @@ mod keywords;
 mod operation;
 mod parameters;
 mod schemas;
+mod secrets;
 mod security;
 mod swagger;
 mod tool;
@@ -35,7 +36,8 @@ pub struct Options {
     pub operations: Vec<String>,
     /// Begins the name of every credential's environment variable.
     pub env_prefix: String,
-    /// Whether a header of this name holds a secret, so that its `default` must stay out of the file.
+    /// Whether a header of this name holds a secret, so that its value must stay out of the file. By default it is
+    /// midcall's own rule.
     pub is_secret_header: fn(&str) -> bool,
 }
 
@@ -46,7 +48,7 @@ impl Default for Options {
             tags: Vec::new(),
             operations: Vec::new(),
             env_prefix: "API".into(),
-            is_secret_header: |_| false,
+            is_secret_header: midcall_core::mask::is_secret_name,
         }
     }
 }

@@ -2,13 +2,14 @@
 
 use std::collections::HashMap;
 
+use midcall_core::mask::{is_secret_field, is_secret_parameter};
 use serde_json::{Value, json};
 
 use super::operation::follow;
 use super::schemas::{describe, example, forbid_null};
 use super::tool::Draft;
 use super::url::{self, Piece};
-use super::{Options, Skip, examples};
+use super::{Options, Skip, examples, secrets};
 use crate::import::arguments::Argument;
 use crate::import::is_reserved_header;
 use crate::import::text::{as_text, has_placeholder, is_token};
@@ -35,7 +36,7 @@ pub fn add(draft: &mut Draft, options: &Options) -> Result<String, Skip> {
                 if !placed.contains_key(name) {
                     let parameter = declared.get(&("path", name)).copied().unwrap_or(&Value::Null);
                     let argument = argument(draft, "path", name, parameter)?;
-                    placed.insert(name, draft.arguments.add(argument));
+                    placed.insert(name, draft.arguments.add(without_secrets(argument, options)));
                 }
                 path.push_str(&format!("{{{}}}", placed[name]));
             }
@@ -71,15 +72,39 @@ pub fn add(draft: &mut Draft, options: &Options) -> Result<String, Skip> {
         };
         let argument = argument(draft, place, name, parameter)?;
         match fixed_value(&argument) {
-            Some(value) if place == "header" && value != IDEMPOTENCY_KEY && (options.is_secret_header)(name) => {
+            Some(value) if place == "header" && value != IDEMPOTENCY_KEY && is_secret(&argument, options) => {
                 draft.credentials.add_header(name);
             }
             Some(value) if place == "header" => drop(draft.headers.insert(name.into(), value.into())),
             Some(value) => draft.credentials.query_params.push(json!({"key": name, "mode": "const", "value": value})),
-            None => drop(draft.arguments.add(argument)),
+            None if is_credential(&argument, options) => draft.credentials.add_parameter(place, name)?,
+            None => drop(draft.arguments.add(without_secrets(argument, options))),
         }
     }
     Ok(path)
+}
+
+fn is_secret(argument: &Argument, options: &Options) -> bool {
+    match argument.place {
+        "header" => (options.is_secret_header)(argument.name),
+        "query" => is_secret_parameter(argument.name, secrets::written_value(&argument.schema).unwrap_or_default()),
+        // In a path, `key` is most often a record's.
+        _ => is_secret_field(argument.name),
+    }
+}
+
+/// Whether the description gives a secret that must be sent. An optional `sort_key` stays the model's to choose.
+fn is_credential(argument: &Argument, options: &Options) -> bool {
+    let is_needed = argument.required || is_secret_field(argument.name);
+    is_needed && is_secret(argument, options) && secrets::written_value(&argument.schema).is_some()
+}
+
+fn without_secrets<'a>(mut argument: Argument<'a>, options: &Options) -> Argument<'a> {
+    if is_secret(&argument, options) {
+        secrets::remove_value(&mut argument.schema);
+    }
+    secrets::remove_from_fields(&mut argument.schema);
+    argument
 }
 
 /// What is sent without asking the model: an idempotency key, or a header's default, such as an API's version.

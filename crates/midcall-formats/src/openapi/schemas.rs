@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::keywords::{self, Patterns};
 use super::operation::target;
-use super::{Skip, examples};
+use super::{Skip, examples, secrets};
 use crate::import::text::{Names, identifier, prose};
 use crate::schema::{Merged, Object, weight};
 
@@ -53,7 +53,9 @@ impl<'p, 'a> Schemas<'p, 'a> {
     pub fn finish(mut self, losses: &mut Vec<String>) -> Result<Object, Skip> {
         let mut definitions = Object::new();
         while let Some((name, schema)) = self.unwritten.pop_front() {
-            definitions.insert(name, self.inline(&[schema])?.into());
+            let mut schema = self.inline(&[schema])?;
+            secrets::remove_from_fields(&mut schema);
+            definitions.insert(name, schema.into());
         }
         if self.budget == 0 {
             losses.push(format!("its schema is over {} KiB, so the rest has types only", BUDGET_BYTES / 1024));

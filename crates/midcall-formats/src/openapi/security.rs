@@ -68,6 +68,11 @@ impl Credentials {
         self.covered.push(("header".into(), name.into()));
     }
 
+    /// For a header or a query parameter whose secret value the description writes out.
+    pub fn add_parameter(&mut self, place: &str, name: &str) -> Result<(), Skip> {
+        self.add_key(name, place, name).ok_or_else(|| format!("the parameter {name:?} cannot hold a credential"))
+    }
+
     /// None if midcall cannot follow the scheme.
     fn add(&mut self, name: &str, scheme: &Value, scopes: &Value, base_url: &str) -> Option<()> {
         let http_scheme = scheme["scheme"].as_str().unwrap_or_default().to_ascii_lowercase();

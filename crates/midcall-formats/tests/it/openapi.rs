@@ -356,3 +356,35 @@ proptest! {
         prop_assert!(!jsonschema::is_valid(&original, &arguments) || jsonschema::is_valid(&tool["parameters"], &arguments), "{tool}");
     }
 }
+
+#[test]
+fn no_value_of_a_secret_is_copied() {
+    let schemas = [
+        json!({"type": "string", "default": "MARK"}),
+        json!({"type": "string", "example": "MARK", "description": "Yours"}),
+        json!({"type": "string", "enum": ["MARK"]}),
+        json!({"type": "array", "items": {"type": "string", "example": "MARK"}}),
+        json!({"anyOf": [{"type": "string", "default": "MARK"}, {"type": "integer"}]}),
+    ];
+    for schema in schemas {
+        let login = json!({"properties": {"password": schema}, "example": {"password": "MARK"}});
+        let fields = json!({
+            "client_secret": schema,
+            "inline": login,
+            "named": {"$ref": "#/components/schemas/Login"},
+            "free": {"type": "object", "example": {"inner": {"api_key": "MARK"}}},
+            "max_token": {"type": "integer", "default": 77},
+        });
+        let parameters = [("header", "X-Api-Key"), ("query", "key"), ("path", "token")]
+            .map(|(place, name)| json!({"in": place, "name": name, "required": true, "schema": schema}));
+        let content = body("application/json", json!({"properties": fields, "required": ["client_secret"]}));
+        let paths = json!({
+            "/{token}": {"post": {"parameters": parameters, "requestBody": content}},
+            "/list": {"post": {"requestBody": body("application/json", json!({"type": "array", "items": login}))}},
+        });
+        let imported = run(paths, json!({"schemas": {"Login": login}}));
+        assert_eq!(imported.imported, 2);
+        assert!(!imported.file.to_string().contains("MARK"), "{}", imported.file);
+        assert_eq!(imported.file["tools"][0]["parameters"]["properties"]["max_token"]["default"], 77);
+    }
+}
