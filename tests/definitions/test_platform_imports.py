@@ -322,6 +322,34 @@ def test_a_variable_as_a_default_reaches_the_model(imported, endpoint):
     assert tool["function"]["parameters"]["properties"]["phone"]["description"].endswith("+15550100")
 
 
+def test_a_vapi_function_may_have_its_own_server(imported, endpoint):
+    function = {"name": "book", "serverUrl": f"{endpoint.url}/own", "serverUrlSecret": IN_EXPORT}
+    assistant = {
+        "serverUrl": f"{endpoint.url}/shared",
+        "model": {"tools": [{"type": "function", "function": function}]},
+    }
+    imported("vapi", assistant).use("book")
+    assert [(request.path, request.headers["X-Vapi-Secret"]) for request in endpoint.requests] == [
+        ("/own", "VAPI_TOOL_SECRET")
+    ]
+
+
+def test_an_elevenlabs_tool_s_headers_and_system_variables_are_not_lost(imported, endpoint):
+    body = {"properties": {"sid": {"type": "string", "dynamic_variable": "system__call_sid"}}}
+    api_schema = {"url": endpoint.url, "headers": {"X-Token": IN_EXPORT}, "request_body_schema": body}
+    server = imported("elevenlabs", {"type": "webhook", "name": "note", "api_schema": api_schema})
+    assert "the platform set `system__call_sid` itself" in server.notes
+    server.use("note", vars={"system__call_sid": "CA1"})
+    [request] = endpoint.requests
+    assert (request.headers["X-Token"], request.json()) == ("ELEVENLABS_TOOL_TOKEN", {"sid": "CA1"})
+
+
+@pytest.mark.parametrize("host", ["YOUR_HOST", "YOUR-APP.host.example", "api.your-domain.example"])
+def test_a_template_s_host_is_not_taken_for_an_address(run_import, host):
+    printed = run_import("retell", {"type": "custom", "name": "book", "url": f"https://{host}/book"}).stdout
+    assert json.loads(printed)["tools"][0]["url"] == "${RETELL_TOOL_URL}/book"
+
+
 def test_a_tool_that_would_not_load_is_skipped_with_its_fault(run_import):
     good = {"type": "custom", "name": "good", "url": "https://a.example"}
     done = run_import("retell", [good | {"name": "bad", "method": "FETCH"}, good])

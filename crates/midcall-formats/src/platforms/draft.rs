@@ -185,7 +185,7 @@ impl<'e> Draft<'e> {
         let after_scheme = written.find("://").map_or(0, |at| at + 3);
         let end_of_origin = written[after_scheme..].find(['/', '?']).map_or(written.len(), |at| after_scheme + at);
         let (origin, rest) = written.split_at(end_of_origin);
-        let mut address = match url::absolute(origin) {
+        let mut address = match url::absolute(origin).filter(|origin| !is_blank_to_fill(origin)) {
             Some(origin) => origin.trim_end_matches('/').to_owned(),
             None => {
                 let placeholder = self.environment.placeholder("url", origin);
@@ -236,6 +236,11 @@ impl<'e> Draft<'e> {
         }
         text
     }
+}
+
+/// Whether the host is a template's, such as `YOUR-APP.vercel.app`. Anyone could register that, and get callers' data.
+fn is_blank_to_fill(origin: &str) -> bool {
+    origin.split(['/', '.']).any(|label| label.starts_with("your-") || label.starts_with("your_"))
 }
 
 /// URL text in which only `arguments` are placeholders.

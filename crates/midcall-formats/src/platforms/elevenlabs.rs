@@ -20,6 +20,7 @@ pub static ELEVENLABS: Platform = Platform {
         ("system__time", "now"),
         ("system__time_utc", "now"),
     ],
+    own_variables: &["system__"],
     read,
 };
 
@@ -131,7 +132,8 @@ fn asked_schema(name: &str, written: &Value, draft: &mut Draft) -> Object {
 }
 
 fn headers(api: &Value, draft: &mut Draft) {
-    let written = &api["request_headers"];
+    // Files that people keep by hand often have `headers`.
+    let written = api.get("request_headers").unwrap_or(&api["headers"]);
     let listed = items(written).filter_map(|header| Some((filled(&header["name"])?, header)));
     for (name, header) in entries(written).chain(listed) {
         if let Some(id) = header["secret_id"].as_str().or(header["env_var_label"].as_str()) {

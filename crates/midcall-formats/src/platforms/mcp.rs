@@ -11,7 +11,7 @@ use crate::import::{Import, Skip};
 pub const USE_IMPORT_MCP: &str = "it is an MCP server's: use `midcall import mcp` with that server's URL";
 const MAX_DESCRIPTION: usize = 8000;
 
-static MCP: Platform = Platform { env_prefix: "MCP_TOOL", built_ins: &[], read };
+static MCP: Platform = Platform { env_prefix: "MCP_TOOL", built_ins: &[], own_variables: &[], read };
 
 /// How to reach a server, as the user wrote it. Either part may hold a `${NAME}`, which is kept.
 pub struct McpServer<'a> {

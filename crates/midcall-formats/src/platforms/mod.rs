@@ -38,6 +38,8 @@ pub struct Platform {
     env_prefix: &'static str,
     /// Its names for midcall's built-in variables.
     built_ins: &'static [(&'static str, &'static str)],
+    /// How the names begin of the other variables that it sets itself, which its users have never had to.
+    own_variables: &'static [&'static str],
     read: fn(&Exported, &mut Draft) -> Result<(), Skip>,
 }
 

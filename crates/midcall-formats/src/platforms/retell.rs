@@ -8,6 +8,7 @@ use crate::import::Skip;
 pub static RETELL: Platform = Platform {
     env_prefix: "RETELL_TOOL",
     built_ins: &[("user_number", "from_number"), ("agent_number", "to_number"), ("current_time", "now")],
+    own_variables: &["current_time_", "current_hour", "current_calendar", "session_type", "session_duration"],
     read,
 };
 

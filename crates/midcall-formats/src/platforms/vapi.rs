@@ -21,6 +21,7 @@ pub static VAPI: Platform = Platform {
         ("call.id", "call_id"),
         ("date", "today"),
     ],
+    own_variables: &["call.", "customer.", "phoneNumber.", "assistant.", "transport."],
     read,
 };
 
@@ -39,7 +40,7 @@ fn read(exported: &Exported, draft: &mut Draft) -> Result<(), Skip> {
         Some(_) => return Err(runs_inside(tool, "Vapi")),
         None => return Err("its endpoint expects Vapi's retired `function-call` message".into()),
     }
-    if tool["async"] == true {
+    if tool["async"] == true || tool["function"]["async"] == true {
         draft.tool["execution"]["background"] = true.into();
     }
     if !tool["rejectionPlan"].is_null() {
@@ -55,9 +56,11 @@ fn function_tool(exported: &Exported, draft: &mut Draft) {
     draft.set_description(&tool["function"]["description"]);
     draft.tool["profile"] = "vapi".into();
 
-    // Vapi takes the nearest server that has a URL. `serverUrl` and its secret are the older spelling.
+    // Vapi takes the nearest server that has a URL. `serverUrl` and its secret are the older spelling, which a
+    // function may have itself.
     let url_of = |holder: &Value| filled(&holder["server"]["url"]).or(filled(&holder["serverUrl"])).map(str::to_owned);
-    let holder = exported.outward().find(|holder| url_of(holder).is_some()).unwrap_or(tool);
+    let mut holders = [&tool["function"]].into_iter().chain(exported.outward());
+    let holder = holders.find(|holder| url_of(holder).is_some()).unwrap_or(tool);
     let server = &holder["server"];
     draft.set_url(&url_of(holder).unwrap_or_default(), &[]);
     let mut secret = filled(&server["secret"]).or(filled(&holder["serverUrlSecret"]));

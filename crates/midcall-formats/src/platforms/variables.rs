@@ -76,6 +76,9 @@ impl Draft<'_> {
             None if written.starts_with("secrets.") => identifier(written, "-"),
             None => identifier(written, "-."),
         };
+        if built_in.is_none() && self.platform.own_variables.iter().any(|start| written.starts_with(start)) {
+            self.lose(format!("the platform set `{name}` itself: have your runtime set it when it starts a call"));
+        }
         if (is_secret || (self.secrets.field)(written)) && fallback.take_if(|text| !text.is_empty()).is_some() {
             self.lose(format!("the default of `{name}` looks like a secret, so it is left out: set that variable"));
         }
