@@ -70,6 +70,33 @@ def test_only_the_store_s_key_opens_it_before_and_after_a_rotation(endpoint, ser
     business.is_whole_on(serve(database=server.database, env={"MIDCALL_ENCRYPTION_KEY": OTHER_KEY}))
 
 
+def sql(database, statement):
+    if STORE != "sqlite":
+        return psql(database, statement)
+    with closing(sqlite3.connect(database)) as connection, connection:
+        return connection.execute(statement)
+
+
+def test_a_rotation_with_no_node_running_keeps_later_data_from_the_old_key(endpoint, serve):
+    server = serve()
+    business, database = Business(server, endpoint), server.database
+    server.stop()
+    sql(database, "CREATE TABLE old_copy AS SELECT * FROM midcall_data_keys")
+    keys = {"MIDCALL_ENCRYPTION_KEY": ENCRYPTION_KEY, "MIDCALL_NEW_ENCRYPTION_KEY": OTHER_KEY}
+    assert "a new data key" in midcall("rotate-key", "--database", database, env=keys).stdout
+
+    server = serve(database=database, env={"MIDCALL_ENCRYPTION_KEY": OTHER_KEY})
+    business.is_whole_on(server)
+    server.start_call(id="later", vars={"card": "MARK"})
+    server.stop()
+    server.restart()
+    assert server.get("/v1/calls/later")["vars"] == {"card": "MARK"}
+    server.stop()
+
+    sql(database, "UPDATE midcall_data_keys SET sealed = (SELECT sealed FROM old_copy)")
+    assert serve(database=database).http.get("/v1/calls/later").is_server_error
+
+
 @only_sqlite
 def test_a_generated_key_lives_in_a_private_file_and_rotates_there(endpoint, serve):
     server = serve(env=NO_KEY)

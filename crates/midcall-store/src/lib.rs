@@ -37,7 +37,7 @@ pub use self::outbox::{Attempted, DeliveryFilter, DueNotice};
 pub use self::page::{Page, Paging};
 pub use self::schema::copy::{back_up, migrate};
 pub use self::sealing::EncryptionKey;
-pub use self::sealing::data_key::rotate_key;
+pub use self::sealing::data_key::{DataKey, rotate_key};
 pub use self::signal::Signal;
 pub use self::tenants::definitions::{Definition, DefinitionKind, Edit, SealedDefinitions, SealedEdit, StoredTenant};
 pub use self::tenants::keys::{ApiKey, KeyScope, OPERATOR, OldKeys};

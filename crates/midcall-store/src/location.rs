@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use crate::database::Connection;
+use crate::database::cluster::NOW_MS;
 use crate::database::postgres::Postgres;
 use crate::database::postgres_url::Address;
 use crate::database::sqlite::Sqlite;
@@ -82,6 +83,16 @@ impl Location {
             Ok(()) => Ok(Some(lock)),
             Err(TryLockError::WouldBlock) => Err(StoreError::InUse(path.display().to_string())),
             Err(TryLockError::Error(error)) => Err(file_error(path)(error)),
+        }
+    }
+
+    /// Whether a node is running on it.
+    pub(crate) fn is_served(&self, connection: &mut dyn Connection) -> Result<bool> {
+        let live_node = format!("SELECT slot FROM midcall_nodes WHERE expires_at > {NOW_MS} LIMIT 1");
+        match self.take_over() {
+            Err(StoreError::InUse(_)) => Ok(true),
+            Err(error) => Err(error),
+            Ok(_) => Ok(matches!(self, Self::Postgres(_)) && connection.one(&live_node, &[])?.is_some()),
         }
     }
 }

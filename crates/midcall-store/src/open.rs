@@ -17,7 +17,7 @@ use crate::database::postgres::Postgres;
 use crate::database::postgres_url::Address;
 use crate::database::{Connection, Grouping, Mode, Process, Workers, params, pooler};
 use crate::log::journal::Journal;
-use crate::sealing::{EncryptionKey, Sealer};
+use crate::sealing::EncryptionKey;
 use crate::{Location, Result, Signal, Store, StoreError, ledgers, schema};
 
 const NO_CALL: Id = Id(0);
@@ -75,7 +75,7 @@ fn set_up(
             None
         }
     };
-    let sealer = Sealer::new(&location.data_key(connection, key)?);
+    let sealer = location.sealer(connection, key)?;
     if let Some(migrated) = migrated {
         migrated.finish(connection, &sealer)?;
     }

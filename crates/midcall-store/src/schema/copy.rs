@@ -5,7 +5,7 @@
 use std::fs;
 use std::path::PathBuf;
 
-use crate::database::cluster::{LEASE_MS, NOW_MS};
+use crate::database::cluster::LEASE_MS;
 use crate::database::{Connection, Mode, ToParam};
 use crate::location::{Location, beside, file_error};
 use crate::open::run_blocking;
@@ -48,8 +48,7 @@ pub async fn migrate(from: Location, to: Location) -> Result<u64> {
     run_blocking(move || {
         let _unserved = from.connect().and_then(|_| from.take_over())?;
         let mut source = snapshot(&from)?;
-        let live_node = format!("SELECT slot FROM midcall_nodes WHERE expires_at > {NOW_MS} LIMIT 1");
-        if matches!(from, Location::Postgres(_)) && source.one(&live_node, &[])?.is_some() {
+        if matches!(from, Location::Postgres(_)) && from.is_served(&mut *source)? {
             let seconds = LEASE_MS / 1000;
             return Err(StoreError::Setup(format!("the store is in use; stop every node, and wait {seconds} s")));
         }

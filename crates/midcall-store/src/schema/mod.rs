@@ -30,9 +30,14 @@ pub struct Migrated {
     from_format_1: bool,
 }
 
-/// Runs in a transaction. The lock, which lasts until its end, lets several nodes start at once.
+/// Holds off other nodes' starts, and rotations of the key, until this transaction ends.
+pub fn lock(connection: &mut dyn Connection) -> Result<()> {
+    connection.script("/*pg SELECT pg_advisory_xact_lock(7400);*/")
+}
+
+/// Runs in a transaction. It takes the [`lock`], which lets several nodes start at once.
 pub fn migrate(connection: &mut dyn Connection) -> Result<Migrated> {
-    connection.script("/*pg SELECT pg_advisory_xact_lock(7400);*/")?;
+    lock(connection)?;
     let applied = version(connection)?;
     if applied == CURRENT {
         return Ok(Migrated { from_format_1: false });

@@ -1,4 +1,4 @@
-//! The key that seals the rows, and the operator's key that seals it in turn.
+//! The keys that seal the rows, and the operator's key that seals them in turn.
 
 use std::fs::{self, File};
 use std::io::Write;
@@ -53,49 +53,66 @@ impl Location {
         fs::read_to_string(&path).map_err(file_error(&path))?.parse()
     }
 
-    /// The key that seals the rows. A new store gets one.
-    pub(crate) fn data_key(
-        &self,
-        connection: &mut dyn Connection,
-        given: Option<EncryptionKey>,
-    ) -> Result<EncryptionKey> {
+    /// What seals the rows.
+    pub(crate) fn sealer(&self, connection: &mut dyn Connection, given: Option<EncryptionKey>) -> Result<Sealer> {
+        let keys = self.data_keys(connection, given)?;
+        Sealer::of_keys(&keys).ok_or_else(|| StoreError::Corrupt("it has no data key".into()))
+    }
+
+    /// The store's data keys, end to end and oldest first. A new store gets one.
+    fn data_keys(&self, connection: &mut dyn Connection, given: Option<EncryptionKey>) -> Result<Vec<u8>> {
         let stored = connection.query("SELECT sealed FROM midcall_data_keys", &[])?;
         let sealed = if stored.is_empty() { Sealed::NotYet } else { Sealed::Yes };
         let operator = Sealer::new(&given.map_or_else(|| self.key_by_default(sealed), Ok)?);
         if stored.is_empty() {
             let key = EncryptionKey::random();
             connection.execute("INSERT INTO midcall_data_keys VALUES (?1)", params![operator.seal(0, &key.0)])?;
-            return Ok(key);
+            return Ok(key.0.into());
         }
-        stored
-            .into_iter()
-            .find_map(|mut row| operator.open(0, row.maybe_bytes()?).ok())
-            .map(EncryptionKey)
-            .ok_or(StoreError::WrongKey)
+        stored.into_iter().find_map(|mut row| operator.open(0, row.maybe_bytes()?).ok()).ok_or(StoreError::WrongKey)
     }
 }
 
-/// Seals the data key with a `new` key in place of the `old`. Running nodes are not affected until they restart.
+/// What a rotation did about the key that seals the rows.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum DataKey {
+    /// A new one seals what is written from now on, so the old key and an old copy cannot open that.
+    Renewed,
+    /// A node is running. It has only the old key, so it could not learn a new data key, or read what others sealed.
+    Kept,
+}
+
+/// Seals the data keys with a `new` key in place of the `old`. Running nodes are not affected until they restart.
 ///
 /// With no `old`, the key is the one in the file beside a SQLite database, and that file is rewritten.
-pub async fn rotate_key(location: Location, old: Option<EncryptionKey>, new: EncryptionKey) -> Result<()> {
+pub async fn rotate_key(location: Location, old: Option<EncryptionKey>, new: EncryptionKey) -> Result<DataKey> {
     run_blocking(move || {
         let mut connection = location.connect()?;
         let in_file = old.is_none();
         // Both keys open the store until the file has the new one, so a crash at any point loses nothing.
         connection.begin(Mode::Durable)?;
         schema::expect_current(&mut *connection)?;
-        let sealed = Sealer::new(&new).seal(0, &location.data_key(&mut *connection, old)?.0);
+        schema::lock(&mut *connection)?;
+        let operator = Sealer::new(&new);
+        let sealed = operator.seal(0, &location.data_keys(&mut *connection, old)?);
         connection.execute("INSERT INTO midcall_data_keys VALUES (?1)", params![sealed])?;
         connection.commit()?;
         if let (Location::Sqlite(database), true) = (&location, in_file) {
             write_key_file(database, &new)?;
         }
         connection.begin(Mode::Durable)?;
-        connection.execute("DELETE FROM midcall_data_keys WHERE sealed <> ?1", params![sealed])?;
+        // A node reads its keys under the same lock, so one that starts now is either seen here or gets the new key.
+        schema::lock(&mut *connection)?;
+        let mut keys = location.data_keys(&mut *connection, Some(new))?;
+        let data_key = if location.is_served(&mut *connection)? { DataKey::Kept } else { DataKey::Renewed };
+        if data_key == DataKey::Renewed {
+            keys.extend(EncryptionKey::random().0);
+        }
+        connection.execute("DELETE FROM midcall_data_keys", &[])?;
+        connection.execute("INSERT INTO midcall_data_keys VALUES (?1)", params![operator.seal(0, &keys)])?;
         connection.commit()?;
         connection.scrub();
-        Ok(())
+        Ok(data_key)
     })
     .await
 }

@@ -1,8 +1,10 @@
 //! Encryption of what must not be readable in the database.
 //!
 //! Rows are sealed with a random data key, which is stored sealed with the operator's key, so a rotation rewrites one
-//! row. Each process derives its own AES key from the data key and counts its nonces, so no nonce repeats however many
-//! rows are written.
+//! row. It can also add a new data key, and the earlier ones then only open what they sealed.
+//!
+//! Each process derives its own AES key from the data key and counts its nonces, so no nonce repeats however many rows
+//! are written.
 
 pub mod data_key;
 
@@ -54,9 +56,11 @@ impl FromStr for EncryptionKey {
 
 type Salt = [u8; 16];
 
-/// Encrypts and decrypts values with one key.
+/// Encrypts values with one key, and decrypts them with that or an earlier one.
 pub struct Sealer {
     root: Key,
+    /// Oldest first.
+    earlier: Vec<Key>,
     salt: Salt,
     own: LessSafeKey,
     sealed: AtomicU64,
@@ -75,7 +79,14 @@ fn nonce(count: [u8; 8]) -> Nonce {
 impl Sealer {
     pub fn new(key: &EncryptionKey) -> Self {
         let (root, salt) = (Key::from_bytes("", &key.0), rand::random());
-        Self { own: derive(&root, &salt), root, salt, sealed: AtomicU64::new(0) }
+        Self { own: derive(&root, &salt), root, earlier: Vec::new(), salt, sealed: AtomicU64::new(0) }
+    }
+
+    /// From data keys laid end to end, oldest first. None if there is none.
+    fn of_keys(keys: &[u8]) -> Option<Self> {
+        let (newest, earlier) = keys.as_chunks().0.split_last()?;
+        let earlier = earlier.iter().map(|key| Key::from_bytes("", key)).collect();
+        Some(Self { earlier, ..Self::new(&EncryptionKey(*newest)) })
     }
 
     /// `owner` binds the result to its row, so that it cannot be moved to another tenant's.
@@ -95,16 +106,22 @@ impl Sealer {
         let mut open = || {
             let (rest, count) = sealed.split_last_chunk_mut::<8>()?;
             let (body, salt) = rest.split_last_chunk_mut::<16>()?;
-            let other = (*salt != self.salt).then(|| derive(&self.root, salt));
-            let plain =
-                other.as_ref().unwrap_or(&self.own).open_in_place(nonce(*count), Aad::from(owner.to_be_bytes()), body);
-            plain.ok().map(|plain| serde_json::from_slice(plain))
+            let open_with = |key: &LessSafeKey, body: &mut [u8]| {
+                let plain = key.open_in_place(nonce(*count), Aad::from(owner.to_be_bytes()), body);
+                plain.ok().map(|plain| serde_json::from_slice(plain))
+            };
+            if *salt == self.salt {
+                return open_with(&self.own, body);
+            }
+            // The wrong key spoils the bytes, so each gets a copy.
+            let mut newest_first = self.earlier.iter().chain([&self.root]).rev();
+            newest_first.find_map(|root| open_with(&derive(root, salt), &mut body.to_vec()))
         };
         Ok(open().ok_or_else(|| StoreError::Corrupt("its seal is broken".into()))??)
     }
 
-    /// A keyed hash.
+    /// A keyed hash. It keeps the first key, so that a rotation changes no call's token and loses no shared action.
     pub fn digest(&self, parts: &[&[u8]]) -> [u8; 32] {
-        self.root.digest(b"\0", &[&[b"digest".as_slice()], parts].concat())
+        self.earlier.first().unwrap_or(&self.root).digest(b"\0", &[&[b"digest".as_slice()], parts].concat())
     }
 }

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use midcall_engine::EncryptionKey;
+use midcall_store::DataKey;
 
 use crate::options::{DatabaseFlag, Fatal, encryption_key};
 use crate::terminal;
@@ -65,8 +66,14 @@ impl RotateKey {
             (Some(_), Some(new)) => (new, "Set MIDCALL_ENCRYPTION_KEY to it before any node next starts."),
             (None, new) => (new.unwrap_or_else(EncryptionKey::random), "It is in the .key file beside the database."),
         };
-        midcall_store::rotate_key(self.database.location()?, old, new).await?;
-        terminal::out(format_args!("the store is sealed with the new key. {next}"));
+        let data = match midcall_store::rotate_key(self.database.location()?, old, new).await? {
+            DataKey::Renewed => "What is written from now on has a new data key.",
+            DataKey::Kept => {
+                "A node is running, so the data key is the same. If the old key has leaked, stop every node and rotate \
+                    again."
+            }
+        };
+        terminal::out(format_args!("the store is sealed with the new key. {next} {data}"));
         Ok(ExitCode::SUCCESS)
     }
 }
