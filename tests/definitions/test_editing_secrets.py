@@ -125,3 +125,49 @@ def test_a_new_user_name_is_not_replaced_by_the_key_that_stood_there(tenant, end
     response = edit(tenant, auth={"type": "basic", "username": "a", "password": "b"})
     assert response.json()["auth"]["username"] == "a"
     assert sent(tenant, endpoint).headers["Authorization"] == "Basic YTpi"
+
+
+@pytest.mark.parametrize("at", [lambda url: {"defaults": {"url": url}}, lambda url: {"webhook_url": url}])
+def test_a_key_under_defaults_does_not_follow_them_to_another_origin(tenant, endpoint, at):
+    def patch(url, **headers):
+        change = at(url)
+        return tenant.http.patch(
+            "/v1/settings", json=change | {"defaults": {**change.get("defaults", {}), "headers": headers}}
+        )
+
+    tenant.define({"name": "t"})
+    assert patch(endpoint.url, token=KEY).is_success
+    assert patch(f"{endpoint.url}/v2", token="***").is_success
+    with Endpoint() as other:
+        assert refusal(patch(other.url)) == refusal(patch(other.url, token="***")) == (400, "invalid_definition")
+        assert refusal(patch(other.url, Token="another")) == refusal(patch(other.url, Token=None))
+        assert sent(tenant, endpoint).headers["token"] == KEY
+        assert patch(other.url, token="another").is_success
+        assert sent(tenant, other).headers["token"] == "another"
+    assert patch(endpoint.url, token=None).is_success
+    assert sent(tenant, endpoint).headers["token"] is None
+
+
+def test_a_client_secret_under_defaults_does_not_follow_to_another_issuer(tenant, endpoint):
+    auth = {"type": "oauth2", "token_url": endpoint.url, "client_id": "c", "client_secret": KEY}
+    tenant.send("PATCH", "/v1/settings", {"defaults": {"auth": auth}})
+    with Endpoint() as other:
+        moved = tenant.http.patch("/v1/settings", json={"defaults": {"auth": {"token_url": other.url}}})
+    assert refusal(moved) == (400, "invalid_definition")
+
+
+def test_secrets_under_one_name_are_not_paired_anew_by_a_change_of_order(tenant, endpoint):
+    def logins(*pairs):
+        return in_body({"logins": [{"user": user, "password": password} for user, password in pairs]})
+
+    tenant.define(
+        {"name": "t", "url": f"{endpoint.url}/?u=ann&key=A&u=bob&key=B", **logins(("ann", "A"), ("bob", "B"))}
+    )
+    assert refusal(edit(tenant, **logins(("bob", "***"), ("ann", "***"))))[0] == 400
+    assert refusal(edit(tenant, url=f"{endpoint.url}/?u=bob&key=***&u=ann&key=***"))[0] == 400
+    assert edit(
+        tenant, url=f"{endpoint.url}/v2?u=ann&key=***&u=bob&key=***", **logins(("ann", "C"), ("bob", "***"))
+    ).is_success
+    request = sent(tenant, endpoint)
+    assert request.target == "/v2?u=ann&key=A&u=bob&key=B"
+    assert [login["password"] for login in request.json()["logins"]] == ["C", "B"]

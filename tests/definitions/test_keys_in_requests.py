@@ -134,3 +134,15 @@ def test_a_record_s_key_and_a_dollar_sign_in_a_body_are_data(tenant, endpoint):
     echoed = json.loads(tenant.use("file", {"amount": "12"})["output"])
     assert echoed == {"project": {"key": "HELPDESK"}, "price": "$12", "token": "12"}
     assert tenant.get("/v1/tools/file")["request"]["body"] == body
+
+
+@pytest.mark.parametrize("method", ["GET", "POST"])
+def test_a_key_in_a_hidden_argument_is_a_secret(tenant, endpoint, method):
+    parameters = {"properties": {"api_key": {"const": KEY}, "shop": {"const": "Leeds"}}}
+    tenant.define({"name": "send", "url": endpoint.url, "method": method, "profile": "plain", "parameters": parameters})
+    write_back(tenant, "send")
+    endpoint.answers["/"] = (403, {"error": f"{KEY} has expired"})
+    assert "*** has expired" in tenant.use("send")["output"]
+    assert "MARK" in endpoint.requests[0].target + endpoint.requests[0].body.decode()
+    assert "MARK" not in all_that_is_shown(tenant)
+    assert tenant.get("/v1/invocations")["data"][0]["arguments"] == {"api_key": "***", "shop": "Leeds"}

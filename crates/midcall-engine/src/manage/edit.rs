@@ -137,11 +137,16 @@ pub(super) fn compile_edit(current: &Compiled, edit: &Edit) -> Result<Arc<Compil
     Ok(faults.or(draft)?)
 }
 
-/// Refuses settings that would send a stored tool's own secrets to another origin, as a new `defaults.url` can.
-pub(super) fn check_secrets_stay(settings: &Definition, current: &Compiled) -> Result<()> {
+/// Refuses settings that would send stored secrets to another origin, as a new `defaults.url` can.
+pub(super) fn check_secrets_stay(patch: &Fields, settings: &Definition, current: &Compiled) -> Result<()> {
     // Compiling the edit reports the faults of settings that do not load.
     let Ok(after) = load::settings(settings.fields.clone(), &[], &current.file.settings) else { return Ok(()) };
     let mut faults = Faults::default();
+    if write_only::moves_default_secrets(patch, &settings.fields, &current.catalog.settings, &after) {
+        let problem = "this change takes requests to another origin, and the secrets here cannot follow; give each in \
+            full, or remove it with null";
+        faults.add(Place::default().at("settings").at("defaults"), problem);
+    }
     for tool in current.definitions.values().filter(|stored| stored.kind == DefinitionKind::Tool) {
         if write_only::moves_secrets(&tool.fields, &current.catalog.settings, &after) {
             let problem = "this change takes the tool to another origin, and its own secrets cannot follow; first \

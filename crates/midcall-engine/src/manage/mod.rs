@@ -172,7 +172,7 @@ impl Tenant {
             let mut fields = old.map(|old| old.fields.clone()).unwrap_or_default();
             json::merge(&mut fields, patch.clone());
             let settings = tenant.next_version(DefinitionKind::Settings, "", fields, old, snapshot)?;
-            edit::check_secrets_stay(&settings, &snapshot.compiled)?;
+            edit::check_secrets_stay(&patch, &settings, &snapshot.compiled)?;
             Ok(Edit { put: vec![settings], ..Edit::default() })
         })
         .await?;

@@ -2,7 +2,7 @@
 
 use http::{HeaderName, header};
 
-use super::layout::masked_body;
+use super::layout::MaskedBody;
 use super::tool::Places;
 use super::{Loader, plain_key};
 use crate::arguments::Parameters;
@@ -15,7 +15,7 @@ use crate::request::url::UrlTemplate;
 use crate::request::{Endpoint, Header};
 use crate::spec::{self, Location, Method, QueryMode};
 use crate::template::{Scope, Template};
-use crate::{json, signature};
+use crate::{json, signature, write_only};
 
 const RESERVED: [HeaderName; 11] = [
     header::HOST,
@@ -57,11 +57,12 @@ impl Loader<'_> {
         let uses_webhook_secret = spec.url.is_none() || falls_back;
         // Without a URL the rest is still checked, against a stand-in, so that every fault is reported.
         let has_url = url.is_some();
+        let masked_body = MaskedBody::of(spec);
         let mut endpoint = Endpoint {
             url: url.or_else(|| UrlTemplate::new(&Template::text("http://localhost")).ok())?,
             method: json::as_text(&json::value(&method)).parse().ok()?,
             headers: Vec::new(),
-            layout: self.layout(spec, method, profile, &places.of("request")),
+            layout: self.layout(spec, &masked_body, method, profile, &places.of("request")),
             profile,
             wrapped: profile.needs_wrapper || spec.args_only != Some(true),
             keys: if uses_webhook_secret { settings.webhook_keys.clone() } else { own_keys },
@@ -78,8 +79,8 @@ impl Loader<'_> {
         }
         endpoint.credentials.extend(endpoint.url.secrets.clone());
         endpoint.credentials.extend(endpoint.layout.body.secrets());
-        let (_, in_body) = masked_body(spec);
-        endpoint.credentials.extend(in_body);
+        endpoint.credentials.extend(masked_body.secrets);
+        endpoint.credentials.extend(write_only::secret_constants(spec.parameters.as_ref()).map(|(_, secret)| secret));
         endpoint.secret_variables.extend(endpoint.url.secret_variables.clone());
 
         let in_url: Vec<_> = endpoint.url.templates().flat_map(Template::arguments).map(str::to_owned).collect();

@@ -16,7 +16,14 @@ use crate::template::{Dollars, Hidden, Scope, Structure, Template};
 use crate::write_only;
 
 impl Loader<'_> {
-    pub(super) fn layout(&mut self, spec: &spec::Tool, method: Method, profile: &Profile, place: &Place) -> Layout {
+    pub(super) fn layout(
+        &mut self,
+        spec: &spec::Tool,
+        masked: &MaskedBody,
+        method: Method,
+        profile: &Profile,
+        place: &Place,
+    ) -> Layout {
         let mut request = spec.request.clone().unwrap_or_default();
         if spec.request.is_some() && profile.name != plain::PROFILE.name {
             self.faults.add(place.clone(), "`request` needs `profile: plain` and a `url`");
@@ -33,7 +40,7 @@ impl Loader<'_> {
         let implied = self.implied_xml(&request, spec, &place.at("body"));
         let body = implied.or_else(|| self.body(request, place)).unwrap_or(Body::Json(None));
         let taken = body.templates().into_iter().flat_map(Template::arguments).map(Into::into).collect();
-        let layout = Layout { placed, taken, rest, shown_body: self.shown_body(spec, &body), body };
+        let layout = Layout { placed, taken, rest, shown_body: self.shown_body(masked, &body), body };
         if method == Method::Get && layout.has_body() {
             self.faults.add(place.clone(), "a GET has no body");
         }
@@ -41,9 +48,8 @@ impl Loader<'_> {
     }
 
     /// The body for the log, masked as it is when the definition is read back. None if it holds no secret.
-    fn shown_body(&self, spec: &spec::Tool, body: &Body) -> Option<Body> {
-        let (masked, secrets) = masked_body(spec);
-        let structure = || Structure::parse(&masked, self.body_scope()).ok();
+    fn shown_body(&self, MaskedBody { body: masked, secrets }: &MaskedBody, body: &Body) -> Option<Body> {
+        let structure = || Structure::parse(masked, self.body_scope()).ok();
         let masked = match body {
             Body::Json(Some(_)) if !secrets.is_empty() => Body::Json(structure()),
             Body::Form(Some(_)) if !secrets.is_empty() => Body::Form(structure()),
@@ -99,10 +105,17 @@ impl Loader<'_> {
 }
 
 /// The tool's `request.body` with masks, and the secrets that they stand for.
-pub(super) fn masked_body(spec: &spec::Tool) -> (Value, Vec<String>) {
-    let mut body = spec.request.as_ref().and_then(|request| request.body.clone()).unwrap_or_default();
-    let secrets = write_only::mask_body(&mut body);
-    (body, secrets)
+pub(super) struct MaskedBody {
+    body: Value,
+    pub secrets: Vec<String>,
+}
+
+impl MaskedBody {
+    pub fn of(spec: &spec::Tool) -> Self {
+        let mut body = spec.request.as_ref().and_then(|request| request.body.clone()).unwrap_or_default();
+        let secrets = write_only::mask_body(&mut body);
+        Self { body, secrets }
+    }
 }
 
 fn placement(argument: &str, written: spec::Placement, usual: Location) -> Placement {

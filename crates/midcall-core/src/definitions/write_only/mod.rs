@@ -4,6 +4,7 @@ mod masks;
 mod origins;
 mod slots;
 
+use std::cell::LazyCell;
 use std::collections::BTreeMap;
 
 use serde_json::{Map, Value, json};
@@ -12,7 +13,9 @@ pub use self::masks::has_mask;
 use self::masks::refuse_masks;
 pub use self::origins::have_same_origin;
 use self::origins::{Destination, have_same_issuer};
-use self::slots::{Slot, each, each_in_body, name_is_key, secrets, url_around, written_out};
+use self::slots::{
+    Slot, each, each_in_body, name_is_key, neighbours, secrets, secrets_in_constant, url_around, written_out,
+};
 use crate::catalog::Settings;
 use crate::credential::is_reference;
 use crate::fault::Faults;
@@ -46,6 +49,14 @@ pub(crate) fn mask_body(body: &mut Value) -> Vec<String> {
     found
 }
 
+/// The secrets that are written out in the `const`s of a tool's `parameters`, each with its argument's name.
+pub(crate) fn secret_constants(parameters: Option<&Fields>) -> impl Iterator<Item = (&str, String)> {
+    let properties = parameters.and_then(|schema| schema.get("properties")?.as_object());
+    properties.into_iter().flatten().flat_map(|(name, property)| {
+        secrets_in_constant(name, &property["const"]).into_iter().map(|secret| (name.as_str(), secret))
+    })
+}
+
 fn mask(slot: &Slot, value: &mut Value) {
     let hidden = Hidden { dollars: Dollars::Read(&|_| Some(String::new())), secrets: &BTreeMap::new() };
     let scope = Scope { arguments: matches!(slot, Slot::InUrl(..)), hidden: Some(hidden) };
@@ -60,7 +71,7 @@ fn mask(slot: &Slot, value: &mut Value) {
 /// one. Any other mask that stands for no secret is a fault.
 pub fn carry_over(new: &mut Fields, old: Option<&Fields>, settings: &Settings) -> Result<(), Faults> {
     let Some(old) = old else {
-        unmask_all(new, Secrets::new());
+        unmask_all(new, Secrets::new(), None);
         return refuse_masks(new, None);
     };
     carry_over_environment(new, old, settings);
@@ -71,13 +82,12 @@ pub fn carry_over(new: &mut Fields, old: Option<&Fields>, settings: &Settings) -
     let same_issuer = have_same_issuer(old, new, settings);
     let kind = |fields: &Fields| fields.get("auth").map(|auth| auth["type"].clone());
     let same_kind = kind(old) == kind(new);
-    let is_in_auth = |slot: &Slot| matches!(slot, Slot::Within("auth", _) | Slot::InUrl("token_url", _));
     let may_follow = |slot: &Slot| same_origin && (same_issuer || !is_in_auth(slot));
 
     each(new, &mut |slot, value| may_follow(&slot) || drop_masks(value));
     let mut kept = secrets(old);
     kept.retain(|slot, _| may_follow(slot) && (same_kind || !is_in_auth(slot)));
-    for (slot, left_out) in unmask_all(new, kept) {
+    for (slot, left_out) in unmask_all(new, kept, Some(old)) {
         restore(new, &slot, left_out, old);
     }
     refuse_masks(new, Some(old))
@@ -97,29 +107,50 @@ pub fn unmask_only(new: &mut Fields, old: Option<&Fields>, settings: &Settings) 
     let mut kept = old.map(secrets).unwrap_or_default();
     let destination = |fields: &Fields, slot: &Slot| Destination::of_url(url_around(slot, fields), fields, settings);
     kept.retain(|slot, _| old.is_some_and(|old| destination(old, slot).is_same_as(&destination(new, slot))));
-    unmask_all(new, kept);
+    unmask_all(new, kept, old);
     refuse_masks(new, old)
 }
 
 /// Whether a change of settings would take a tool that has secrets of its own away from the origin that they are for.
 pub fn moves_secrets(tool: &Fields, before: &Settings, after: &Settings) -> bool {
-    let moves = |destination: fn(&Fields, &Settings) -> Destination| {
-        let was = destination(tool, before);
-        match (&was, destination(tool, after)) {
-            // It was never sent anywhere, or the change is refused for a fault of its own.
-            (Destination::Nowhere | Destination::Unknown, _) | (_, Destination::Unknown) => false,
-            (_, now) => !was.is_same_as(&now),
-        }
-    };
+    let moves = |to: fn(&Fields, &Settings) -> Destination| to(tool, before).is_left_for(&to(tool, after));
     masked(tool) != *tool && (moves(Destination::of_requests) || moves(Destination::of_tokens))
 }
 
+/// Whether a `patch` of the settings, which makes them `patched`, would take a secret under `defaults` that it does not
+/// give again away from the origin that it is for.
+pub fn moves_default_secrets(patch: &Fields, patched: &Fields, before: &Settings, after: &Settings) -> bool {
+    let bare_tool = Fields::new();
+    let moves = |to: fn(&Fields, &Settings) -> Destination| to(&bare_tool, before).is_left_for(&to(&bare_tool, after));
+    let (requests_move, tokens_move) = (moves(Destination::of_requests), moves(Destination::of_tokens));
+    let (given, shown) = (secrets(patch), secrets(&masked(patched)));
+    let texts = |secrets: &Secrets, slot: &Slot| -> Vec<String> {
+        let values = secrets.get(slot).into_iter().flatten().flat_map(crate::path::items_or_itself);
+        values.filter(|value| !value.is_null()).map(|value| crate::json::as_text(value).into_owned()).collect()
+    };
+    let keeps_environment = patched.contains_key(ENVIRONMENT) && !patch.contains_key(ENVIRONMENT);
+    shown.keys().any(|slot| {
+        let Slot::Default(within) = slot else { return false };
+        let (given, shown) = (texts(&given, slot), texts(&shown, slot));
+        let is_given_again = given.len() == shown.len() && !given.iter().any(|text| text == MASK);
+        let is_kept =
+            |text: &String| if text == MASK { !is_given_again } else { keeps_environment && text.contains("${") };
+        (requests_move || (tokens_move && is_in_auth(within))) && shown.iter().any(is_kept)
+    })
+}
+
+fn is_in_auth(slot: &Slot) -> bool {
+    matches!(slot, Slot::Within("auth", _) | Slot::InUrl("token_url", _))
+}
+
 /// Puts each secret in place of its mask, and gives those whose slots `new` does not have.
-fn unmask_all(new: &mut Fields, mut kept: Secrets) -> Secrets {
+fn unmask_all(new: &mut Fields, mut kept: Secrets, old: Option<&Fields>) -> Secrets {
+    let shown = LazyCell::new(|| (old.map(masked).unwrap_or_default(), masked(new)));
     let mut for_masks = BTreeMap::new();
     for (slot, given) in secrets(new) {
-        // Under a repeated name, only their order tells the secrets apart.
-        let old = kept.remove(&slot).filter(|old| old.len() == 1 || old.len() == given.len());
+        // Under a repeated name, only their order tells the secrets apart, so nothing around them may have moved.
+        let is_in_order = |count| count == given.len() && neighbours(&slot, &shown.0) == neighbours(&slot, &shown.1);
+        let old = kept.remove(&slot).filter(|old| old.len() == 1 || is_in_order(old.len()));
         for_masks.insert(slot, old.unwrap_or_default().into_iter());
     }
     each(new, &mut |slot, value| unmask(value, for_masks.get_mut(&slot).and_then(Iterator::next)));
@@ -187,7 +218,7 @@ fn restore(new: &mut Fields, slot: &Slot, secrets: Vec<Value>, old: &Fields) {
                 list.extend(earlier.iter().filter(|entry| entry["key"] == *name).cloned());
             }
         }
-        // A URL or a body is given whole, and settings change by PATCH, where leaving out removes nothing.
-        Slot::InUrl(..) | Slot::InBody(_) | Slot::Default(_) => {}
+        // A URL, a body or a schema is given whole, and settings change by PATCH, where leaving out removes nothing.
+        Slot::InUrl(..) | Slot::InBody(_) | Slot::Constant(_) | Slot::Default(_) => {}
     }
 }

@@ -42,6 +42,15 @@ impl Destination {
         template.and_then(|template| UrlTemplate::new(&template).ok()).map_or(Self::Unknown, |url| Self::At(url.origin))
     }
 
+    /// Whether secrets that were sent here would be sent elsewhere.
+    pub fn is_left_for(&self, next: &Self) -> bool {
+        match (self, next) {
+            // They were never sent anywhere, or the change is refused for a fault of its own.
+            (Self::Nowhere | Self::Unknown, _) | (_, Self::Unknown) => false,
+            _ => !self.is_same_as(next),
+        }
+    }
+
     pub fn is_same_as(&self, other: &Self) -> bool {
         match (self, other) {
             (Self::Nowhere, Self::Nowhere) => true,

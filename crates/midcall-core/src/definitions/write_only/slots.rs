@@ -19,6 +19,8 @@ pub(super) enum Slot {
     InUrl(&'static str, String),
     /// By the keys that lead to it. Indexes are left out, since they shift when a list is edited.
     InBody(Vec<String>),
+    /// The `const` of this argument.
+    Constant(String),
     Default(Box<Slot>),
 }
 
@@ -73,12 +75,26 @@ pub(super) fn each(fields: &mut Fields, visit: &mut dyn FnMut(Slot, &mut Value) 
     if let Some(body) = fields.get_mut("request").and_then(|request| request.get_mut("body")) {
         each_in_body(body, &mut Vec::new(), visit);
     }
-    if let Some(Value::Object(endpoint)) = fields.get_mut("endpoint") {
-        each(endpoint, visit);
+    let properties = fields.get_mut("parameters").and_then(|schema| schema.get_mut("properties")?.as_object_mut());
+    for (name, property) in properties.into_iter().flatten() {
+        if let Some(value) = property.get_mut("const").filter(|value| !secrets_in_constant(name, value).is_empty()) {
+            // It is never removed, since the model would then be asked for the argument.
+            visit(Slot::Constant(name.clone()), value);
+        }
+    }
+    for holder in ["endpoint", "function"] {
+        if let Some(Value::Object(held)) = fields.get_mut(holder) {
+            each(held, visit);
+        }
     }
     if let Some(Value::Object(defaults)) = fields.get_mut("defaults") {
         each(defaults, &mut |slot, value| visit(Slot::Default(Box::new(slot)), value));
     }
+}
+
+/// The secrets that are written out in the `const` of an argument of this name.
+pub(super) fn secrets_in_constant(name: &str, value: &Value) -> Vec<String> {
+    if is_secret_field(name) { written_out(value) } else { Vec::new() }
 }
 
 fn each_in_url(fields: &mut Fields, field: &'static str, visit: &mut dyn FnMut(Slot, &mut Value) -> bool) {
@@ -121,6 +137,22 @@ pub(super) fn secrets(definition: &Fields) -> BTreeMap<Slot, Vec<Value>> {
         true
     });
     found
+}
+
+/// The list or the query whose other entries tell apart the secrets that share a slot.
+pub(super) fn neighbours(slot: &Slot, fields: &Fields) -> Option<Value> {
+    match slot {
+        Slot::Default(slot) => neighbours(slot, fields.get("defaults")?.as_object()?),
+        Slot::InUrl(..) => Some(url_around(slot, fields)?.split_once('?')?.1.into()),
+        Slot::QueryParam(_) => fields.get("query_params").cloned(),
+        Slot::InBody(keys) => {
+            let body = fields.get("request")?.get("body")?;
+            keys.iter()
+                .try_fold(body, |value, key| if value.is_array() { Some(value) } else { value.get(key) })
+                .cloned()
+        }
+        Slot::Field(_) | Slot::Within(..) | Slot::Header(_) | Slot::Constant(_) => None,
+    }
 }
 
 /// In HTTP Basic with no password, the user name is the secret.
