@@ -79,6 +79,20 @@ def test_a_suspended_tenant_is_served_only_through_the_operator(platform, tenant
     tenant.get("/v1/calls/c")
 
 
+def test_a_suspended_tenants_notices_wait(platform, tenant, endpoint):
+    other = platform.new_tenant()
+    hooks = [owner.send("POST", "/v1/webhooks", {"url": f"{endpoint.url}/{owner.id}"}) for owner in (tenant, other)]
+    change(platform, tenant, suspended=True)
+    for owner, hook in zip((tenant, other), hooks, strict=True):
+        platform.client(platform.operator.key, {"Midcall-Tenant": owner.id}).send(
+            "POST", f"/v1/webhooks/{hook['id']}/test"
+        )
+    wait_until(lambda: other.get("/v1/deliveries", status="delivered")["data"])
+    assert not endpoint.to(f"/{tenant.id}")
+    change(platform, tenant, suspended=False)
+    wait_until(lambda: endpoint.to(f"/{tenant.id}"))
+
+
 def test_a_read_that_outlasts_its_tenant_is_not_counted(serve, endpoint):
     server, marker = serve(), uuid.uuid4().hex
     tenant, release = server.new_tenant(), endpoint.hold("/", {})

@@ -77,6 +77,9 @@ impl Tenant {
 
     async fn deliver_batch(&self, id: &str) -> Result<Batch> {
         let _in_flight = self.node().work.token();
+        if self.snapshot().await?.record.profile.suspended {
+            return Ok(Batch::Last);
+        }
         let due = self.scope().take_due(id.to_owned(), BATCH_SIZE, LEASE).await?;
         let snapshot = self.snapshot().await?;
         let count = due.len();

@@ -27,7 +27,7 @@ pub struct NewTenant {
 pub struct TenantPatch {
     /// For people to know it by.
     pub name: Option<String>,
-    /// A suspended tenant's keys and tokens are refused.
+    /// A suspended tenant's keys and tokens are refused, and its look-ups, `call_end` tools and notices wait.
     pub suspended: Option<bool>,
     /// Its limits on each node.
     pub limits: Option<LimitsPatch>,

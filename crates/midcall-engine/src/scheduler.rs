@@ -75,7 +75,11 @@ impl Engine {
             let has_more = due.len() == CALLS_AT_ONCE as usize;
             let wake = async |DueCall { tenant, call_id, last_used }: DueCall| {
                 let Some(tenant) = self.tenant_by_key(tenant).await? else { return Ok(()) };
-                apply_in_background(&tenant.call(&call_id), Event::Woken { last_used }, time).await
+                let is_suspended = match tenant.snapshot().await {
+                    Err(Error::NotFound(_)) => return Ok(()),
+                    snapshot => snapshot?.record.profile.suspended,
+                };
+                apply_in_background(&tenant.call(&call_id), Event::Woken { last_used, is_suspended }, time).await
             };
             join_all(due.into_iter().map(wake)).await.into_iter().collect::<Result<()>>()?;
             if !has_more {

@@ -63,8 +63,8 @@ pub enum Event<'a> {
     Ended,
     /// The call ends in order to be erased, so nothing is run and nobody is told.
     Erasing,
-    /// The time has come that the ledger asked to be woken at.
-    Woken { last_used: Time },
+    /// The time has come that the ledger asked to be woken at. Nothing is begun for a tenant that is suspended.
+    Woken { last_used: Time, is_suspended: bool },
 }
 
 /// Something for the engine to do.

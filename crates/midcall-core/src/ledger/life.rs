@@ -79,7 +79,10 @@ impl Ledger {
             }
             Event::TimedOut { id, ending } => return self.timed_out(id, ending, context),
             Event::Ended => return Ok(schedule::end_call(self, context)),
-            Event::Woken { last_used } => return Ok(schedule::wake(self, last_used, context)),
+            Event::Woken { last_used, is_suspended: true } => {
+                return Ok(schedule::wake_suspended(self, last_used, context));
+            }
+            Event::Woken { last_used, is_suspended: false } => return Ok(schedule::wake(self, last_used, context)),
             // The rest call for nothing to be done.
             Event::Erasing => schedule::close_call(self, context.now),
             Event::Delivered { id, status } => delivery::delivered(self, id, status),

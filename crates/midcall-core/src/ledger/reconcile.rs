@@ -139,11 +139,23 @@ pub fn next_at(ledger: &Ledger) -> Option<Time> {
     ledger.entries().filter_map(|entry| entry.reconcile?.next_at).min().map(Time)
 }
 
+/// Has the actions that are due asked about at another time, or never, and counts no try.
+pub fn postpone(ledger: &mut Ledger, now: Time, until: Option<Time>) {
+    ledger.change_each(
+        |entry| is_due(entry, now),
+        |entry| entry.reconcile.iter_mut().for_each(|schedule| schedule.next_at = until.map(|until| until.0)),
+    );
+}
+
+fn is_due(entry: &Entry, now: Time) -> bool {
+    entry.reconcile.and_then(|schedule| schedule.next_at).is_some_and(|at| at <= now.0)
+}
+
 /// Takes the actions that are due. If this node dies, they are due again after their next wait.
 pub fn take_due(ledger: &mut Ledger, now: Time) -> Vec<Effect> {
     let mut due = Vec::new();
     ledger.change_each(
-        |entry| entry.reconcile.and_then(|schedule| schedule.next_at).is_some_and(|at| at <= now.0),
+        |entry| is_due(entry, now),
         |entry| {
             let tries = entry.reconcile.map_or(0, |schedule| schedule.tries);
             let next_at = WAITS.get(tries).map(|wait| (now + Duration::from_secs(*wait)).0);

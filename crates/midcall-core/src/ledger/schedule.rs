@@ -14,6 +14,9 @@ const LEDGER_OUTLIVES_CALL: Duration = Duration::from_secs(15 * 60);
 /// How long a node has to begin the `call_end` tools before any other may.
 const END_TOOLS_LEASE: Duration = Duration::from_secs(2);
 const REVIEW_AGAIN: Duration = Duration::from_secs(60);
+/// How often a call whose work is held back looks whether its tenant is still suspended.
+const SUSPENSION_REVIEW: Duration = Duration::from_secs(10);
+const DAY: Duration = Duration::from_secs(24 * 3600);
 
 pub fn due_at(ledger: &Ledger) -> Time {
     let end_tools = (!ledger.head.end_tools.is_empty()).then_some(Time(ledger.head.end_tools_at));
@@ -57,6 +60,21 @@ pub fn return_end_tool(ledger: &mut Ledger, entry: &Entry) {
     if entry.origin == Origin::CallEnd {
         ledger.head_mut().end_tools.push(entry.name().to_owned());
     }
+}
+
+/// As [`wake`], but look-ups and `call_end` tools stay owed, for as long as the tenant keeps an ended call.
+pub fn wake_suspended(ledger: &mut Ledger, last_used: Time, context: &Context) -> Vec<Effect> {
+    let (now, retention) = (context.now, DAY * context.catalog.settings.retention_days());
+    let is_kept = ledger.call.record.ended_at.is_none_or(|ended_at| now < ended_at + retention);
+    let again_at = is_kept.then(|| now + SUSPENSION_REVIEW);
+    reconcile::postpone(ledger, now, again_at);
+    if !is_kept {
+        ledger.head_mut().end_tools.clear();
+    }
+    let mut effects = wake(ledger, last_used, context);
+    effects.retain(|effect| !matches!(effect, Effect::RunAtCallEnd(_)));
+    ledger.head_mut().end_tools_at = (now + SUSPENSION_REVIEW).0;
+    effects
 }
 
 /// `last_used` is when the call's latest invocation began.

@@ -27,4 +27,5 @@ mod late;
 mod repeats;
 mod retention;
 mod rig;
+mod suspension;
 mod variables;
