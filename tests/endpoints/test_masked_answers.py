@@ -152,3 +152,134 @@ def test_earlier_access_tokens_are_masked_after_a_renewal(start, endpoint):
     server, results = start(orders={"effect": "read", "auth": auth}), []
     wait_until(lambda: results.append(server.use("orders")) or results[-1]["status"] == "ok")
     assert marks(results) == logged(server, endpoint) == set()
+
+
+@pytest.mark.parametrize("set_by", ["answer", "runtime"])
+def test_a_token_that_has_been_replaced_stays_masked(start, endpoint, set_by):
+    server = start(sign_in={"effect": "read", **SETS_TOKEN})
+    call = server.start_call()
+    for token in ("MARK-former", TOKEN):
+        if set_by == "answer":
+            endpoint.answers["/sign_in"] = {"token": token}
+            server.invoke(call, "sign_in")
+        else:
+            server.send("PATCH", f"/v1/calls/{call}", {"vars": {"token": token}})
+    server.restart()
+    endpoint.answers["/account"] = {"revoked": "MARK-former"}
+    assert server.invoke(call, "account")["output"] == '{"revoked":"***"}'
+    assert sent_token(endpoint) == TOKEN
+
+
+@pytest.mark.parametrize("status", [200, 403])
+@pytest.mark.parametrize(
+    ("body", "still_shown"),
+    [
+        (f"error=locked&token={TOKEN}&link=%2Fa%3Fs%3D{TOKEN}", "error=locked"),
+        (f"Locked. Token: {TOKEN}.", "Locked."),
+        ("Invalid token: expired", "Invalid token: expired"),
+        (json.dumps(SIGNED_IN)[:-1], ""),
+        (f"<b>Warning</b> {json.dumps(SIGNED_IN)}", ""),
+        (f"<answer><token>{TOKEN}</token>", ""),
+    ],
+)
+def test_a_token_in_an_answer_that_no_path_can_read_is_not_shown(start, endpoint, status, body, still_shown):
+    endpoint.answers["/sign_in"] = (status, body.encode(), {"Content-Type": "text/html"})
+    server = start(sign_in={"effect": "read", **SETS_TOKEN})
+    result = server.use("sign_in")
+    assert still_shown in result["output"]
+    assert marks(result) == logged(server, endpoint) == set()
+
+
+def test_a_credential_in_a_header_that_is_passed_on_is_masked(start, endpoint):
+    ordinary = {"X-Next-Token": "page-two-of-3", "X-Auth-Status": "valid", "Link": "</a?page_token=abcdefgh>; rel=next"}
+    secret = {"X-Auth-Token": TOKEN, "Set-Cookie": "s=MARK-cookie; Path=/", "Location": "/a?access_token=MARK-url&n=2"}
+    endpoint.answers["/list"] = (200, {"again": TOKEN, "state": "valid"}, ordinary | secret)
+    server = start(list={"effect": "read", "response": {"headers": [*ordinary, *secret]}})
+    masked = {"X-Auth-Token": "***", "Set-Cookie": "***", "Location": "/a?access_token=***&n=2"}
+    expected = {"headers": ordinary | masked, "body": {"again": "***", "state": "valid"}}
+    assert json.loads(server.use("list")["output"]) == expected
+    assert logged(server, endpoint) == set()
+
+
+@pytest.mark.parametrize(
+    ("key", "unnamed"), [("k3y9", "***"), ("482913", "***"), ("admin", "admin"), ("1234", "1234"), ("7", "7")]
+)
+def test_a_short_credential_is_masked_where_it_is_an_echo(start, endpoint, key, unnamed):
+    def answer(named, unnamed):
+        ordinary = {"first": unnamed, "within": [f"{key}-17", f"x{key}"]}
+        return ordinary | {"sent": {"X-Api-Key": [named]}, "url": f"/a?key={named}", "note": f"API key given: {named}."}
+
+    endpoint.answers["/list"] = answer(key, key)
+    server = start(list={"effect": "read", "headers": {"X-Api-Key": key}})
+    assert json.loads(server.use("list")["output"]) == answer("***", unnamed)
+    endpoint.answers["/list"] = (401, f"Wrong password '{key}'".encode())
+    assert "Wrong password '***'" in server.use("list")["output"]
+
+
+def test_a_one_digit_secret_is_masked_at_its_path_alone(start, endpoint):
+    endpoint.answers["/sign_in"] = {"token": 1, "count": 1}
+    server = start(sign_in={"effect": "read", **SETS_TOKEN})
+    assert server.use("sign_in")["output"] == '{"token":"***","count":1}'
+
+
+@pytest.mark.parametrize("path", ["pin", "d.pin", "$..pin"])
+@pytest.mark.parametrize("status", [200, 409])
+def test_hide_looks_inside_a_string(start, endpoint, path, status):
+    inner = {"pin": PIN, "town": "Leeds", "notes": json.dumps(["a"])}
+    endpoint.answers["/find"] = (status, {"d": json.dumps(inner), "untouched": '{ "a": 1 }'})
+    result = start(find={"effect": "read", "response": {"hide": [path]}}).use("find")
+    assert "Leeds" in result["output"]
+    assert marks(result) == set()
+    if status == 200:
+        shown = json.loads(result["output"])
+        assert (json.loads(shown["d"]), shown["untouched"]) == ({"town": "Leeds", "notes": '["a"]'}, '{ "a": 1 }')
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        json.dumps({"pin": PIN, "town": "Leeds"}),
+        {"a": [1, {"b": json.dumps({"c": json.dumps([{"pin": PIN, "town": "Leeds"}])})}]},
+        {"d": f"<p><pin>{PIN}</pin><town>Leeds</town></p>"},
+    ],
+)
+def test_hide_looks_inside_any_wrapping(start, endpoint, answer):
+    endpoint.answers["/find"] = answer
+    result = start(find={"effect": "read", "response": {"hide": ["$..pin"]}}).use("find")
+    assert "Leeds" in result["output"]
+    assert marks(result) == set()
+
+
+def test_a_look_ups_hide_looks_inside_a_string(start, endpoint):
+    record = {"slot": "9", "d": json.dumps({"pin": PIN, "town": "Leeds"})}
+    endpoint.answers |= {"/book": (500, {}), "/bookings": {"all": [record]}}
+    server = start(book=booking(), bookings={"effect": "read", "internal": True, "response": {"hide": ["all.*.d.pin"]}})
+    assert json.loads(server.use("book", {"slot": "9"})["output"]) == {"slot": "9", "d": '{"town":"Leeds"}'}
+
+
+@pytest.mark.parametrize("status", ["ok", "error"])
+def test_what_a_person_settles_with_loses_what_is_hidden_or_secret(start, endpoint, status):
+    endpoint.answers["/pay"] = (500, {})
+    server = start(pay={"response": {"hide": ["pin"]}, "response_vars": [{"name": "pin", "json_path": "pin"}]})
+    call = server.start_call(vars={"token": TOKEN})
+    settled = {"status": status, "output": {"pin": PIN, "d": json.dumps({"pin": PIN}), "town": f"Leeds {TOKEN}"}}
+    server.send("POST", f"/v1/invocations/{server.invoke(call, 'pay', tool_call_id='a')['id']}/settle", settled)
+    told = server.invoke(call, "account")["meanwhile"][0]["output"]
+    assert "Leeds" in told
+    assert marks(told) == set()
+    assert server.get(f"/v1/calls/{call}")["vars"].get("pin") == (PIN if status == "ok" else None)
+
+
+def test_a_general_secret_path_neither_misleads_a_look_up_nor_masks_other_ids(start, endpoint):
+    first, second = {"id": "MARK-first", "slot": "9"}, {"id": "MARK-second", "slot": "9", "doctor": {"id": "dr-lee"}}
+    endpoint.answers |= {"/book": first, "/bookings": {"all": [first, second]}}
+    sets_id = {"response_vars": [{"name": "token", "json_path": "id"}]}
+    book = booking(identity=["name"], parameters=taking("slot", "name"), **sets_id)
+    server = start(book=book, bookings={"effect": "read", "internal": True})
+    call = server.start_call()
+    server.invoke(call, "book", {"slot": "9", "name": "Ann"})
+    endpoint.answers["/book"] = (500, {})
+    result = server.invoke(call, "book", {"slot": "9", "name": "Bob"})
+    server.invoke(call, "account")
+    assert (json.loads(result["output"]), sent_token(endpoint)) == (second | {"id": "***"}, "MARK-second")
+    assert marks(result) == logged(server, endpoint) == set()

@@ -43,11 +43,16 @@ pub struct CallState {
     sensitive_values: Vec<Value>,
     /// The variables that a credential uses, which are kept out of `record.vars`.
     secrets: Vars,
+    /// The latest values that those variables no longer have, oldest first. They may be valid still.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    former_secrets: Vec<Value>,
     /// What the clock's variables are read from. Without it they are unset.
     #[serde(skip)]
     pub moment: Option<Moment>,
     #[serde(skip)]
     masker: OnceLock<Option<Arc<Masker>>>,
+    #[serde(skip)]
+    secret_masker: OnceLock<Option<Arc<Masker>>>,
 }
 
 /// The values of the built-in variables that differ from one use to the next.
@@ -189,7 +194,8 @@ impl CallState {
 
     /// Gives a variable another value, or with null none, in a copy of the call that one invocation sees.
     pub fn substitute(&mut self, name: &str, value: Value) {
-        let variables = if self.is_secret(name) { &mut self.secrets } else { &mut self.record.vars };
+        let was_secret = self.retire_secret(name);
+        let variables = if was_secret { &mut self.secrets } else { &mut self.record.vars };
         match value {
             Value::Null => variables.remove(name),
             value => variables.insert(name.to_owned(), value),
@@ -217,13 +223,13 @@ impl CallState {
 
     /// Roughly the bytes that it takes in memory.
     pub fn weight(&self) -> usize {
-        let values = self.record.metadata.values().chain(&self.sensitive_values);
+        let values = self.record.metadata.values().chain(&self.sensitive_values).chain(&self.former_secrets);
         size_of::<Self>() + self.vars_bytes() + values.map(weight_of).sum::<usize>()
     }
 
     fn remove(&mut self, name: &str) {
         self.record.vars.remove(name);
-        self.secrets.remove(name);
+        self.retire_secret(name);
         self.stored_by.remove(name);
         self.sensitive.remove(name);
     }

@@ -9,13 +9,15 @@ use std::sync::{Arc, OnceLock};
 
 use serde_json::Value;
 
-use super::{CallRecord, CallState};
+use super::{CallRecord, CallState, weight_of};
 use crate::catalog::Catalog;
 use crate::json;
 use crate::mask::{MASK, Masker};
 
 /// Past this, the masker hides all text, and no more values need be kept.
 const MAX_SENSITIVE_BYTES: usize = 257 << 10;
+/// Past this, the oldest former secrets are masked for the log alone. It holds some sixty tokens of a kilobyte.
+const MAX_FORMER_SECRET_BYTES: usize = 64 << 10;
 
 impl CallState {
     /// Whether [`protect`](Self::protect) would change anything.
@@ -38,7 +40,9 @@ impl CallState {
         for name in catalog.secret_variables() {
             if let Some(value) = self.record.vars.remove(name) {
                 self.sensitive.remove(name);
+                self.retire_secret(name);
                 self.secrets.insert(name.clone(), value.clone());
+                self.secret_masker = OnceLock::new();
                 self.remember_sensitive([value]);
             }
         }
@@ -49,9 +53,31 @@ impl CallState {
         self.secrets.contains_key(name)
     }
 
-    /// The values of the variables that credentials use.
-    pub fn secret_values(&self) -> impl Iterator<Item = &Value> {
-        self.secrets.values()
+    /// Takes a secret variable's value away, and goes on masking it. False if there is no such variable.
+    pub(super) fn retire_secret(&mut self, name: &str) -> bool {
+        let Some(value) = self.secrets.remove(name) else { return false };
+        self.remember_secret(value);
+        true
+    }
+
+    /// Masks for everyone a value that a secret variable has had, or would have had.
+    pub fn remember_secret(&mut self, value: Value) {
+        self.former_secrets.retain(|former| *former != value);
+        self.former_secrets.push(value);
+        let mut bytes: usize = self.former_secrets.iter().map(weight_of).sum();
+        while bytes > MAX_FORMER_SECRET_BYTES && self.former_secrets.len() > 1 {
+            bytes -= weight_of(&self.former_secrets.remove(0));
+        }
+        self.secret_masker = OnceLock::new();
+    }
+
+    /// Finds the present and former values of the variables that credentials use, if there are any.
+    pub fn secret_masker(&self) -> Option<&Arc<Masker>> {
+        let build = || {
+            let texts: Vec<_> = self.secrets.values().chain(&self.former_secrets).map(json::as_text).collect();
+            (!texts.is_empty()).then(|| Arc::new(Masker::for_secrets(texts.iter().map(AsRef::as_ref))))
+        };
+        self.secret_masker.get_or_init(build).as_ref()
     }
 
     /// Every sensitive value that the call has met.
@@ -61,7 +87,7 @@ impl CallState {
 
     /// The present values of the variables that read `***` in the log.
     pub fn concealed_variables(&self) -> impl Iterator<Item = &Value> {
-        self.sensitive.iter().filter_map(|name| self.record.vars.get(name)).chain(self.secret_values())
+        self.sensitive.iter().filter_map(|name| self.record.vars.get(name)).chain(self.secrets.values())
     }
 
     /// Whether this variable reads `***` in the log.

@@ -4,7 +4,7 @@ use super::{Context, Entry, Ledger, Origin, State, delivery, guards, order, reco
 use crate::call::Found;
 use crate::id::InvocationId;
 use crate::log::{SettledBy, Told, Verdict};
-use crate::mask::{MASK, Masker};
+use crate::mask::MASK;
 use crate::notice;
 use crate::outcome::{Code, Outcome, Status};
 use crate::response::Ending;
@@ -115,7 +115,7 @@ fn conclude(ledger: &mut Ledger, entry: &mut Entry, ending: &Ending, context: &C
         guards::record_evidence(ledger, entry, ending, context);
         reconcile::schedule(entry, tool.map(|tool| &**tool), context.now);
     }
-    let outcome = hide_secrets(ledger, entry, &ending.outcome, context);
+    remember_unstored_secrets(ledger, entry, context);
     if context.catalog.settings.log_content() {
         let shown = |Found { name, value, sensitive }: &Found| {
             let is_masked = *sensitive || ledger.call.conceals(name);
@@ -123,7 +123,7 @@ fn conclude(ledger: &mut Ledger, entry: &mut Entry, ending: &Ending, context: &C
         };
         entry.record.detail.vars = entry.found.iter().filter_map(shown).collect();
     }
-    mask_record(ledger, entry, outcome);
+    mask_record(ledger, entry, ending.outcome.clone());
 }
 
 /// The call may have met a sensitive value since the request left, and a retold result may be from before that.
@@ -148,18 +148,15 @@ fn one_for_each_variable(found: &[Found]) -> Vec<Found> {
     chosen
 }
 
-/// An answer that yields a token for other tools' credentials shows it to neither the model nor the log.
-fn hide_secrets(ledger: &mut Ledger, entry: &mut Entry, outcome: &Outcome, context: &Context) -> Outcome {
-    let is_secret = |found: &&Found| context.catalog.secret_variables().contains(&found.name);
-    let secrets: Vec<_> = entry.found.iter().filter(is_secret).filter_map(|found| found.value.as_ref()).collect();
-    if secrets.is_empty() {
-        return outcome.clone();
+/// A token that a later setter has overtaken is not the call's, but is sent by those that were waiting for it.
+fn remember_unstored_secrets(ledger: &mut Ledger, entry: &Entry, context: &Context) {
+    for Found { name, value, .. } in &entry.found {
+        let is_secret = context.catalog.secret_variables().contains(name);
+        if let Some(value) = value.as_ref().filter(|_| is_secret && ledger.call.own_variable(name) != *value) {
+            ledger.call_mut().remember_secret(value.clone());
+            ledger.call_mut().remember_sensitive([value.clone()]);
+        }
     }
-    // Even one that a later setter has overtaken is sent by those that were waiting for it.
-    ledger.call_mut().remember_sensitive(secrets.iter().copied().cloned());
-    let masker = Masker::for_sensitive(secrets);
-    entry.record.mask(&masker);
-    Outcome { output: masker.json_or_text(&outcome.output), ..outcome.clone() }
 }
 
 fn take_place_in_history(ledger: &mut Ledger, entry: &mut Entry, context: &Context) {

@@ -91,17 +91,24 @@ impl Inquiry {
         let unreadable = "`reconcile` needs an answer in JSON or XML of at most 256 KiB. Narrow the look-up.";
         let body = ending.body.as_deref().and_then(json::parse).ok_or(unreadable)?;
         let (locale, sensitive, shape) = (Locale::of(&self.call.record), &ending.sensitive, ending.shape);
+        let of_call = self.call.secret_masker().map(|masker| &**masker);
         let context = response::ReadingContext {
-            secrets: &[catalog.masker()],
+            secrets: &[catalog.masker()].into_iter().chain(of_call).collect::<Vec<_>>(),
             secret_variables: Some(catalog.secret_variables()),
-            secrets_of_whole: &ending.secrets,
             sensitive: self.call.masker().map(|masker| &**masker),
             locale: self.tool.times.map(|_| &locale),
             is_action: true,
             keep_body: true,
             ..response::ReadingContext::default()
         };
+        let secrets_of_lookup = self.lookup.reading.secrets_in(&body, shape, &context);
         let candidate = |value: Value| {
+            // A path as general as `id` matches all over the answer. That counts only if the record lacks it.
+            let secrets = match self.tool.reading.secrets_in(&value, shape, &context) {
+                of_record if of_record.is_empty() => ending.secrets.clone(),
+                of_record => [of_record, secrets_of_lookup.clone()].concat(),
+            };
+            let context = response::ReadingContext { secrets_of_whole: &secrets, ..context };
             let mut ending =
                 self.tool.reading.read_value(&self.lookup.reading.hide_within(&body, shape, &value), &context);
             // Variables and undos read the whole record, but the model gets no more of it than the look-up would give.

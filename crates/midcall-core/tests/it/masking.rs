@@ -1,3 +1,4 @@
+use midcall_core::call::CallState;
 use midcall_core::mask::{Masker, is_secret_name};
 use midcall_core::request::query::encode;
 use midcall_core::response::ReadingContext;
@@ -24,7 +25,7 @@ fn a_name_is_secret_by_its_words_or_its_ending() {
 
 #[test]
 fn an_echo_is_masked_however_it_is_escaped() {
-    let masker = Masker::for_secrets(["s3/cr+t \"é😀", "seven77", "abcdefgh", "efghijkl"]);
+    let masker = Masker::for_secrets(["s3/cr+t \"é😀", "seventy", "abcdefgh", "efghijkl"]);
     for echo in [
         "s3/cr+t \"é😀",
         r#"s3\/cr+t \"\u00e9\uD83D\uDE00"#,
@@ -33,7 +34,7 @@ fn an_echo_is_masked_however_it_is_escaped() {
         "s3%2fcr%2bt+%22é😀",
         "abcdefghijkl",
     ] {
-        assert_eq!(masker.text(&format!("é<{echo}> seven77")), "é<***> seven77", "{echo}");
+        assert_eq!(masker.text(&format!("é<{echo}> seventy")), "é<***> seventy", "{echo}");
     }
 }
 
@@ -167,6 +168,22 @@ fn a_sensitive_name_is_found_in_an_answer_that_is_a_form() {
         assert!(ending.outcome.output.contains("219099999"));
         assert_eq!(Masker::for_sensitive(&ending.sensitive).text(form), "result=1&ssn=***&ssn=***&town=Leeds\n");
     }
+}
+
+#[test]
+fn a_call_keeps_only_its_latest_former_secrets() {
+    let (mut call, token) = (CallState::default(), |number| format!("{number:04}-").repeat(200));
+    (0..1000).for_each(|number| call.remember_secret(token(number).into()));
+    let masker = call.secret_masker().unwrap();
+    assert!(masker.finds(&token(950)) && !masker.finds(&token(900)));
+}
+
+#[test]
+fn a_string_that_is_too_deep_to_search_is_hidden_whole() {
+    let nest = |inner: String| format!("{}{}{}", "[".repeat(60), json!(inner), "]".repeat(60));
+    let body = nest(nest(nest(r#"{"pin":"4711"}"#.to_owned())));
+    let output = read(json!({"response": {"hide": ["$..pin"]}}), body).outcome.output;
+    assert_eq!(output, nest("***".to_owned()));
 }
 
 #[test]

@@ -23,13 +23,13 @@ impl Tenant {
             entry = self.invocation(action).await?;
         }
         let mut output = output.map(|output| output.as_str().and_then(json::parse).unwrap_or(output));
-        if let Some(output) = &mut output {
-            catalog.masker().value(output);
-        }
         let call = self.call(&entry.call_id);
-        let masker = call.read(|ledger| ledger.call().masker().cloned()).await?;
+        let (masker, secrets_of_call) =
+            call.read(|ledger| (ledger.call().masker().cloned(), ledger.call().secret_masker().cloned())).await?;
+        let known_secrets: Vec<_> = [catalog.masker()].into_iter().chain(secrets_of_call.as_deref()).collect();
         let reading = catalog.tool(&entry.name).map(|tool| &tool.reading);
         let context = response::ReadingContext {
+            secrets: &known_secrets,
             secret_variables: Some(catalog.secret_variables()),
             sensitive: masker.as_deref(),
             is_action: true,
@@ -38,8 +38,14 @@ impl Tenant {
         let as_answer = reading.zip(output.as_ref()).map(|(reading, output)| reading.read_value(output, &context));
         let (found, sensitive, secrets) =
             as_answer.map(|ending| (ending.found, ending.sensitive, ending.secrets)).unwrap_or_default();
+        if let Some(output) = &mut output {
+            known_secrets.iter().for_each(|masker| masker.value(output));
+        }
         let body = output.as_ref().filter(|output| succeeded && !json::is_scalar(output)).map(json::text);
         let shown = output.as_mut().map(|output| {
+            if let Some(reading) = reading {
+                *output = reading.without_hidden(output);
+            }
             Masker::for_sensitive(&secrets).value(output);
             let mut shown = path::conceal(output, reading.map_or(&[], |reading| &reading.sensitive));
             Masker::for_sensitive(&sensitive).value(&mut shown);

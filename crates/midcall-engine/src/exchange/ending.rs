@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use midcall_core::catalog::Catalog;
-use midcall_core::json;
 use midcall_core::log::HELD_BACK;
 use midcall_core::mask::Masker;
 use midcall_core::outcome::{Code, Failure, Outcome, Status};
@@ -49,13 +48,14 @@ impl Exchange<'_> {
     }
 
     async fn read(&self, response: Response, progress: &AttemptProgress, deadline: Instant) -> Ending {
-        let secret_texts: Vec<_> = self.call.secret_values().map(json::as_text).collect();
+        // A record may be known by such a value. Only the log sees a look-up's answer, and masks them as sensitive.
+        let secrets_of_call = self.call.secret_masker().filter(|_| self.asked_about.is_none()).cloned();
         let job = ReadingJob {
             catalog: self.catalog.clone(),
             tool: self.tool.clone(),
             asked_about: self.asked_about.cloned(),
             token: progress.token.clone(),
-            secrets_of_call: Masker::for_secrets(secret_texts.iter().map(AsRef::as_ref)),
+            secrets_of_call,
             sensitive: self.sensitive.cloned(),
             tool_call_id: self.tool.reading.unwrap.map_or_else(String::new, |_| self.wire_id().to_owned()),
             in_doubt: progress.in_doubt,
@@ -124,7 +124,7 @@ struct ReadingJob {
     asked_about: Option<Arc<Tool>>,
     token: Option<Arc<Token>>,
     /// Finds the variables that credentials use.
-    secrets_of_call: Masker,
+    secrets_of_call: Option<Arc<Masker>>,
     sensitive: Option<Arc<Masker>>,
     /// Empty unless the answer has an envelope.
     tool_call_id: String,
@@ -144,10 +144,11 @@ impl ReadingJob {
     }
 
     fn with_context<T>(&self, abandoned: Option<&AtomicBool>, work: impl FnOnce(&ReadingContext) -> T) -> T {
-        let no_token = Masker::default();
-        let of_token = self.token.as_ref().map_or(&no_token, |token| &token.masker);
+        let nothing = Masker::default();
+        let of_token = self.token.as_ref().map_or(&nothing, |token| &token.masker);
+        let of_call = self.secrets_of_call.as_deref().unwrap_or(&nothing);
         let context = ReadingContext {
-            secrets: &[self.catalog.masker(), of_token, &self.secrets_of_call],
+            secrets: &[self.catalog.masker(), of_token, of_call],
             secret_variables: Some(self.catalog.secret_variables()),
             secrets_of_whole: &[],
             asked_about: self.asked_about.as_ref().map(|tool| &tool.reading),

@@ -38,6 +38,11 @@ impl Finder {
         if is_ready { 0 } else { self.patterns.iter().map(Vec::len).sum() }
     }
 
+    /// Whether this is one of the patterns.
+    pub fn has(&self, text: &[u8]) -> bool {
+        self.patterns.binary_search_by(|pattern| pattern.as_slice().cmp(text)).is_ok()
+    }
+
     pub fn is_match(&self, text: &[u8]) -> bool {
         match self.automaton() {
             Some(automaton) => automaton.is_match(text),
@@ -51,8 +56,8 @@ impl Finder {
             return automaton.find_overlapping_iter(text).try_for_each(|found| visit(found.range()));
         }
         for pattern in &self.patterns {
-            let mut from = 0;
-            while let Some(offset) = memmem::find(&text[from..], pattern) {
+            let (searcher, mut from) = (memmem::Finder::new(pattern), 0);
+            while let Some(offset) = searcher.find(&text[from..]) {
                 visit(from + offset..from + offset + pattern.len())?;
                 from += offset + 1;
             }

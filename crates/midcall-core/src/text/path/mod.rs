@@ -89,6 +89,14 @@ impl Path {
         Some(name)
     }
 
+    /// The last name in it, as `token` is in `$.sessions[0].token`.
+    pub fn last_name(&self) -> Option<&str> {
+        self.for_documents.iter().rev().find_map(|segment| match &segment.selectors[..] {
+            [Selector::Name(name)] if !name.is_empty() => Some(name.as_str()),
+            _ => None,
+        })
+    }
+
     /// At most how long it takes on a document, in walks over all of that document's values.
     pub fn walks(&self) -> usize {
         1 + 4 * self.subqueries

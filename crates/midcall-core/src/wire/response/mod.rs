@@ -7,13 +7,16 @@ mod body;
 pub mod cut;
 mod ending;
 mod failure_sign;
+mod hiding;
 mod html;
 mod reader;
+mod secrets;
 mod sensitive;
 mod times;
 mod unwrap;
 mod verdict;
 mod view;
+mod wrapped;
 mod xml;
 
 use std::collections::BTreeSet;
@@ -22,7 +25,7 @@ use std::sync::atomic::AtomicBool;
 use bytes::Bytes;
 use http::HeaderMap;
 use http::header::CONTENT_TYPE;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use self::body::Body;
 pub(crate) use self::body::looks_structured;
@@ -33,7 +36,7 @@ pub use self::unwrap::{Content, Unframe, Unwrap, Unwrapped};
 use crate::call::Found;
 use crate::json::{Document, Node, Shape};
 use crate::mask::Masker;
-use crate::path::{self, Marks, Path};
+use crate::path::{Marks, Path};
 use crate::spec::Times;
 use crate::time::Locale;
 
@@ -154,7 +157,8 @@ impl Reading {
         let readings = || std::iter::once(self).chain(context.asked_about);
         let masks = |reading: &Self| !reading.sensitive.is_empty() || reading.secret_paths(context).next().is_some();
         let is_masked = context.sensitive.is_some() || readings().any(masks);
-        let is_rewritten = is_masked || context.locale.is_some();
+        let may_hide_in_strings = !self.hide.is_empty() && memchr::memchr2(b'\\', b'<', &response.body).is_some();
+        let is_rewritten = is_masked || may_hide_in_strings || context.locale.is_some();
         let passes = if is_json && !is_rewritten { 1 } else { BY_CHARACTER };
         let walks: usize = readings().flat_map(Self::paths).map(Path::walks).sum();
         let maskers = context.secrets.iter().copied().chain(context.sensitive);
@@ -182,14 +186,13 @@ impl Reading {
         Reader::new(self, &Response::default(), context).known_success(document.root().into())
     }
 
-    /// `found`, which was taken from this tool's whole answer `body`, without what this tool hides.
-    pub fn hide_within(&self, body: &Value, shape: Shape, found: &Value) -> Value {
-        path::remove_within(body, shape, found, &self.hide).unwrap_or_else(|| json!({"ok": true}))
-    }
-
-    /// The same, with only what this tool selects. None if it selects everything, or `found` was put together by hand.
-    pub fn select_within(&self, body: &Value, shape: Shape, found: &Value) -> Option<Value> {
-        if self.select.is_empty() { None } else { path::select_within(body, shape, found, &self.select, &self.hide) }
+    /// The strings and numbers at the paths of those of its variables that are secrets.
+    pub fn secrets_in(&self, value: &Value, shape: Shape, context: &ReadingContext) -> Vec<Value> {
+        let paths: Vec<_> = self.secret_paths(context).collect();
+        if paths.is_empty() {
+            return Vec::new();
+        }
+        sensitive::find(&Document::of(value).with_shape(shape), &|root| Marks::of(paths.iter().copied(), root)).0
     }
 
     /// The values at the sensitive paths of text that may be a form, be it the body or a string in an envelope.

@@ -12,6 +12,7 @@ use super::body::Body;
 use super::cut::{self, MAX_OUTPUT};
 use super::times::Retiming;
 use super::view::{View, masked};
+use super::wrapped::{self, Rewritten};
 use super::{Ending, FailureSign, MAX_KEPT_BODY, Reading, ReadingContext, Response, sensitive};
 use crate::call::{Found, MAX_VARS_BYTES};
 use crate::json::{self, Document, Kind, Node};
@@ -103,9 +104,11 @@ impl<'a> Reader<'a> {
 
     /// The success of a `body` that is not JSON, for which `stand_in` speaks.
     pub fn text_success(&self, stand_in: Document, body: &Body) -> Ending {
+        let unsearchable = serde_json::json!({"data": UNSEARCHABLE});
+        let stand_in = if self.may_hold_unread_secret(body) { Document::of(&unsearchable) } else { stand_in };
         let mut ending = self.success(stand_in, Author::StandIn);
         if self.must_keep_from_log(body) {
-            ending.shown = Some(Outcome::ok_with(&serde_json::json!({"data": UNSEARCHABLE})));
+            ending.shown = Some(Outcome::ok_with(&unsearchable));
         }
         Ending { response: Some(self.text_for_log(body)), ..ending }
     }
@@ -132,8 +135,11 @@ impl<'a> Reader<'a> {
     fn with_views(&self, document: Document, select: &[Path], tell: impl FnOnce(&Document, Views) -> Ending) -> Ending {
         let document = self.without_secrets(document);
         // Only the views lose these, since other variables, guards and undos may need the same value.
-        let (secrets, _) = self.find(&document, |reading| reading.secret_paths(self.context).collect());
-        let of_secrets = Masker::for_sensitive(secrets.iter().chain(self.context.secrets_of_whole));
+        let (mut secrets, secret) = self.find(&document, |reading| reading.secret_paths(self.context).collect());
+        if secrets.is_empty() {
+            secrets = self.secrets_in_stand_in(&document);
+        }
+        let of_secrets = self.masker_for(&secrets);
         let shows_headers = !self.reading.headers.is_empty();
         let has_work = |masker: &&Masker| !masker.hides_nothing() && (shows_headers || masker.finds(document.text()));
         let for_all = Some(&of_secrets).filter(has_work);
@@ -143,9 +149,11 @@ impl<'a> Reader<'a> {
             Marks::of(self.while_wanted(select).chain(of_errors), document.root())
         });
         let hidden = self.mark(&self.reading.hide, &document);
+        let rewritten = self.hide_in_strings(&document);
         let (times, has_errors) = (self.times_for_model(), self.has_errors);
-        let (selected, maskers) = (selected.as_ref(), for_all.as_slice());
-        let for_model = View { selected, hidden: Some(&hidden), concealed: None, maskers, times, has_errors };
+        let (selected, maskers, secret) = (selected.as_ref(), for_all.as_slice(), Some(&secret));
+        let (hidden, rewritten) = (Some(&hidden), Some(&rewritten));
+        let for_model = View { selected, hidden, rewritten, secret, concealed: None, maskers, times, has_errors };
 
         let (mut sensitive, concealed) = self.find(&document, |reading| reading.sensitive.iter().collect());
         let in_body = sensitive.len();
@@ -155,7 +163,7 @@ impl<'a> Reader<'a> {
         let of_this_answer = Masker::for_sensitive(&sensitive);
         let for_log_alone = self.context.sensitive.into_iter().chain([&of_this_answer]).filter(has_work);
         let maskers: Vec<_> = for_all.into_iter().chain(for_log_alone).collect();
-        let redacted = View { concealed: Some(&concealed), maskers: &maskers, ..View::default() };
+        let redacted = View { secret, concealed: Some(&concealed), maskers: &maskers, ..View::default() };
         let for_log = View { concealed: Some(&concealed), maskers: &maskers, ..for_model };
 
         let views = Views {
@@ -164,6 +172,18 @@ impl<'a> Reader<'a> {
             redacted,
         };
         Ending { sensitive, secrets, ..tell(&document, views) }
+    }
+
+    /// The tool's, and that of the action that is asked about.
+    pub fn readings(&self) -> impl Iterator<Item = &'a Reading> {
+        std::iter::once(self.reading).chain(self.context.asked_about)
+    }
+
+    fn hide_in_strings(&self, document: &Document) -> Rewritten {
+        if self.reading.hide.is_empty() {
+            return Rewritten::new();
+        }
+        wrapped::without_marked(document, |starts| Marks::from_each(self.while_wanted(&self.reading.hide), starts))
     }
 
     /// The values at some of the tool's paths, and at the same paths of the action that is asked about.
@@ -196,14 +216,14 @@ impl<'a> Reader<'a> {
         // An envelope's failure is a message. Any other text may be a record in which `hide` could not find its paths.
         let is_a_message = matches!(complaint, Complaint::Reported | Complaint::Doubtful);
         let may_hold_hidden = !self.reading.hide.is_empty() && (!is_a_message || body.may_hold_unread_fields());
-        let is_withheld = may_hold_hidden || self.selects_from(complaint);
+        let is_withheld = may_hold_hidden || self.may_hold_unread_secret(body) || self.selects_from(complaint);
         let outcome = |text: &str| {
             let text = if is_withheld { "" } else { json::prefix(text, MAX_OUTPUT) };
             let local = self.times_for_model().text(text);
             self.refusal(local.as_deref().unwrap_or(text), complaint)
         };
         let for_log = self.text_for_log(body);
-        let (outcome, shown) = (outcome(&masked(&body.as_text(), self.context.secrets)), outcome(&for_log));
+        let (outcome, shown) = (outcome(&self.masked_text(body, None)), outcome(&for_log));
         Ending { shown: (shown != outcome).then_some(shown), response: Some(for_log), ..self.without_values(outcome) }
     }
 
@@ -246,7 +266,7 @@ impl<'a> Reader<'a> {
     }
 
     /// Those that the tool asks for and the answer has, by the tool's spelling of their names.
-    fn headers(&self) -> impl Iterator<Item = (&str, String)> {
+    pub fn headers(&self) -> impl Iterator<Item = (&str, String)> {
         self.reading.headers.iter().filter_map(|name| {
             let values = self.response.headers.get_all(name);
             let values: Vec<_> = values.iter().map(|value| json::utf8(value.as_bytes())).collect();
@@ -278,7 +298,7 @@ impl<'a> Reader<'a> {
             if let Some(left) = room.checked_sub(text.len()) {
                 room = left;
                 found.value = Some(self.times_to_keep().text(&text).map_or_else(|| node.to_value(), Value::from));
-                found.sensitive |= redacted.maskers.iter().any(|masker| masker.finds(&text));
+                found.sensitive |= redacted.maskers.iter().any(|masker| masker.finds_telling(&text));
             }
         }
     }
@@ -329,15 +349,27 @@ impl<'a> Reader<'a> {
     }
 
     pub fn must_keep_from_log(&self, body: &Body) -> bool {
-        let mut readings = std::iter::once(self.reading).chain(self.context.asked_about);
-        readings.any(|reading| !reading.sensitive.is_empty()) && body.may_hold_unread_fields()
+        let has_sensitive_paths = self.readings().any(|reading| !reading.sensitive.is_empty());
+        (has_sensitive_paths && body.may_hold_unread_fields()) || self.may_hold_unread_secret(body)
+    }
+
+    fn may_hold_unread_secret(&self, body: &Body) -> bool {
+        let has_secret_paths = self.readings().any(|reading| reading.secret_paths(self.context).next().is_some());
+        has_secret_paths && body.may_hold_unread_fields()
     }
 
     fn text_for_log(&self, body: &Body) -> String {
         if self.must_keep_from_log(body) {
             return UNSEARCHABLE.to_owned();
         }
-        let maskers: Vec<_> = self.context.secrets.iter().copied().chain(self.context.sensitive).collect();
-        json::prefix(&masked(&body.as_text(), &maskers), MAX_OUTPUT).to_owned()
+        self.masked_text(body, self.context.sensitive)
+    }
+
+    /// The start of a body that is not JSON, without any secret, and without what `sensitive` finds.
+    fn masked_text(&self, body: &Body, sensitive: Option<&Masker>) -> String {
+        let text = body.as_text();
+        let of_this_answer = self.masker_for(&self.secrets_in_text(&text));
+        let maskers: Vec<_> = self.context.secrets.iter().copied().chain([&of_this_answer]).chain(sensitive).collect();
+        json::prefix(&masked(&text, &maskers), MAX_OUTPUT).to_owned()
     }
 }

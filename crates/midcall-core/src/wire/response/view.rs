@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use super::cut;
 use super::times::Retiming;
+use super::wrapped::Rewritten;
 use crate::json::{self, Document, Kind, Node};
 use crate::mask::{MASK, Masker};
 use crate::path::Marks;
@@ -14,6 +15,10 @@ pub struct View<'a> {
     /// Only these are kept, where they stood. None keeps all.
     pub selected: Option<&'a Marks>,
     pub hidden: Option<&'a Marks>,
+    /// What is left of the strings that hold something hidden.
+    pub rewritten: Option<&'a Rewritten>,
+    /// Each string and number within these is replaced by a mask.
+    pub secret: Option<&'a Marks>,
     /// Each of these is replaced by a mask.
     pub concealed: Option<&'a Marks>,
     pub maskers: &'a [&'a Masker],
@@ -25,13 +30,19 @@ pub struct View<'a> {
 impl View<'_> {
     pub fn changes_nothing(&self) -> bool {
         let has_marks = [self.hidden, self.concealed].into_iter().flatten().any(|marks| !marks.is_empty());
-        self.selected.is_none() && !has_marks && self.maskers.is_empty() && self.times.changes_nothing()
+        self.selected.is_none() && !has_marks && self.keeps_scalars()
+    }
+
+    #[inline]
+    fn keeps_scalars(&self) -> bool {
+        let keeps_places = self.rewritten.is_none_or(Rewritten::is_empty) && self.secret.is_none_or(Marks::is_empty);
+        keeps_places && self.maskers.is_empty() && self.times.changes_nothing()
     }
 
     /// As compact JSON.
     pub fn text(&self, document: &Document) -> String {
         let (root, mut text) = (document.root(), String::new());
-        if !self.write(root, &mut text) {
+        if !self.write(root, None, &mut text) {
             text = if root.kind() == Kind::Array { "[]" } else { "{}" }.to_owned();
         }
         if self.has_errors { telling_of_errors(text) } else { text }
@@ -42,8 +53,8 @@ impl View<'_> {
         if self.changes_nothing() { cut::fit_document(document) } else { cut::fit_text(self.text(document)) }
     }
 
-    /// False if the node is left out. The caller then takes back what was written.
-    fn write(&self, node: Node, out: &mut String) -> bool {
+    /// False if the node is left out. The caller then takes back what was written. `name` is the nearest key above it.
+    fn write(&self, node: Node, name: Option<Node>, out: &mut String) -> bool {
         if !self.may_keep(node) {
             return false;
         }
@@ -58,10 +69,10 @@ impl View<'_> {
                 out.push(',');
             }
             if let Some(key) = key {
-                self.write_scalar(key, out);
+                self.write_scalar(key, None, out);
                 out.push(':');
             }
-            if self.write(value, out) { kept_any = true } else { out.truncate(start) }
+            if self.write(value, key.or(name), out) { kept_any = true } else { out.truncate(start) }
         };
         match node.kind() {
             Kind::Array => {
@@ -75,7 +86,8 @@ impl View<'_> {
                 fields.for_each(|field| member(Some(field.key), field.value, out));
                 out.push('}');
             }
-            _ => self.write_scalar(node, out),
+            _ if self.is_secret(node) => out.extend(["\"", MASK, "\""]),
+            _ => self.write_scalar(node, name, out),
         }
         kept_any || self.selected.is_none_or(|selected| selected.covers(node))
     }
@@ -86,22 +98,30 @@ impl View<'_> {
         !is_hidden && self.selected.is_none_or(|selected| selected.covers(node) || selected.touches(node))
     }
 
-    fn write_scalar(&self, node: Node, out: &mut String) {
-        match self.changed_text(node) {
+    #[inline]
+    fn is_secret(&self, node: Node) -> bool {
+        self.secret.is_some_and(|secret| secret.covers(node)) && node.as_text().is_some_and(|text| !text.is_empty())
+    }
+
+    fn write_scalar(&self, node: Node, name: Option<Node>, out: &mut String) {
+        match self.changed_text(node, name) {
             Some(changed) => out.push_str(&json::text(&changed)),
             None => out.push_str(&node.compact_literal()),
         }
     }
 
     /// The string that takes a scalar's place, if one does.
-    fn changed_text(&self, node: Node) -> Option<String> {
-        if self.maskers.is_empty() && self.times.changes_nothing() {
+    fn changed_text(&self, node: Node, name: Option<Node>) -> Option<String> {
+        if self.keeps_scalars() {
             return None;
         }
         let original = node.as_text()?;
         let mask = if node.kind() == Kind::Number { Masker::number } else { Masker::text };
-        let mut changed: Option<String> = None;
+        let mut changed = self.rewritten.and_then(|rewritten| rewritten.get(&node.positions().start)).cloned();
         for masker in self.maskers {
+            if name.is_some_and(|name| masker.is_secret_at(name.literal(), &original)) {
+                return Some(MASK.to_owned());
+            }
             if let Cow::Owned(masked) = mask(masker, changed.as_deref().unwrap_or(&original)) {
                 changed = Some(masked);
             }

@@ -1,0 +1,94 @@
+//! Credentials that an answer is the first to show, where no path can find them: in text and in headers.
+
+use serde_json::Value;
+
+use super::reader::Reader;
+use crate::json::{self, Document};
+use crate::mask::{self, MOST_SENSITIVE_BYTES, Masker, is_secret_field};
+use crate::path::Path;
+
+/// A token with one of these in its name is for the model to page with.
+const PAGING_WORDS: [&str; 8] = ["pag", "next", "prev", "cursor", "continu", "skip", "sync", "delta"];
+const CREDENTIAL_ENDINGS: [&str; 5] = ["auth", "authorization", "cookie", "sig", "signature"];
+/// After a colon, fewer letters than this are prose, as in `invalid token: expired`.
+const SHORTEST_TOKEN_OF_LETTERS: usize = 16;
+
+impl Reader<'_> {
+    /// Finds these secrets that the answer is the first to show, and those in its headers, wherever else they stand.
+    pub fn masker_for(&self, secrets: &[Value]) -> Masker {
+        let in_headers: Vec<_> =
+            self.headers().flat_map(|(name, value)| self.secrets_in_header(name, &value)).collect();
+        let all = secrets.iter().chain(self.context.secrets_of_whole).chain(&in_headers);
+        Masker::for_sensitive(all.filter(|secret| mask::is_telling(&json::as_text(secret))))
+    }
+
+    fn secrets_in_header(&self, name: &str, value: &str) -> Vec<Value> {
+        let is_named_as_secret = self.secret_names().any(|secret| secret.eq_ignore_ascii_case(name));
+        if is_named_as_secret {
+            return vec![value.into()];
+        }
+        [in_header(name, value), self.secrets_in_text(value)].concat()
+    }
+
+    /// Text is read as `{"data":"<text>"}`.
+    pub fn secrets_in_stand_in(&self, document: &Document) -> Vec<Value> {
+        let is_lone_field = document.root().positions().len() == 3;
+        let text = is_lone_field.then(|| document.root().get("data")?.as_str()).flatten();
+        text.map(|text| self.secrets_in_text(&text)).unwrap_or_default()
+    }
+
+    /// No path applies to text, but it may name a secret as the path does, as `token=abc` does.
+    pub fn secrets_in_text(&self, text: &str) -> Vec<Value> {
+        self.secret_names().flat_map(|name| named_in_text(text, name)).collect()
+    }
+
+    fn secret_names(&self) -> impl Iterator<Item = &str> {
+        self.readings().flat_map(|reading| reading.secret_paths(self.context)).filter_map(Path::last_name)
+    }
+}
+
+/// What stands after `name=` or `name:` in text.
+fn named_in_text(text: &str, name: &str) -> Vec<Value> {
+    let (lower_case, name) = (text.to_ascii_lowercase(), name.to_ascii_lowercase());
+    let begins_word = |start: &usize| !text[..*start].ends_with(char::is_alphanumeric);
+    let starts = lower_case.match_indices(&name).map(|(start, _)| start).filter(begins_word);
+    let (mut values, mut bytes) = (Vec::new(), 0);
+    for (sign, value) in starts.filter_map(|start| assigned(&text[start + name.len()..])) {
+        let is_prose = sign == ':' && value.len() < SHORTEST_TOKEN_OF_LETTERS && value.chars().all(char::is_alphabetic);
+        values.extend((!is_prose).then(|| Value::from(value)));
+        bytes += value.len();
+        // With more than this, a masker hides everything.
+        if bytes > MOST_SENSITIVE_BYTES {
+            break;
+        }
+    }
+    values
+}
+
+/// The sign and the value in text such as `="abc"` or `: Bearer abc`.
+fn assigned(text: &str) -> Option<(char, &str)> {
+    let is_padding = |character: char| character.is_whitespace() || "\"'\\".contains(character);
+    let mut rest = text.trim_start_matches(is_padding).chars();
+    let sign = rest.next().filter(|sign| matches!(sign, '=' | ':'))?;
+    let rest = rest.as_str().trim_start_matches(is_padding);
+    let rest = rest.strip_prefix("Bearer ").unwrap_or(rest);
+    let value = rest.split(|character| is_padding(character) || "&,;<>()".contains(character)).next()?;
+    Some((sign, value.trim_end_matches('.')))
+}
+
+/// The header's value if its name is a credential's, and otherwise the credentials in its URLs' queries.
+fn in_header(name: &str, value: &str) -> Vec<Value> {
+    if is_credential(name) {
+        return vec![value.into()];
+    }
+    let parameters = value.split(['?', '&', '#']).skip(1).filter_map(|pair| pair.split_once('='));
+    let secrets = parameters.filter(|(name, _)| is_credential(name));
+    secrets.filter_map(|(_, rest)| rest.split(['>', ';', ',', ' ', '"']).next()).map(Value::from).collect()
+}
+
+/// Only the name's end counts, since `X-Token-Expires` and `X-Auth-Status` hold no secret.
+fn is_credential(name: &str) -> bool {
+    let name = name.to_ascii_lowercase();
+    let is_secret = is_secret_field(&name) || CREDENTIAL_ENDINGS.iter().any(|ending| name.ends_with(ending));
+    is_secret && !PAGING_WORDS.iter().any(|word| name.contains(word))
+}
