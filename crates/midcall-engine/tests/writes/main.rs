@@ -28,4 +28,5 @@ mod late;
 mod repeats;
 mod retention;
 mod rig;
+mod suspension;
 mod variables;
