@@ -36,20 +36,11 @@ pub struct Options {
     pub operations: Vec<String>,
     /// Begins the name of every credential's environment variable.
     pub env_prefix: String,
-    /// Whether a header of this name holds a secret, so that its value must stay out of the file. By default it is
-    /// midcall's own rule.
-    pub is_secret_header: fn(&str) -> bool,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Self {
-            base_url: None,
-            tags: Vec::new(),
-            operations: Vec::new(),
-            env_prefix: "API".into(),
-            is_secret_header: midcall_core::mask::is_secret_name,
-        }
+        Self { base_url: None, tags: Vec::new(), operations: Vec::new(), env_prefix: "API".into() }
     }
 }
 

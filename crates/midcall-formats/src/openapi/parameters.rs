@@ -2,14 +2,14 @@
 
 use std::collections::HashMap;
 
-use midcall_core::mask::{is_secret_field, is_secret_parameter};
+use midcall_core::mask::{is_secret_field, is_secret_name, is_secret_parameter};
 use serde_json::{Value, json};
 
 use super::operation::follow;
 use super::schemas::{describe, example, forbid_null};
 use super::tool::Draft;
 use super::url::{self, Piece};
-use super::{Options, Skip, examples, secrets};
+use super::{Skip, examples, secrets};
 use crate::import::arguments::Argument;
 use crate::import::is_reserved_header;
 use crate::import::text::{as_text, has_placeholder, is_token};
@@ -25,7 +25,7 @@ const KEY_LENGTH: u64 = 36;
 type PlaceAndName<'a> = (&'a str, &'a str);
 
 /// Adds the parameters as arguments, and gives the tool's path.
-pub fn add(draft: &mut Draft, options: &Options) -> Result<String, Skip> {
+pub fn add(draft: &mut Draft) -> Result<String, Skip> {
     let (order, declared) = declared(draft)?;
     let mut path = String::from(if draft.operation.path.starts_with('/') { "" } else { "/" });
     let mut placed = HashMap::new();
@@ -36,7 +36,7 @@ pub fn add(draft: &mut Draft, options: &Options) -> Result<String, Skip> {
                 if !placed.contains_key(name) {
                     let parameter = declared.get(&("path", name)).copied().unwrap_or(&Value::Null);
                     let argument = argument(draft, "path", name, parameter)?;
-                    placed.insert(name, draft.arguments.add(without_secrets(argument, options)));
+                    placed.insert(name, draft.arguments.add(without_secrets(argument)));
                 }
                 path.push_str(&format!("{{{}}}", placed[name]));
             }
@@ -72,21 +72,21 @@ pub fn add(draft: &mut Draft, options: &Options) -> Result<String, Skip> {
         };
         let argument = argument(draft, place, name, parameter)?;
         match fixed_value(&argument) {
-            Some(value) if place == "header" && value != IDEMPOTENCY_KEY && is_secret(&argument, options) => {
+            Some(value) if place == "header" && value != IDEMPOTENCY_KEY && is_secret(&argument) => {
                 draft.credentials.add_header(name);
             }
             Some(value) if place == "header" => drop(draft.headers.insert(name.into(), value.into())),
             Some(value) => draft.credentials.query_params.push(json!({"key": name, "mode": "const", "value": value})),
-            None if is_credential(&argument, options) => draft.credentials.add_parameter(place, name)?,
-            None => drop(draft.arguments.add(without_secrets(argument, options))),
+            None if is_credential(&argument) => draft.credentials.add_parameter(place, name)?,
+            None => drop(draft.arguments.add(without_secrets(argument))),
         }
     }
     Ok(path)
 }
 
-fn is_secret(argument: &Argument, options: &Options) -> bool {
+fn is_secret(argument: &Argument) -> bool {
     match argument.place {
-        "header" => (options.is_secret_header)(argument.name),
+        "header" => is_secret_name(argument.name),
         "query" => is_secret_parameter(argument.name, secrets::written_value(&argument.schema).unwrap_or_default()),
         // In a path, `key` is most often a record's.
         _ => is_secret_field(argument.name),
@@ -94,13 +94,13 @@ fn is_secret(argument: &Argument, options: &Options) -> bool {
 }
 
 /// Whether the description gives a secret that must be sent. An optional `sort_key` stays the model's to choose.
-fn is_credential(argument: &Argument, options: &Options) -> bool {
+fn is_credential(argument: &Argument) -> bool {
     let is_needed = argument.required || is_secret_field(argument.name);
-    is_needed && is_secret(argument, options) && secrets::written_value(&argument.schema).is_some()
+    is_needed && is_secret(argument) && secrets::written_value(&argument.schema).is_some()
 }
 
-fn without_secrets<'a>(mut argument: Argument<'a>, options: &Options) -> Argument<'a> {
-    if is_secret(&argument, options) {
+fn without_secrets<'a>(mut argument: Argument<'a>) -> Argument<'a> {
+    if is_secret(&argument) {
         secrets::remove_value(&mut argument.schema);
     }
     secrets::remove_from_fields(&mut argument.schema);

@@ -56,7 +56,7 @@ pub fn build(operation: &Operation, options: &Options, patterns: &mut Patterns) 
         request: Object::new(),
         losses,
     };
-    let path = parameters::add(&mut draft, options)?;
+    let path = parameters::add(&mut draft)?;
     body::add(&mut draft)?;
     draft.finish(base_url + &path)
 }
