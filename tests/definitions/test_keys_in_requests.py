@@ -146,3 +146,14 @@ def test_a_key_in_a_hidden_argument_is_a_secret(tenant, endpoint, method):
     assert "MARK" in endpoint.requests[0].target + endpoint.requests[0].body.decode()
     assert "MARK" not in all_that_is_shown(tenant)
     assert tenant.get("/v1/invocations")["data"][0]["arguments"] == {"api_key": "***", "shop": "Leeds"}
+
+
+def test_a_key_inside_a_hidden_argument_is_a_secret(tenant, endpoint):
+    login = {"user": "desk", "password": KEY}
+    parameters = {"properties": {"login": {"const": login}}}
+    tenant.define({"name": "send", "url": endpoint.url, "profile": "plain", "parameters": parameters})
+    write_back(tenant, "send")
+    endpoint.answers["/"] = (403, {"error": f"{KEY} has expired"})
+    assert "*** has expired" in tenant.use("send")["output"]
+    assert endpoint.requests[0].json() == {"login": login}
+    assert "MARK" not in all_that_is_shown(tenant)

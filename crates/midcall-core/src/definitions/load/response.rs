@@ -38,7 +38,7 @@ impl Loader<'_> {
         }
         // The log shows hidden arguments too.
         let secret_arguments = write_only::secret_constants(spec.parameters.as_ref());
-        reading.sensitive.extend(secret_arguments.filter_map(|(name, _)| Path::parse(&anywhere(name)).ok()));
+        reading.sensitive.extend(secret_arguments.filter_map(|(name, _)| Path::parse(&anywhere(&name)).ok()));
         reading
     }
 

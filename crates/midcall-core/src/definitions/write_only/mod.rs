@@ -14,7 +14,7 @@ use self::masks::refuse_masks;
 pub use self::origins::have_same_origin;
 use self::origins::{Destination, have_same_issuer};
 use self::slots::{
-    Slot, each, each_in_body, name_is_key, neighbours, secrets, secrets_in_constant, url_around, written_out,
+    Slot, each, each_in_body, each_in_constants, name_is_key, neighbours, secrets, url_around, written_out,
 };
 use crate::catalog::Settings;
 use crate::credential::is_reference;
@@ -40,21 +40,26 @@ pub fn masked(definition: &Fields) -> Fields {
 /// Masks the secrets that are written out in a `request.body`, and gives them.
 pub(crate) fn mask_body(body: &mut Value) -> Vec<String> {
     let mut found = Vec::new();
-    each_in_body(body, &mut Vec::new(), &mut |slot, value| {
+    each_in_body(body, &mut Vec::new(), &mut |keys, value| {
         let written = written_out(value);
-        mask(&slot, value);
+        mask(&Slot::InBody(keys.to_vec()), value);
         found.extend(written.into_iter().filter(|_| *value == MASK));
         true
     });
     found
 }
 
-/// The secrets that are written out in the `const`s of a tool's `parameters`, each with its argument's name.
-pub(crate) fn secret_constants(parameters: Option<&Fields>) -> impl Iterator<Item = (&str, String)> {
+/// The secrets that are written out in the `const`s of a tool's `parameters`, each with its argument's or field's name.
+pub(crate) fn secret_constants(parameters: Option<&Fields>) -> impl Iterator<Item = (String, String)> {
     let properties = parameters.and_then(|schema| schema.get("properties")?.as_object());
-    properties.into_iter().flatten().flat_map(|(name, property)| {
-        secrets_in_constant(name, &property["const"]).into_iter().map(|secret| (name.as_str(), secret))
-    })
+    // The rest of a schema may be large, and is not copied.
+    let hidden = properties.into_iter().flatten().filter(|(_, property)| property.get("const").is_some());
+    let hidden: Value = hidden.map(|(name, property)| (name, property.clone())).collect();
+    let mut found = Vec::new();
+    each_in_constants(&mut Fields::from_iter([("properties".into(), hidden)]), &mut |keys, value| {
+        found.extend(written_out(value).into_iter().filter_map(|secret| Some((keys.last()?.clone(), secret))));
+    });
+    found.into_iter()
 }
 
 fn mask(slot: &Slot, value: &mut Value) {

@@ -19,8 +19,8 @@ pub(super) enum Slot {
     InUrl(&'static str, String),
     /// By the keys that lead to it. Indexes are left out, since they shift when a list is edited.
     InBody(Vec<String>),
-    /// The `const` of this argument.
-    Constant(String),
+    /// In an argument's `const`, by the argument's name and then as in a body.
+    Constant(Vec<String>),
     Default(Box<Slot>),
 }
 
@@ -73,14 +73,10 @@ pub(super) fn each(fields: &mut Fields, visit: &mut dyn FnMut(Slot, &mut Value) 
     each_in_url(fields, "url", visit);
     each_in_url(fields, "webhook_url", visit);
     if let Some(body) = fields.get_mut("request").and_then(|request| request.get_mut("body")) {
-        each_in_body(body, &mut Vec::new(), visit);
+        each_in_body(body, &mut Vec::new(), &mut |keys, value| visit(Slot::InBody(keys.to_vec()), value));
     }
-    let properties = fields.get_mut("parameters").and_then(|schema| schema.get_mut("properties")?.as_object_mut());
-    for (name, property) in properties.into_iter().flatten() {
-        if let Some(value) = property.get_mut("const").filter(|value| !secrets_in_constant(name, value).is_empty()) {
-            // It is never removed, since the model would then be asked for the argument.
-            visit(Slot::Constant(name.clone()), value);
-        }
+    if let Some(Value::Object(parameters)) = fields.get_mut("parameters") {
+        each_in_constants(parameters, &mut |keys, value| _ = visit(Slot::Constant(keys.to_vec()), value));
     }
     for holder in ["endpoint", "function"] {
         if let Some(Value::Object(held)) = fields.get_mut(holder) {
@@ -92,9 +88,18 @@ pub(super) fn each(fields: &mut Fields, visit: &mut dyn FnMut(Slot, &mut Value) 
     }
 }
 
-/// The secrets that are written out in the `const` of an argument of this name.
-pub(super) fn secrets_in_constant(name: &str, value: &Value) -> Vec<String> {
-    if is_secret_field(name) { written_out(value) } else { Vec::new() }
+/// None is ever removed, since the model would then be asked for the argument.
+pub(super) fn each_in_constants(parameters: &mut Fields, visit: &mut dyn FnMut(&[String], &mut Value)) {
+    let properties = parameters.get_mut("properties").and_then(Value::as_object_mut);
+    for (name, property) in properties.into_iter().flatten() {
+        let Some(value) = property.get_mut("const") else { continue };
+        let mut as_body = Value::from_iter([(name.clone(), value.take())]);
+        each_in_body(&mut as_body, &mut Vec::new(), &mut |keys, secret| {
+            visit(keys, secret);
+            true
+        });
+        *value = as_body[name].take();
+    }
 }
 
 fn each_in_url(fields: &mut Fields, field: &'static str, visit: &mut dyn FnMut(Slot, &mut Value) -> bool) {
@@ -111,12 +116,16 @@ fn each_in_url(fields: &mut Fields, field: &'static str, visit: &mut dyn FnMut(S
     *url = format!("{start}?{}", pairs.collect::<Vec<_>>().join("&"));
 }
 
-pub(super) fn each_in_body(body: &mut Value, path: &mut Vec<String>, visit: &mut dyn FnMut(Slot, &mut Value) -> bool) {
+pub(super) fn each_in_body(
+    body: &mut Value,
+    path: &mut Vec<String>,
+    visit: &mut dyn FnMut(&[String], &mut Value) -> bool,
+) {
     match body {
         Value::Object(fields) => fields.retain(|key, value| {
             path.push(key.clone());
             let is_kept = if is_secret_field(key) && !written_out(value).is_empty() {
-                visit(Slot::InBody(path.clone()), value)
+                visit(path, value)
             } else {
                 each_in_body(value, path, visit);
                 true
@@ -145,14 +154,18 @@ pub(super) fn neighbours(slot: &Slot, fields: &Fields) -> Option<Value> {
         Slot::Default(slot) => neighbours(slot, fields.get("defaults")?.as_object()?),
         Slot::InUrl(..) => Some(url_around(slot, fields)?.split_once('?')?.1.into()),
         Slot::QueryParam(_) => fields.get("query_params").cloned(),
-        Slot::InBody(keys) => {
-            let body = fields.get("request")?.get("body")?;
-            keys.iter()
-                .try_fold(body, |value, key| if value.is_array() { Some(value) } else { value.get(key) })
-                .cloned()
+        Slot::InBody(keys) => first_list(fields.get("request")?.get("body")?, keys).cloned(),
+        Slot::Constant(keys) => {
+            let (name, keys) = keys.split_first()?;
+            first_list(fields.get("parameters")?.get("properties")?.get(name)?.get("const")?, keys).cloned()
         }
-        Slot::Field(_) | Slot::Within(..) | Slot::Header(_) | Slot::Constant(_) => None,
+        Slot::Field(_) | Slot::Within(..) | Slot::Header(_) => None,
     }
+}
+
+/// The first list on the way along these keys, or else what they lead to.
+fn first_list<'v>(start: &'v Value, keys: &[String]) -> Option<&'v Value> {
+    keys.iter().try_fold(start, |value, key| if value.is_array() { Some(value) } else { value.get(key) })
 }
 
 /// In HTTP Basic with no password, the user name is the secret.
