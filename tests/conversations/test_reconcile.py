@@ -4,7 +4,7 @@ import json
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from conversation import BRIEF
+from conversation import BRIEF, Conversation
 from diary import ANN, NINE, TEN, Diary, logged, output, sent, verdict
 from rig import wait_until
 
@@ -224,3 +224,21 @@ def test_asking_at_once_needs_no_second_place(platform, tenant, diary, call):
     platform.operator.send("PATCH", f"/v1/tenants/{tenant.id}", {"limits": {"in_flight": 1}})
     diary.losing = {"/book"}
     assert verdict(tenant.invoke(call, "book", NINE)) == "ok"
+
+
+@pytest.mark.parametrize("waits_for", ["its variable", "its guard"])
+@pytest.mark.parametrize("is_found", [True, False])
+def test_an_action_that_waits_for_it_goes_by_what_is_found(tenant, endpoint, diary, call, waits_for, is_found):
+    number = {"type": "object", "properties": {"number": {"type": "integer", "const": "{{booking}}"}}}
+    fields = {"parameters": number} if waits_for == "its variable" else {"guard": {"after": ["book"]}}
+    tenant.define(*diary.tools(reconcile=SAME_START), {**diary.tool("deposit"), **fields})
+    tenant.invoke(call, "book", NINE)
+    diary.losing = {"/book"}
+    if not is_found:
+        endpoint.answers["/list"] = {"bookings": []}
+    _, deposit = Conversation(tenant, call).batch(("1", "book", TEN), ("2", "deposit", {}))
+    deposits = [request.json() for request in endpoint.to("/deposit")]
+    if is_found:
+        assert deposits == [{"number": 102} if waits_for == "its variable" else {}]
+    else:
+        assert (deposits, deposit["error"]["code"] in {"missing_variable", "not_allowed"}) == ([], True)

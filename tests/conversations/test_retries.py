@@ -1,7 +1,7 @@
 """A runtime that heard no answer sends the same request again. It gets the same result, and nothing is done twice."""
 
 import pytest
-from conversation import BRIEF, TEXT, Conversation, call_fixture, clinic_fixture, ending, output
+from conversation import BRIEF, TEXT, Conversation, call_fixture, clinic_fixture, ending, output, setting
 from rig import refusal, wait_until
 
 __all__ = ["call_fixture", "clinic_fixture"]
@@ -231,3 +231,12 @@ class TestSettingAnAddress:
     def test_it_is_set_back_within_one_batch(self, call, clinic):
         call.batch(*[(id, "move", {"street": street}) for id, street in [("a", "Elm"), ("b", "Oak"), ("c", "Elm")]])
         assert self.streets(clinic)[-1] == "Elm"
+
+
+def test_a_message_that_comes_again_leaves_the_variable_of_its_last_setter(tenant, endpoint, clinic, call):
+    endpoint.answers["/enrol"] = {"id": "ann"}
+    tenant.define(*clinic.tools(), clinic.tool("enrol", response_vars=setting(patient="id")))
+    for _ in range(2):
+        call.batch(("1", "find", {"name": "Bob"}), ("2", "enrol", {}))
+    call.ask("note", text="for Ann")
+    assert ([note["patient"] for note in clinic.got("note")], len(clinic.got("enrol"))) == (["ann"], 1)

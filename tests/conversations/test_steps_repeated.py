@@ -10,6 +10,7 @@ PARTLY_DONE = ("unknown", "partly_done")
 BOOK = {"tool": "book", "arguments": {"slot": "{slot}"}}
 CANCEL = {"tool": "cancel", "arguments": {"number": "{old}"}}
 NOTE = {"tool": "note", "arguments": {"text": "booked"}}
+TEXT_STEP = {"tool": "text"}
 ONCE = {"effect": "once", "identity": ["number"], "undone_by": []}
 FOR_THE_PATIENT = {
     "parameters": {"type": "object", "properties": {"slot": TEXT, "patient": {**TEXT, "const": "{{patient}}"}}},
@@ -72,7 +73,7 @@ def test_it_does_not_go_on_among_steps_that_have_moved(tenant, clinic, call, ste
 
 
 def test_it_goes_on_once_the_step_that_failed_is_corrected(tenant, clinic, call):
-    tenant.define(*clinic.tools(), sequence(BOOK, {"tool": "text"}))
+    tenant.define(*clinic.tools(), sequence(BOOK, TEXT_STEP))
     clinic.diary[1] = "Friday"
     clinic.fail_once("text", 409)
     call.ask("go", slot="Monday", old="1")
@@ -93,7 +94,7 @@ def test_it_ends_when_all_that_is_left_had_been_done_before(tenant, clinic, call
     "last", [NOTE, {"tool": "hours", "arguments": {"for": "{{patient}}"}}], ids=["const", "argument"]
 )
 def test_it_goes_on_with_the_variable_that_a_step_lacked(tenant, clinic, call, fields, last):
-    tenant.define(*clinic.tools(hours={"parameters": {"type": "object"}}), sequence({"tool": "text"}, last, **fields))
+    tenant.define(*clinic.tools(hours={"parameters": {"type": "object"}}), sequence(TEXT_STEP, last, **fields))
     assert ending(call.ask("go")) == PARTLY_DONE
     call.ask("find", name="Ann")
     assert ending(call.ask("go")) == OK
@@ -103,7 +104,7 @@ def test_it_goes_on_with_the_variable_that_a_step_lacked(tenant, clinic, call, f
 
 
 def test_it_sends_nothing_when_only_a_later_step_was_for_someone_else(tenant, clinic, call):
-    tenant.define(*clinic.tools(), sequence({"tool": "text"}, NOTE, BOOK))
+    tenant.define(*clinic.tools(), sequence(TEXT_STEP, NOTE, BOOK))
     clinic.fail_once("book", 409)
     for name in ["Ann", "Bob"]:
         call.ask("find", name=name)
@@ -143,7 +144,7 @@ def test_a_repeat_is_not_told_the_arguments_that_a_step_took_from_hidden_values(
 
 
 def test_a_finished_sequence_is_not_done_again_for_a_variable_of_its_last_step(tenant, clinic, call):
-    tenant.define(*clinic.tools(), sequence({"tool": "text"}, BOOK, NOTE))
+    tenant.define(*clinic.tools(), sequence(TEXT_STEP, BOOK, NOTE))
     for name in ["Ann", "Anne"]:
         call.ask("find", name=name)
         result = call.ask("go", slot="Monday")
@@ -153,7 +154,7 @@ def test_a_finished_sequence_is_not_done_again_for_a_variable_of_its_last_step(t
 
 
 def test_but_it_is_for_a_variable_of_its_booking(tenant, clinic, call):
-    tenant.define(*clinic.tools(book=FOR_THE_PATIENT), sequence({"tool": "text"}, BOOK))
+    tenant.define(*clinic.tools(book=FOR_THE_PATIENT), sequence(TEXT_STEP, BOOK))
     for name in ["Ann", "Bob"]:
         call.ask("find", name=name)
         call.ask("go", slot="Monday")
@@ -162,7 +163,7 @@ def test_but_it_is_for_a_variable_of_its_booking(tenant, clinic, call):
 
 def test_a_variable_that_only_a_read_has_used_does_not_make_it_new(tenant, clinic, call):
     check = {"tool": "hours", "arguments": {"for": "{{patient}}"}}
-    tenant.define(*clinic.tools(hours={"parameters": {"type": "object"}}), sequence(check, {"tool": "text"}, NOTE))
+    tenant.define(*clinic.tools(hours={"parameters": {"type": "object"}}), sequence(check, TEXT_STEP, NOTE))
     clinic.fail_once("note", 422)
     for name in ["Ann", "Anne"]:
         call.ask("find", name=name)
@@ -173,7 +174,7 @@ def test_a_variable_that_only_a_read_has_used_does_not_make_it_new(tenant, clini
 def test_a_variable_that_a_step_both_uses_and_sets_tells_people_apart(tenant, endpoint, clinic, call):
     endpoint.answers["/note"] = lambda request: request.json()
     updating = {"response_vars": [{"name": "patient", "json_path": "patient"}]}
-    tenant.define(*clinic.tools(note=updating), sequence(NOTE, {"tool": "text"}))
+    tenant.define(*clinic.tools(note=updating), sequence(NOTE, TEXT_STEP))
     clinic.fail_once("text", 409)
     for name in ["Ann", "Bob"]:
         call.ask("find", name=name)
@@ -184,7 +185,7 @@ def test_a_variable_that_a_step_both_uses_and_sets_tells_people_apart(tenant, en
 @pytest.mark.parametrize(
     "done",
     [
-        [{"tool": "hours", "arguments": {"for": "{{patient}}"}}, {"tool": "text"}],
+        [{"tool": "hours", "arguments": {"for": "{{patient}}"}}, TEXT_STEP],
         [{"tool": "book", "arguments": {"slot": "Monday", "name": "{{patient}}"}}],
         [{"tool": "inner", "arguments": {"old": "{{patient}}"}}],
     ],
@@ -193,7 +194,7 @@ def test_a_variable_that_a_step_both_uses_and_sets_tells_people_apart(tenant, en
 def test_it_does_not_go_on_from_what_was_done_for_someone_else(tenant, endpoint, clinic, call, done):
     endpoint.answers["/hours"] = {"card": "one"}
     hours = {"parameters": {"type": "object"}, "response_vars": [{"name": "card", "json_path": "card"}]}
-    inner = {**sequence({"tool": "text"}, CANCEL), "name": "inner"}
+    inner = {**sequence(TEXT_STEP, CANCEL), "name": "inner"}
     tenant.define(*clinic.tools(hours=hours), inner, sequence(*done, CANCEL))
     clinic.fail_once("cancel", 409)
     for name in ["Ann", "Bob"]:
@@ -215,7 +216,7 @@ def test_a_read_that_refreshes_the_person_does_not_hide_a_change_of_person(tenan
 def test_going_on_cancels_the_booking_that_is_meant(tenant, clinic, call, is_booked_by_hand, cancelled):
     latest = {"tool": "cancel", "arguments": {"number": "{{booking}}"}}
     by_number = {"undone_by": [{"tool": "cancel", "by": ["number"]}]}
-    tenant.define(*clinic.tools(book=by_number), sequence({"tool": "text"}, latest, BOOK))
+    tenant.define(*clinic.tools(book=by_number), sequence(TEXT_STEP, latest, BOOK))
     call.patch(vars={"booking": "1"})
     clinic.fail_once("cancel", 409)
     call.ask("go", slot="Monday")
@@ -225,3 +226,128 @@ def test_going_on_cancels_the_booking_that_is_meant(tenant, clinic, call, is_boo
         call.patch(vars={"booking": "2"})
     assert ending(call.ask("go", slot="Monday")) == OK
     assert (clinic.got("cancel")[-1], clinic.slots()) == ({"number": cancelled}, ["Monday"])
+
+
+@pytest.mark.parametrize("is_half_done", [False, True])
+def test_its_look_up_says_again_whom_the_call_is_about(tenant, clinic, call, is_half_done):
+    tenant.define(*clinic.tools(), sequence({"tool": "find", "arguments": {"name": "Ann"}}, TEXT_STEP, BOOK))
+    if is_half_done:
+        clinic.fail_once("book", 409)
+    call.ask("go", slot="Monday")
+    call.ask("find", name="Bob")
+    assert ending(call.ask("go", slot="Monday")) == OK
+    call.ask("note", text="for Ann")
+    clinic.fail_once("find", 404)
+    call.ask("find", name="Cy")
+    assert ending(call.ask("note", text="for Cy")) == ("error", "missing_variable")
+    assert patients(clinic, "note") == ["ann"]
+
+
+def test_another_slot_after_a_refused_one_does_not_repeat_the_write_before_it(tenant, clinic, call):
+    tenant.define(*clinic.tools(), sequence(TEXT_STEP, BOOK))
+    clinic.fail_once("book", 409)
+    assert [ending(call.ask("go", slot=slot)) for slot in ["Monday", "Tuesday"]] == [PARTLY_DONE, OK]
+    assert (len(clinic.got("text")), clinic.slots()) == (1, ["Tuesday"])
+    call.ask("go", slot="Friday")
+    assert len(clinic.got("text")) == 2
+
+
+@pytest.mark.parametrize("is_before", [False, True], ids=["to finish it", "unseen, before it"])
+def test_a_write_that_the_model_made_itself_is_not_made_again(tenant, clinic, call, is_before):
+    tenant.define(*clinic.tools(), sequence(BOOK, TEXT_STEP, CANCEL))
+    if is_before:
+        call.miss("text")
+    else:
+        clinic.fail_once("text", 409)
+        call.ask("go", slot="Monday", old="1")
+        call.ask("text")
+    assert ending(call.ask("go", slot="Monday", old="1")) == OK
+    assert (len(clinic.got("text")), len(clinic.got("cancel"))) == (1 if is_before else 2, 1)
+
+
+def test_a_write_is_not_made_again_for_a_model_that_never_saw_the_sequence_finished(tenant, clinic, call):
+    tenant.define(*clinic.tools(), sequence(TEXT_STEP, BOOK))
+    clinic.fail_once("book", 409)
+    call.ask("go", slot="Monday")
+    call.miss("go", slot="Monday")
+    call.ask("cancel", number="17")
+    assert ending(call.ask("go", slot="Monday")) == OK
+    assert (len(clinic.got("text")), clinic.slots()) == (1, ["Monday"])
+
+
+def test_a_cancel_takes_back_the_sight_of_a_write_that_a_step_repeated(tenant, clinic, call):
+    tenant.define(*clinic.tools(), sequence(TEXT_STEP, BOOK))
+    call.miss("text", id="first")
+    call.ask("go", id="second", slot="Monday")
+    call.ask("find", name="Ann")
+    call.interrupt("second")
+    assert call.ask("text")["replayed"]
+    assert len(clinic.got("text")) == 1
+
+
+@pytest.mark.parametrize("first", [TEXT_STEP, {"tool": "inner"}], ids=["a step", "an inner sequence"])
+def test_going_on_sends_a_step_that_is_listed_twice(tenant, clinic, call, first):
+    tenant.define(*clinic.tools(), {**sequence(TEXT_STEP), "name": "inner"}, sequence(first, BOOK, TEXT_STEP))
+    clinic.fail_once("book", 409)
+    assert [ending(call.ask("go", slot="Monday")) for _ in range(2)] == [PARTLY_DONE, OK]
+    assert len(clinic.got("text")) == 2
+
+
+def test_settling_its_last_step_settles_a_sequence_that_was_repeated(tenant, clinic, call):
+    tenant.define(*clinic.tools(), sequence(TEXT_STEP, BOOK))
+    clinic.fail_once("book", 504)
+    assert [ending(call.ask("go", slot="Monday")) for _ in range(2)] == [PARTLY_DONE] * 2
+    call.settle(next(entry for entry in call.log() if entry["name"] == "book"), "ok")
+    assert tenant.get("/v1/unsettled")["data"] == []
+    assert ending(call.ask("go", slot="Monday")) == OK
+    assert (len(clinic.got("text")), len(clinic.got("book"))) == (1, 1)
+
+
+def test_so_does_a_resend_of_that_step_alone(tenant, clinic, call):
+    tenant.define(*clinic.tools(), sequence(BOOK, TEXT_STEP))
+    clinic.fail_once("text", 504)
+    call.ask("go", turn=1, slot="Monday")
+    assert ending(call.ask("text", turn=2)) == OK
+    assert tenant.get("/v1/unsettled")["data"] == []
+
+
+@pytest.mark.parametrize("runs", [1, 2])
+def test_settling_it_as_an_error_does_not_free_the_steps_that_were_done(tenant, clinic, call, runs):
+    tenant.define(*clinic.tools(), sequence(TEXT_STEP, BOOK, CANCEL))
+    for _ in range(runs):
+        clinic.fail_once("cancel", 409)
+        half_done = call.ask("go", slot="Monday", old="1")
+    call.settle(half_done, "error")
+    [told] = call.ask("hours")["meanwhile"]
+    assert [step["status"] for step in output(told)["steps"]] == ["ok", "ok", "error"]
+    assert ending(call.ask("go", slot="Monday", old="1")) == OK
+    assert (len(clinic.got("text")), clinic.slots(), len(clinic.got("cancel"))) == (1, ["Monday"], runs + 1)
+
+
+def test_it_books_again_once_the_earlier_calls_booking_that_it_counted_on_is_cancelled(tenant, clinic, call):
+    find = {"tool": "find", "arguments": {"name": "Ann"}}
+    tenant.define(*clinic.tools(book={"across_calls": {"by": "{{patient}}"}}), sequence(find, TEXT_STEP, BOOK))
+    Conversation(tenant, vars={"patient": "ann"}).ask("book", slot="Monday")
+    assert [ending(call.ask("go", slot="Monday")) for _ in range(2)] == [PARTLY_DONE, OK]
+    call.ask("cancel", number="17")
+    call.ask("find", name="Bob")
+    assert ending(call.ask("go", slot="Monday")) == OK
+    assert clinic.diary == {18: "Monday"}
+
+
+@pytest.mark.parametrize(("name", "slot"), [("Ann", "Tuesday"), ("Bob", "Monday")])
+def test_a_second_booking_has_a_write_of_its_own(tenant, clinic, call, name, slot):
+    tenant.define(*clinic.tools(book=FOR_THE_PATIENT), sequence(TEXT_STEP, BOOK, NOTE))
+    clinic.fail_once("note", 409)
+    call.ask("find", name="Ann")
+    call.ask("go", slot="Monday")
+    call.ask("find", name=name)
+    assert ending(call.ask("go", slot=slot)) == OK
+    assert len(clinic.got("text")) == len(clinic.got("book")) == 2
+
+
+def test_it_stops_at_the_write_of_another_booking_that_the_model_missed(tenant, clinic, call):
+    tenant.define(*clinic.tools(), sequence(TEXT_STEP, BOOK))
+    call.miss("go", slot="Monday")
+    assert ending(call.ask("go", slot="Tuesday")) == ("error", "already_done")
+    assert (len(clinic.got("text")), clinic.slots()) == (1, ["Monday"])

@@ -223,6 +223,11 @@ impl Outcome {
         self.with_fields(json!({"note": note}))
     }
 
+    /// Says of a sequence that has been settled as `error` how far it got.
+    pub fn but_for_steps(self, steps: Value) -> Self {
+        self.with_fields(json!({"steps": steps, "note": "It was not finished, but the steps that are `ok` were done."}))
+    }
+
     /// Says that the action was made in another of the caller's calls.
     pub fn of_earlier_call(self) -> Self {
         self.with_fields(json!({"earlier_call": true}))

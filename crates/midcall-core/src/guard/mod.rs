@@ -136,6 +136,20 @@ impl Guard {
         self.check_rules(tool, arguments, facts, &locale, &mut steps)
     }
 
+    /// Checks only `from`, and only those of its entries with no source that `may_yet_answer`.
+    pub fn check_offers_but(
+        &self,
+        may_yet_answer: impl Fn(&String) -> bool,
+        tool: &Tool,
+        outgoing: &mut Arguments,
+        facts: &Facts,
+    ) -> Result<(), Refusal> {
+        let (locale, mut steps) = (Locale::of(&facts.call.record), StepBudget::default());
+        let is_final = |offered: &&Offered| !offered.sources.iter().any(|source| may_yet_answer(&source.tool));
+        let mut entries = self.from.iter().filter(is_final);
+        entries.try_for_each(|offered| offered.check(outgoing, tool.times, facts, &locale, &mut steps))
+    }
+
     fn check_rules(
         &self,
         tool: &Tool,

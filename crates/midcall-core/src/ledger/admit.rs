@@ -6,7 +6,7 @@ use serde_json::value::{RawValue, to_raw_value};
 use super::decide::Decision;
 use super::retry::{self, Batch};
 use super::{
-    Ask, Context, Delivery, Effect, Entry, FinalResult, Ledger, Origin, delivery, guards, order, prepare, steps,
+    Ask, Context, Delivery, Effect, Entry, FinalResult, Ledger, Origin, delivery, guards, order, plan, prepare, steps,
 };
 use crate::id::InvocationId;
 use crate::log::{Detail, Record};
@@ -25,7 +25,7 @@ pub fn protect(ledger: &mut Ledger, asks: &[Ask], context: &Context) {
         let Some(tool) = ask.tool.as_deref().filter(|tool| takes_sensitive(tool, context)) else { continue };
         let arguments = ask.arguments.clone().unwrap_or_else(|_| ask.given_fields());
         // What a step will take as sensitive is masked in its parent's entry too.
-        for (tool, arguments) in steps::foreseen(tool, &arguments, &ledger.call, context.catalog) {
+        for (tool, arguments) in plan::foreseen(tool, &arguments, &ledger.call, context.catalog) {
             let values = tool.reading.sensitive_values(&Value::Object(arguments));
             if !ledger.call.masks_all(&values) {
                 ledger.call_mut().remember_sensitive(values);

@@ -8,7 +8,8 @@ use std::borrow::Cow;
 
 use super::ask::digest;
 use super::decide::{Decision, UnsentResult};
-use super::{Context, Delivery, Entry, Ledger, Origin, guards, order, prepare, steps};
+use super::plan::{self, UNKNOWN_VALUE};
+use super::{Context, Delivery, Entry, Ledger, Origin, order, prepare, steps};
 use crate::call::CallState;
 use crate::catalog::Catalog;
 use crate::guard::{Guard, GuardKind, Refusal};
@@ -21,8 +22,6 @@ use crate::tool::Tool;
 
 /// For how many turns after the one that the model got it in a question can be answered.
 const TURNS_TO_CONFIRM: u32 = 3;
-/// Stands for a value that is not known yet, to see which lines it would change.
-const UNKNOWN_VALUE: &str = "\0";
 
 /// What the caller is asked.
 #[derive(Clone)]
@@ -57,7 +56,7 @@ pub fn check(ledger: &Ledger, entry: &Entry, tool: &Tool, call: &CallState, cont
         let message = "Nothing was sent. This tool cannot be used here. Offer another way to help.".into();
         let hint =
             "`guard.confirm` needs to know when the caller has spoken, and this call has never been given a `turn`.";
-        return Err(guards::refuse(Refusal { kind: GuardKind::Confirm, message, hint: Some(hint.into()) }));
+        return Err(Refusal { kind: GuardKind::Confirm, message, hint: Some(hint.into()) }.into());
     }
     if let Some(missing) = asking_guard(tool).and_then(|guard| guard.missing_from_question(call)) {
         return Err(order::name_the_setter(missing, tool, call, context.catalog).into());
@@ -113,9 +112,15 @@ impl<'a> Asker<'a> {
             Audience::Caller => Cow::Borrowed(&entry.arguments),
             Audience::Log => prepare::concealed(tool, &entry.arguments, call),
         };
-        let mut ahead = steps::foreseen(self.tool, &arguments_of(self.entry, self.tool), call, self.catalog);
+        let mut ahead = plan::foreseen(self.tool, &arguments_of(self.entry, self.tool), call, self.catalog);
         for (sequence, tool) in self.sequences() {
-            ahead.extend(steps::left(sequence, tool, &arguments_of(sequence, tool), call, self.catalog));
+            ahead.extend(plan::steps_left(
+                tool,
+                sequence.steps.len(),
+                &arguments_of(sequence, tool),
+                call,
+                self.catalog,
+            ));
         }
         ahead
     }
@@ -155,10 +160,7 @@ impl<'a> Asker<'a> {
             return due;
         }
         let tools: Vec<_> = self.ahead(call, Audience::Caller).into_iter().map(|(tool, _)| tool).collect();
-        let is_leading = |tool: &&&Tool| {
-            let is_single_action = tool.steps.is_empty() && tool.effect().is_action();
-            !is_single_action && asking_guard(tool).is_none()
-        };
+        let is_leading = |tool: &&&Tool| !tool.is_single_action() && asking_guard(tool).is_none();
         let leading_reads = tools.iter().take_while(is_leading).filter(|tool| tool.steps.is_empty());
         let found_by_reads = leading_reads.flat_map(|tool| order::variables_set(tool, self.catalog));
         if self.lines_without(found_by_reads, call) != lines {

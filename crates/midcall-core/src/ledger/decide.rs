@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::confirm::Question;
 use super::prepare::{self, Prepared};
 use super::repeat::{self, Earlier, Repeat};
-use super::{Ask, Context, Entry, Ledger, confirm, guards, order, retell, retry, sharing};
+use super::{Ask, Context, Entry, Ledger, confirm, guards, order, precheck, retell, retry, sharing};
 use crate::call::CallState;
 use crate::guard::GuardKind;
 use crate::id::{InvocationId, Time};
@@ -44,11 +44,13 @@ pub(super) struct UnsentResult {
     pub warns_of: Option<InvocationId>,
     pub question: Option<Question>,
     pub guard: Option<GuardKind>,
+    /// The tool whose guard that is, if it is a step's that never began.
+    pub refused_step: Option<String>,
 }
 
 impl UnsentResult {
     pub fn of(ending: Ending) -> Self {
-        Self { ending, replays: None, warns_of: None, question: None, guard: None }
+        Self { ending, replays: None, warns_of: None, question: None, guard: None, refused_step: None }
     }
 
     /// Notes on the entry why it ends so.
@@ -62,7 +64,7 @@ impl UnsentResult {
         entry.question = self.question.as_ref().map(|question| question.about);
         entry.asked_lines = self.question.map(|question| question.lines).unwrap_or_default();
         if entry.retries.is_none() {
-            guards::record_refusal(ledger, entry);
+            guards::record_refusal(ledger, entry, self.refused_step);
         }
         confirm::withdraw_older_questions(ledger, entry);
         self.ending
@@ -160,6 +162,7 @@ fn begin(
         )),
     };
     if resends.is_none() {
+        precheck::check(ledger, entry, tool, &call, context)?;
         confirm::check(ledger, entry, tool, &call, context)?;
     }
     Ok(decision)

@@ -246,6 +246,11 @@ impl Entry {
         matches!(self.state, State::Waiting | State::Joined | State::Sending | State::RunningSteps)
     }
 
+    /// Whether those that depend on it wait. If its answer was lost, they do until `reconcile` has been tried once.
+    pub fn holds_up_others(&self) -> bool {
+        self.is_in_flight() || (self.reconcile.is_some() && self.delivery == Delivery::Owed)
+    }
+
     /// Whether its result may still change by itself.
     pub fn is_running(&self) -> bool {
         self.is_in_flight() || self.state == State::AwaitingLateAnswer

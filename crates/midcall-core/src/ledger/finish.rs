@@ -26,10 +26,16 @@ pub fn end(ledger: &mut Ledger, mut entry: Box<Entry>, ending: &Ending, context:
     if entry.follows.is_none() {
         ledger.notify(notice::Event::Completed, &entry, context);
     }
-    order::release_waiters(ledger, &entry, context);
+    if !entry.holds_up_others() {
+        order::release_waiters(ledger, &entry, context);
+    }
     steps::step_ended(ledger, &entry);
     steps::release_reads(ledger, &mut entry);
+    let resend = entry.record.detail.resend_of.map(|_| entry.id());
     pass_on(ledger, entry, context);
+    if let Some(resend) = resend {
+        settle_sequences(ledger, resend, SettledBy::Resend, context);
+    }
 }
 
 /// Gives an action that has a result another.
@@ -58,13 +64,21 @@ pub fn settle(ledger: &mut Ledger, mut entry: Box<Entry>, ending: &Ending, by: S
         ledger.notify(notice::Event::Settled, &entry, context);
     }
     steps::step_ended(ledger, &entry);
-    let origin = entry.origin;
+    let id = entry.id();
     pass_on(ledger, entry, context);
-    if let Origin::Step(parent) = origin
-        && let Some(ending) = steps::completed(ledger, parent, context)
-        && let Some(parent) = ledger.take(parent)
-    {
-        settle(ledger, parent, &ending, by, context);
+    settle_sequences(ledger, id, by, context);
+}
+
+/// Settles each sequence that lacked only this action's success, whether its step made the action or repeated it.
+fn settle_sequences(ledger: &mut Ledger, action: InvocationId, by: SettledBy, context: &Context) {
+    let sharing_it = ledger.entries().filter(|entry| entry.action() == action);
+    for origin in sharing_it.map(|entry| entry.origin).collect::<Vec<_>>() {
+        if let Origin::Step(parent) = origin
+            && let Some(ending) = steps::completed(ledger, parent, context)
+            && let Some(parent) = ledger.take(parent)
+        {
+            settle(ledger, parent, &ending, by, context);
+        }
     }
 }
 
@@ -104,11 +118,11 @@ fn conclude(ledger: &mut Ledger, entry: &mut Entry, ending: &Ending, context: &C
     if !ledger.call.masks_all(&sensitive) {
         ledger.call_mut().remember_sensitive(sensitive);
     }
+    // Steps have set theirs one by one.
+    if !keeps_variables && !ending.found.is_empty() && entry.steps.is_empty() && !ledger.head.dropped {
+        order::set_variables(ledger, entry, context);
+    }
     if entry.retries.is_none() {
-        // Steps have set theirs one by one.
-        if !keeps_variables && !ending.found.is_empty() && entry.steps.is_empty() && !ledger.head.dropped {
-            order::set_variables(ledger, entry, context);
-        }
         guards::record_latest(ledger, entry, context);
     }
     if entry.was_sent() {
@@ -215,6 +229,7 @@ fn update_followers(ledger: &mut Ledger, action: &Entry, context: &Context) {
             follower.record.detail.settled_by.get_or_insert(SettledBy::Resend);
             ledger.notify(notice::Event::Settled, &follower, context);
         }
+        steps::step_ended(ledger, &follower);
         update_followers(ledger, &follower, context);
         ledger.put(follower);
     }

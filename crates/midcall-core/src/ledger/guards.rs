@@ -20,9 +20,17 @@ pub struct Latest {
     succeeded: bool,
 }
 
-pub fn refuse(Refusal { kind, message, hint }: Refusal) -> Decision {
-    let ending = Ending { hint, ..Ending::unsent(Outcome::error(Failure::new(Code::NotAllowed, message))) };
-    UnsentResult { guard: Some(kind), ..UnsentResult::of(ending) }.into()
+impl From<Refusal> for UnsentResult {
+    fn from(Refusal { kind, message, hint }: Refusal) -> Self {
+        let ending = Ending { hint, ..Ending::unsent(Outcome::error(Failure::new(Code::NotAllowed, message))) };
+        Self { guard: Some(kind), ..Self::of(ending) }
+    }
+}
+
+impl From<Refusal> for Decision {
+    fn from(refusal: Refusal) -> Self {
+        UnsentResult::from(refusal).into()
+    }
 }
 
 /// Notes how the tools that `after` names stand as the entry arrives, so that no later invocation can count for it.
@@ -33,7 +41,7 @@ pub fn bind_after(ledger: &Ledger, entry: &mut Entry, tool: &Tool, context: &Con
     }
 }
 
-pub fn check_after(ledger: &Ledger, entry: &Entry, tool: &Tool, context: &Context) -> Result<(), Decision> {
+pub fn check_after(ledger: &Ledger, entry: &Entry, tool: &Tool, context: &Context) -> Result<(), Refusal> {
     let bound = &steps::outermost(ledger, entry).after;
     let has_succeeded =
         |name: &&String| bound.get(*name).or(ledger.head.latest.get(*name)).is_some_and(|latest| latest.succeeded);
@@ -46,17 +54,17 @@ pub fn check_after(ledger: &Ledger, entry: &Entry, tool: &Tool, context: &Contex
         format!("Nothing was sent. Use `{needed}` first, and try again once it has succeeded.")
     };
     let hint = format!("`guard.after` needs the latest invocation of `{needed}` in this call to have ended `ok`.");
-    Err(refuse(Refusal { kind: GuardKind::After, message, hint: Some(hint) }))
+    Err(Refusal { kind: GuardKind::After, message, hint: Some(hint) })
 }
 
-pub fn check_at_most(ledger: &Ledger, tool: &Tool) -> Result<(), Decision> {
+pub fn check_at_most(ledger: &Ledger, tool: &Tool) -> Result<(), Refusal> {
     let uses = ledger.head.uses.get(&tool.name).copied().unwrap_or(0);
     let Some(most) = tool.guard.as_ref().and_then(|guard| guard.at_most).filter(|most| uses >= *most) else {
         return Ok(());
     };
     let message = "Nothing was sent. This tool cannot be used again in this call. Offer another way to help.".into();
     let hint = format!("`guard.at_most` is {most}, and as many have been sent or refused in this call.");
-    Err(refuse(Refusal { kind: GuardKind::AtMost, message, hint: Some(hint) }))
+    Err(Refusal { kind: GuardKind::AtMost, message, hint: Some(hint) })
 }
 
 /// `from` and `rules`. `outgoing` gets the spelling of the source that a value came from.
@@ -67,11 +75,14 @@ pub fn check_values(
     outgoing: &mut Arguments,
     call: &CallState,
     context: &Context,
-) -> Result<(), Decision> {
+) -> Result<(), Refusal> {
     let Some(guard) = &tool.guard else { return Ok(()) };
+    with_facts(ledger, call, context, |facts| guard.check_values(tool, arguments, outgoing, facts))
+}
+
+pub fn with_facts<T>(ledger: &Ledger, call: &CallState, context: &Context, check: impl FnOnce(&Facts) -> T) -> T {
     let evidence: Vec<_> = ledger.entries().filter_map(|entry| evidence(ledger, entry)).collect();
-    let facts = Facts { call, now: context.calendar, evidence: &evidence, forgotten: &ledger.head.forgotten };
-    guard.check_values(tool, arguments, outgoing, &facts).map_err(refuse)
+    check(&Facts { call, now: context.calendar, evidence: &evidence, forgotten: &ledger.head.forgotten })
 }
 
 fn evidence<'l>(ledger: &Ledger, entry: &'l Entry) -> Option<Evidence<'l>> {
@@ -97,10 +108,12 @@ pub fn return_use(ledger: &mut Ledger, entry: &Entry) {
     }
 }
 
-/// A wrong guess counts towards `at_most`.
-pub fn record_refusal(ledger: &mut Ledger, entry: &Entry) {
+/// A wrong guess counts towards `at_most`: the entry's tool's, and that of the `step` that it was refused for.
+pub fn record_refusal(ledger: &mut Ledger, entry: &Entry, step: Option<String>) {
     if matches!(entry.record.detail.guard, Some(GuardKind::From | GuardKind::Rules)) {
-        *ledger.head_mut().uses.entry(entry.name().to_owned()).or_default() += 1;
+        for tool in [entry.name().to_owned()].into_iter().chain(step) {
+            *ledger.head_mut().uses.entry(tool).or_default() += 1;
+        }
     }
 }
 

@@ -6,7 +6,7 @@
 use serde_json::Value;
 
 use super::plan::{Plan, Planned};
-use super::{Entry, Ledger, rerun};
+use super::{Entry, Ledger, leftover, rerun};
 use crate::catalog::Catalog;
 use crate::json;
 use crate::outcome::Status;
@@ -46,13 +46,17 @@ pub fn is_identical(ledger: &Ledger, tool: &Tool, entry: &Entry, earlier: &Entry
 
 /// Whether the two ask for different things, although their identity is the same.
 pub fn differs(ledger: &Ledger, tool: &Tool, entry: &Entry, earlier: &Entry, catalog: &Catalog) -> bool {
-    let comparison = Comparison { ledger, catalog, tool, entry, earlier };
     let [ours, theirs] = [entry, earlier].map(|entry| tool.comparable(&entry.arguments, &ledger.call.record));
-    let variables = match tool.steps.is_empty() {
+    ours != theirs || !has_same_variables(ledger, tool, entry, earlier, catalog)
+}
+
+/// Whether `entry` agrees with every variable that `earlier` has used.
+pub fn has_same_variables(ledger: &Ledger, tool: &Tool, entry: &Entry, earlier: &Entry, catalog: &Catalog) -> bool {
+    let comparison = Comparison { ledger, catalog, tool, entry, earlier };
+    comparison.agree(match tool.steps.is_empty() {
         true => tool.needs.iter().map(String::as_str).collect(),
         false => comparison.used_by_sequence(),
-    };
-    ours != theirs || !comparison.agree(variables)
+    })
 }
 
 impl<'a> Comparison<'a> {
@@ -90,8 +94,8 @@ impl<'a> Comparison<'a> {
     /// Each step that the earlier run got to, with the outside variables behind those that are `named` for it.
     fn steps_reached(&self, named: impl Fn(&Planned<'a>) -> Vec<&'a str>) -> Vec<(&'a Tool, Vec<&'a str>)> {
         let plan = Plan::of(self.tool, self.catalog);
-        let is_half_done = self.earlier.status() == Status::Unknown;
-        let reached = if is_half_done { rerun::count_done(self.ledger, self.earlier) } else { plan.0.len() };
+        let is_half_done = leftover::is_half_done(self.ledger, self.earlier);
+        let reached = if is_half_done { rerun::steps_done(self.ledger, self.earlier).len() } else { plan.0.len() };
         plan.0.iter().map(|step| step.tool).zip(plan.outside_variables(named)).take(reached).collect()
     }
 

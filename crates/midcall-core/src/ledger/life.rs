@@ -17,7 +17,7 @@
 use super::decide::{self, Decision, Reconciled};
 use super::{
     Ask, Context, Delivery, Effect, Entry, Event, Ledger, Missing, Origin, Rejection, State, admit, delivery, finish,
-    guards, order, prepare, reconcile, repeat, retell, retry, schedule, sharing, steps,
+    guards, leftover, order, prepare, reconcile, repeat, retell, retry, schedule, sharing, steps,
 };
 use crate::call::CallPatch;
 use crate::id::{InvocationId, Time};
@@ -151,6 +151,7 @@ impl Ledger {
             State::RunningSteps => steps::next(self, &entry, ask, context),
             State::Sending | State::AwaitingLateAnswer | State::InDoubt | State::Done => {
                 self.put_back(entry);
+                self.release_waiters(ask.id, context);
                 return delivery::answer(self, ask.id, context);
             }
         };
@@ -234,6 +235,7 @@ impl Ledger {
         entry.sent_at = Some(context.now.0);
         entry.finished_before = self.head.finished;
         entry.lasting |= ask.tool.as_deref().is_some_and(|tool| repeat::outlasts_sighting(tool, context.catalog));
+        entry.lasting |= entry.is_action() && leftover::may_finish_a_run(self, entry, context.catalog);
         if entry.is_action() {
             self.head_mut().latest_action = self.head.latest_action.max(entry.position);
         }
@@ -297,7 +299,16 @@ impl Ledger {
             entry.record.detail.awaited = true;
             finish::record_attempts(entry, ending);
         }
+        self.release_waiters(id, context);
         Ok(vec![delivery::answer(self, id, context)])
+    }
+
+    /// For an action whose answer was lost, once nobody is looking it up on its invocation's behalf.
+    fn release_waiters(&mut self, id: InvocationId, context: &Context) {
+        if let Some(setter) = self.take(id) {
+            order::release_waiters(self, &setter, context);
+            self.put_back(setter);
+        }
     }
 
     fn stop_listening(&mut self, id: InvocationId) {
@@ -321,7 +332,8 @@ impl Ledger {
         if !matches!(action.state, State::AwaitingLateAnswer | State::InDoubt) {
             return Err(Rejection::NotUnknown);
         }
-        self.overrule(action.id(), ending, SettledBy::Person, context);
+        let ending = steps::with_steps_done(self, action, ending);
+        self.overrule(action.id(), &ending, SettledBy::Person, context);
         Ok(())
     }
 
@@ -381,6 +393,7 @@ impl Ledger {
             }
             State::InDoubt | State::Done => self.put_back(entry),
         }
+        self.release_waiters(id, context);
         reconcile::hasten(self, id, context.now);
         if awaits_receipt {
             delivery::missed(self, id);

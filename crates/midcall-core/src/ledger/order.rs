@@ -3,6 +3,7 @@
 //! Invocations run side by side, but none can tell: each waits for the earlier ones that it depends on, and uses a
 //! variable as the latest setter before it left it. In `[find Ann, note, find Bob, note]`, each note is its own person's.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -74,13 +75,13 @@ pub fn bind_variables(ledger: &Ledger, entry: &mut Entry, tool: &Tool, context: 
     for name in variables_named(tool, context.catalog) {
         let set_at = ledger.head.set_at.get(name).copied().unwrap_or(0);
         let counts = |earlier: &&Entry| {
-            let is_unfinished = earlier.is_in_flight() && earlier.position >= set_at;
+            let is_unfinished = earlier.holds_up_others() && earlier.position >= set_at;
             let is_step = matches!(earlier.origin, Origin::Step(_));
             (is_unfinished || earlier.position >= batch_start) && !is_step && sets(earlier, name, context.catalog)
         };
         entry.variables.insert(name.clone(), ledger.call.own_variable(name).unwrap_or_default());
         match ledger.entries().filter(counts).max_by_key(|setter| setter.position) {
-            Some(setter) if setter.is_in_flight() => drop(entry.setters.insert(name.clone(), setter.id())),
+            Some(setter) if setter.holds_up_others() => drop(entry.setters.insert(name.clone(), setter.id())),
             Some(setter) => inherit(entry, name, setter, ledger.call.own_variable(name)),
             None => {}
         }
@@ -144,7 +145,7 @@ pub fn must_wait(ledger: &Ledger, entry: &Entry, tool: &Tool, context: &Context)
         };
         catalog.tool(earlier.name()).is_some_and(|earlier_tool| is_related(earlier_tool))
     };
-    let mut earlier = ledger.entries().filter(|other| other.position < entry.position && other.is_in_flight());
+    let mut earlier = ledger.entries().filter(|other| other.position < entry.position && other.holds_up_others());
     let is_step = matches!(entry.origin, Origin::Step(_));
     !entry.setters.is_empty() || (!is_step && earlier.any(depends_on))
 }
@@ -169,9 +170,19 @@ pub fn are_ordered(later: &Tool, earlier: &Tool) -> bool {
 /// Stores what an invocation found, unless a setter that began later has had its say.
 ///
 /// Where it found nothing, its tool's own earlier value goes, so that a second look-up never leaves the first one's id.
+///
+/// A retry sets a variable only after another of its message has: when `[find Bob, enrol Ann]` comes again, the look-up
+/// is run anew, and yet the call is about Ann.
 pub fn set_variables(ledger: &mut Ledger, entry: &mut Entry, context: &Context) {
-    let (tool, position) = (&entry.record.name, entry.position);
+    let (own_name, position) = (&entry.record.name, entry.position);
+    let before_it_in_a_retry = entry.retries.map(|_| retry::batch_start(entry)..position);
     for found in &mut entry.found {
+        if before_it_in_a_retry.as_ref().is_some_and(|before| !is_set_within(ledger, &found.name, before, context)) {
+            continue;
+        }
+        // What a sequence sets again is still its step's, for that tool to clear.
+        let tools = context.catalog.tool(own_name).into_iter().flat_map(|tool| tools_run(tool, context.catalog));
+        let tool = tools.filter(|tool| tool.reading.sets(&found.name)).last().map_or(own_name, |tool| &tool.name);
         if ledger.head.set_at.get(&found.name).is_some_and(|set_at| *set_at > position) {
             continue;
         }
@@ -183,6 +194,15 @@ pub fn set_variables(ledger: &mut Ledger, entry: &mut Entry, context: &Context) 
     if ledger.call.needs_protecting(context.catalog) {
         ledger.call_mut().protect(context.catalog);
     }
+}
+
+/// Whether an invocation at one of these positions has set the variable, or is about to.
+fn is_set_within(ledger: &Ledger, variable: &str, positions: &Range<u64>, context: &Context) -> bool {
+    let will_set = |setter: &Entry| {
+        let is_run = setter.is_in_flight() && setter.retries.is_none();
+        is_run && positions.contains(&setter.position) && sets(setter, variable, context.catalog)
+    };
+    ledger.head.set_at.get(variable).is_some_and(|set_at| positions.contains(set_at)) || ledger.entries().any(will_set)
 }
 
 /// Hands the variables of a setter that has ended to those that were waiting for them.

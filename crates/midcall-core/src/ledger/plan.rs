@@ -1,16 +1,84 @@
-//! The requests that a tool with `steps` makes, in their order, and which variables each rests on.
+//! The requests that a tool with `steps` makes, in their order: the arguments of each, and the variables that it rests on.
 
 use std::collections::BTreeMap;
 
+use crate::call::CallState;
 use crate::catalog::{Catalog, MAX_NESTED_STEPS};
-use crate::template::Template;
-use crate::tool::Tool;
+use crate::template::{Arguments, Template};
+use crate::tool::{Step, Tool};
 
 /// Definitions are checked for cycles, but one can change in the middle of a call.
 pub const DEEPEST: usize = 8;
+/// Stands for a value that is not known yet, to see what it would change.
+pub const UNKNOWN_VALUE: &str = "\0";
 
-/// For each argument, the variables that it is made from.
-type Sources<'c> = BTreeMap<&'c str, Vec<&'c str>>;
+/// A sequence's steps at every depth and in their order, but for the first so many that are `done`. Each comes with
+/// what `hand_down` makes for it of what its own sequence was `given`.
+fn walk<'c, T>(
+    sequence: &'c Tool,
+    done: usize,
+    given: &T,
+    catalog: &'c Catalog,
+    hand_down: &impl Fn(&'c Tool, &'c Step, &T) -> T,
+) -> Vec<(&'c Tool, T)> {
+    let steps_of = |sequence: &'c Tool, done: usize, given: &T, depth: usize| -> Vec<_> {
+        let found = |step: &'c Step| Some((&**catalog.tool(&step.tool)?, hand_down(sequence, step, given), depth));
+        sequence.steps.iter().skip(done).rev().filter(|_| depth <= DEEPEST).filter_map(found).collect()
+    };
+    let (mut walked, mut unread) = (Vec::new(), steps_of(sequence, done, given, 1));
+    while let Some((tool, given, depth)) = unread.pop().filter(|_| walked.len() < MAX_NESTED_STEPS) {
+        unread.extend(steps_of(tool, 0, &given, depth + 1));
+        walked.push((tool, given));
+    }
+    walked
+}
+
+/// A tool and its steps in their order, each with its arguments as far as they are known before any has run.
+pub fn foreseen<'c>(
+    tool: &'c Tool,
+    arguments: &Arguments,
+    call: &CallState,
+    catalog: &'c Catalog,
+) -> Vec<(&'c Tool, Arguments)> {
+    [(tool, arguments.clone())].into_iter().chain(steps_left(tool, 0, arguments, call, catalog)).collect()
+}
+
+/// The same for the steps of a sequence that come after the first so many.
+pub fn steps_left<'c>(
+    sequence: &'c Tool,
+    done: usize,
+    arguments: &Arguments,
+    call: &CallState,
+    catalog: &'c Catalog,
+) -> Vec<(&'c Tool, Arguments)> {
+    walk(sequence, done, arguments, catalog, &|sequence, step, arguments| {
+        step.known_arguments(&sequence.with_hidden(arguments, call), call)
+    })
+}
+
+/// The variables that reach a step.
+#[derive(Default)]
+struct Inputs<'c> {
+    /// For each argument, those that it is made from.
+    sources: BTreeMap<&'c str, Vec<&'c str>>,
+    /// All that are passed to it, or to a sequence around it.
+    passed: Vec<&'c str>,
+}
+
+impl<'c> Inputs<'c> {
+    /// From a sequence's, those of one of its steps.
+    fn for_step(&self, step: &'c Step) -> Self {
+        let sources_of = |template: &'c Template| {
+            let in_arguments = template.arguments().filter_map(|name| self.sources.get(name)).flatten().copied();
+            template.variables().chain(in_arguments)
+        };
+        let of_argument = |templates: Vec<_>| distinct(templates.into_iter().flat_map(sources_of).collect());
+        let sources: BTreeMap<_, _> =
+            step.templates().map(|(name, templates)| (name, of_argument(templates))).collect();
+        let passed = distinct(self.passed.iter().chain(sources.values().flatten()).copied().collect());
+        Self { sources, passed }
+    }
+}
 
 /// A step, at any depth, that has no steps of its own.
 pub struct Planned<'c> {
@@ -25,32 +93,12 @@ pub struct Plan<'c>(pub Vec<Planned<'c>>);
 
 impl<'c> Plan<'c> {
     pub fn of(tool: &'c Tool, catalog: &'c Catalog) -> Self {
-        let mut plan = Self(Vec::new());
-        plan.add_steps(tool, &Sources::new(), 0, catalog);
-        plan
-    }
-
-    fn add_steps(&mut self, sequence: &'c Tool, given: &Sources<'c>, depth: usize, catalog: &'c Catalog) {
-        let sources_of = |template: &'c Template| {
-            let in_arguments = template.arguments().filter_map(|name| given.get(name)).flatten().copied();
-            template.variables().chain(in_arguments)
+        let steps = walk(tool, 0, &Inputs::default(), catalog, &|_, step, inputs| inputs.for_step(step));
+        let planned = |(tool, Inputs { sources, passed }): (&'c Tool, Inputs<'c>)| {
+            let in_identity = sources.into_iter().filter(|(name, _)| tool.is_in_identity(name));
+            Planned { tool, in_identity: in_identity.flat_map(|(_, variables)| variables).collect(), passed }
         };
-        for step in &sequence.steps {
-            let has_room = depth < DEEPEST && self.0.len() < MAX_NESTED_STEPS;
-            let Some(tool) = catalog.tool(&step.tool).filter(|_| has_room) else { continue };
-            let of_argument = |templates: Vec<_>| distinct(templates.into_iter().flat_map(sources_of).collect());
-            let sources: Sources = step.templates().map(|(name, templates)| (name, of_argument(templates))).collect();
-            let first = self.0.len();
-            if tool.steps.is_empty() {
-                let counts =
-                    |name: &str| tool.rules.arguments.as_ref().is_none_or(|own| own.iter().any(|own| own == name));
-                let in_identity = sources.iter().filter(|(name, _)| counts(name)).flat_map(|(_, names)| names.clone());
-                self.0.push(Planned { tool, in_identity: in_identity.collect(), passed: Vec::new() });
-            } else {
-                self.add_steps(tool, &sources, depth + 1, catalog);
-            }
-            self.0.iter_mut().skip(first).for_each(|planned| planned.passed.extend(sources.values().flatten()));
-        }
+        Self(steps.into_iter().filter(|(tool, _)| tool.steps.is_empty()).map(planned).collect())
     }
 
     /// For each step, the variables from outside the sequence that it rests on. `named` gives those that it uses.

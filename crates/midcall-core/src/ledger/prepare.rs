@@ -242,8 +242,10 @@ impl Ledger {
             let allowed = guards::check_after(self, &entry, tool, context)
                 .and_then(|()| guards::check_at_most(self, tool))
                 .and_then(|()| guards::check_values(self, tool, &entry.arguments, &mut outgoing, &call, context))
-                .and_then(|()| confirm::check(self, &entry, tool, &call, context));
-            allowed.map_err(|_| Failure::from(Code::NotAllowed))?;
+                .is_ok();
+            if !allowed || confirm::check(self, &entry, tool, &call, context).is_err() {
+                return Err(Code::NotAllowed.into());
+            }
             entry.record.detail.prefetched = true;
         }
         let prepared = request(tool, outgoing, &entry, ask, call, context)?;

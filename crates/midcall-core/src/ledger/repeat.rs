@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::decide::{Decision, Reconciled};
 use super::identity::{differs, is_identical};
 use super::undo::{self, Standing};
-use super::{Ask, Context, Delivery, Entry, Ledger, Origin, State, guards, order, rerun, retell, sharing, steps};
+use super::{Ask, Context, Delivery, Entry, Ledger, State, guards, leftover, order, rerun, retell, sharing, steps};
 use crate::call::CallState;
 use crate::catalog::Catalog;
 use crate::id::{InvocationId, Time};
@@ -64,10 +64,7 @@ pub fn decide<'l>(
         earlier.shares.is_empty() || key.as_ref().is_none_or(|key| earlier.shares.iter().any(|share| share.key == *key))
     };
     let is_identical = |earlier: &Entry| is_identical(ledger, tool, entry, earlier, context.catalog);
-    let standing = |action: &Entry| match tool.steps.is_empty() {
-        true => undo::standing(ledger, action, tool, key.as_deref(), context),
-        false => rerun::standing(ledger, action, context),
-    };
+    let standing = |action: &Entry| rerun::standing(ledger, action, tool, key.as_deref(), context);
     if let Some(earlier) = ledger.entries().rev().find(|earlier| is_identical(earlier) && is_same_caller(earlier)) {
         let repeat = match unfinished(earlier, Earlier::in_this_call(earlier), standing(earlier), reconciled) {
             Some(decision) => Repeat::Decided(decision),
@@ -82,7 +79,7 @@ pub fn decide<'l>(
     };
     // Whoever has not shown who they are must not learn even that there is something to learn.
     if let Err(refusal) = guards::check_after(ledger, entry, tool, context) {
-        return Repeat::Decided(refusal);
+        return Repeat::Decided(refusal.into());
     }
     let (action, standing) = (&shared.entry, standing(&shared.entry));
     let earlier = Earlier { action: action.id(), call: Some(shared.call_id.clone()), is_retried: false };
@@ -118,7 +115,7 @@ fn judge<'l>(
     context: &Context,
 ) -> Repeat<'l> {
     let since = succeeded_since(ledger, earlier);
-    let seen = seen(ledger, earlier, entry, context.now);
+    let seen = seen(ledger, earlier, entry, context);
     let given_again = || Repeat::Decided(retell::replay(ledger, earlier, entry, context).into());
     let done = || Repeat::Decided(retell::already_done(ledger, earlier, entry, &since, context).into());
     let effect = if tool.steps.is_empty() { tool.effect() } else { rerun::effect(ledger, earlier, tool) };
@@ -204,10 +201,16 @@ fn may_reverse(other: &str, tool: &Tool, context: &Context) -> bool {
     other == tool.name || context.catalog.tool(other).is_some_and(|other| order::are_ordered(tool, other))
 }
 
-fn seen(ledger: &Ledger, action: &Entry, repeat: &Entry, now: Time) -> Seen {
-    // A sequence that lists a step twice means it.
-    if matches!(repeat.origin, Origin::Step(_)) && action.origin == repeat.origin {
-        return Seen::InTurn(repeat.record.detail.turn);
+fn seen(ledger: &Ledger, action: &Entry, repeat: &Entry, context: &Context) -> Seen {
+    if let Some(sequence) = steps::ancestry(ledger, repeat).nth(1) {
+        // A sequence that lists a step twice means it.
+        if steps::actions_shown(ledger, steps::outermost(ledger, sequence).id()).contains(&action.id()) {
+            return Seen::InTurn(repeat.record.detail.turn);
+        }
+        // A model that asks for a job to be finished does not mean what is done of it again.
+        if action.status() == Status::Ok && leftover::is_left_for(ledger, sequence, action, context) {
+            return Seen::No;
+        }
     }
     let before = action.sightings.iter().filter(|sighting| sighting.position < repeat.position);
     if let Some(turn) = before.map(|sighting| sighting.turn).min() {
@@ -220,7 +223,7 @@ fn seen(ledger: &Ledger, action: &Entry, repeat: &Entry, now: Time) -> Seen {
         }
         _ => None,
     });
-    waits.max().filter(|until| now < *until).map_or(Seen::No, Seen::NotYet)
+    waits.max().filter(|until| context.now < *until).map_or(Seen::No, Seen::NotYet)
 }
 
 /// The tools whose actions have succeeded since this one ended, in the order of their latest success.
@@ -268,8 +271,12 @@ pub fn take_over(ledger: &mut Ledger, resend: &mut Entry, first: InvocationId, c
     let Some(action) = ledger.entry(first) else { return };
     resend.record.detail.resend_of = Some(first);
     resend.sent_at = action.sent_at;
+    resend.lasting |= action.lasting;
     match context.catalog.tool(action.name()).filter(|tool| !tool.steps.is_empty()) {
-        Some(tool) => rerun::go_on_from(ledger, resend, action, tool, context),
+        Some(tool) => {
+            rerun::go_on_from(ledger, resend, action, tool, context);
+            rerun::renew_kept_steps(ledger, resend, context);
+        }
         None => resend.variables = action.variables.clone(),
     }
     ledger.change_each(

@@ -1,9 +1,9 @@
 //! A tool with `steps` that is asked for again: what still stands of the earlier run, and where a repeat goes on.
 
-use super::plan::Plan;
-use super::steps::{actions_shown, foreseen, outermost, reason_to_stop, steps_of};
+use super::plan::{Plan, foreseen};
+use super::steps::{actions_shown, outermost, reason_to_stop, steps_of};
 use super::undo::{self, Standing};
-use super::{Context, Entry, Ledger};
+use super::{Context, Entry, Ledger, order, sharing};
 use crate::catalog::Catalog;
 use crate::id::InvocationId;
 use crate::outcome::Status;
@@ -19,19 +19,20 @@ pub fn fits_definition(ledger: &Ledger, run: &Entry, tool: &Tool) -> bool {
     steps_of(ledger, run).enumerate().all(is_in_place)
 }
 
-/// How many of the steps in its [`Plan`] a run has done, or may have.
-pub fn count_done(ledger: &Ledger, run: &Entry) -> usize {
-    let count = |step: &Entry| match ledger.entry(step.action()) {
-        Some(inner) if !inner.steps.is_empty() => count_done(ledger, inner),
-        _ => 1,
+/// The first of the steps in its [`Plan`], as far as a run has done them or may have.
+pub fn steps_done<'l>(ledger: &'l Ledger, run: &Entry) -> Vec<&'l Entry> {
+    let singles = |step: &'l Entry| match ledger.entry(step.action()) {
+        Some(inner) if !inner.steps.is_empty() => steps_done(ledger, inner),
+        _ => vec![step],
     };
-    steps_of(ledger, run).take_while(|step| step.status() != Status::Error).map(count).sum()
+    steps_of(ledger, run).take_while(|step| step.status() != Status::Error).flat_map(singles).collect()
 }
 
 /// A repeat of a sequence that was partly done keeps the steps that succeeded and still stand. Those that are left get
 /// today's variables, but where the model has meanwhile used a later step's tool, which replaced one.
 pub fn go_on_from(ledger: &Ledger, repeat: &mut Entry, earlier: &Entry, tool: &Tool, context: &Context) {
-    let is_kept = |step: &&Entry| reason_to_stop(ledger, earlier, step).is_none() && !is_touched(ledger, step, context);
+    let is_kept =
+        |step: &&Entry| reason_to_stop(ledger, earlier, step, context).is_none() && !is_touched(ledger, step, context);
     repeat.steps = steps_of(ledger, earlier).take_while(is_kept).map(Entry::id).collect();
     repeat.stopped_step = earlier.steps.get(repeat.steps.len()).or(earlier.stopped_step.as_ref()).copied();
     for found in steps_of(ledger, repeat).flat_map(|step| step.found.clone()).collect::<Vec<_>>() {
@@ -52,15 +53,20 @@ pub fn go_on_from(ledger: &Ledger, repeat: &mut Entry, earlier: &Entry, tool: &T
     }
 }
 
+/// The steps that a repeat keeps are part of its result: they set their variables again, as a look-up of the patient
+/// must if the call has been about another since, and are seen only once that result is.
+pub fn renew_kept_steps(ledger: &mut Ledger, repeat: &mut Entry, context: &Context) {
+    order::set_variables(ledger, repeat, context);
+    let kept: Vec<_> = steps_of(ledger, repeat).flat_map(|step| actions_shown(ledger, step.action())).collect();
+    ledger.change_each(|action| kept.contains(&action.id()), |action| action.sightings.clear());
+}
+
 /// Whether an undo has freed a step's action, or may have. A step that is an undo counts too, if there is a newer
 /// action for it to undo.
-fn is_touched(ledger: &Ledger, step: &Entry, context: &Context) -> bool {
-    let action = step.follows.and_then(|id| ledger.entry(id)).unwrap_or(step);
+pub fn is_touched(ledger: &Ledger, step: &Entry, context: &Context) -> bool {
+    let action = step.follows.and_then(|id| sharing::find(ledger, id, context)).unwrap_or(step);
     let Some(tool) = context.catalog.tool(action.name()).filter(|_| action.was_sent()) else { return false };
-    let standing = match tool.steps.is_empty() {
-        true => undo::standing(ledger, action, tool, action.caller(), context),
-        false => standing(ledger, action, context),
-    };
+    let standing = standing(ledger, action, tool, action.caller(), context);
     let has_more_to_undo = || {
         let newer = undo::newer_action(ledger, action, action, action.caller(), context);
         newer.is_some_and(|newer| !would_make(ledger, outermost(ledger, step), newer, context.catalog))
@@ -78,24 +84,35 @@ fn would_make(ledger: &Ledger, run: &Entry, action: &Entry, catalog: &Catalog) -
     tool.is_some_and(|tool| foreseen(tool, &run.arguments, &ledger.call, catalog).iter().any(is_that_action))
 }
 
+/// Whether an action stands, with or without steps. `caller` is the one whose calls share it, if they do.
+///
 /// A sequence no longer stands once an undo has touched any of its actions. Run again, each step answers for itself.
-pub fn standing<'l>(ledger: &'l Ledger, parent: &Entry, context: &Context<'l>) -> Standing<'l> {
-    match context.catalog.tool(parent.name()) {
-        _ if steps_of(ledger, parent).any(|step| is_touched(ledger, step, context)) => Standing::Undone,
-        Some(tool) => undo::standing(ledger, parent, tool, None, context),
-        None => Standing::Stands,
+pub fn standing<'l>(
+    ledger: &'l Ledger,
+    action: &Entry,
+    tool: &Tool,
+    caller: Option<&str>,
+    context: &Context<'l>,
+) -> Standing<'l> {
+    if steps_of(ledger, action).any(|step| is_touched(ledger, step, context)) {
+        return Standing::Undone;
     }
+    undo::standing(ledger, action, tool, caller.filter(|_| tool.steps.is_empty()), context)
 }
 
 /// What a repeat of a whole sequence would do: as its tool declares, or else the most that one of its steps would.
 pub fn effect(ledger: &Ledger, parent: &Entry, tool: &Tool) -> Effect {
-    let mut shown = actions_shown(ledger, parent.id()).into_iter().filter_map(|id| ledger.entry(id));
-    let has_once = shown.any(|action| action.record.detail.effect == Some(Effect::Once));
-    match (tool.declares_effect, has_once) {
+    match (tool.declares_effect, has_once(ledger, parent)) {
         (true, _) => tool.effect(),
         (false, true) => Effect::Once,
         (false, false) => Effect::Write,
     }
+}
+
+/// Whether the action is a `once`, or has one among its steps.
+pub fn has_once(ledger: &Ledger, action: &Entry) -> bool {
+    let mut shown = actions_shown(ledger, action.id()).into_iter().filter_map(|id| ledger.entry(id));
+    shown.any(|action| action.record.detail.effect == Some(Effect::Once))
 }
 
 /// The actions of every run of a sequence that this one is part of.

@@ -160,5 +160,6 @@ pub fn decide(ledger: &Ledger, entry: &Entry) -> Option<Decision> {
         Ending { shown: Some(bearer.record.outcome()), found: bearer.found.clone(), ..Ending::unsent(outcome) };
     let question = bearer.question.map(|about| Question { about, lines: bearer.asked_lines.clone() });
     let guard = bearer.record.detail.guard;
-    Some(UnsentResult { ending, replays: Some(earlier), warns_of: bearer.warns_of, question, guard }.into())
+    let warns_of = bearer.warns_of;
+    Some(UnsentResult { replays: Some(earlier), warns_of, question, guard, ..UnsentResult::of(ending) }.into())
 }

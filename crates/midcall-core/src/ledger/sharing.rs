@@ -6,9 +6,9 @@
 use serde::{Deserialize, Serialize};
 
 use super::decide::Decision;
-use super::{Ask, Claim, Context, Entry, Ledger, State, order, prepare, undo};
+use super::{Ask, Claim, Context, Entry, Ledger, Origin, State, order, prepare, undo};
 use crate::call::CallState;
-use crate::id::Time;
+use crate::id::{InvocationId, Time};
 use crate::outcome::Status;
 use crate::tool::{AcrossCalls, Tool};
 
@@ -63,11 +63,30 @@ fn keys(ledger: &Ledger, entry: &Entry, tool: &Tool, call: &CallState, context: 
     keys
 }
 
-/// With those of its steps, whose actions a repeat of the whole must know the fate of.
+/// With those of its steps, whose actions a repeat of the whole must know the fate of. A sequence that looks its caller
+/// up itself has no key beforehand, so those of the steps that have run count too.
 fn keys_with_steps(ledger: &Ledger, entry: &Entry, tool: &Tool, call: &CallState, context: &Context) -> Vec<String> {
-    let of_steps =
-        order::tools_run(tool, context.catalog).skip(1).flat_map(|step| keys_by_variables(step, call, context));
-    keys(ledger, entry, tool, call, context).into_iter().chain(of_steps).collect()
+    let mut keys = keys(ledger, entry, tool, call, context);
+    for step in order::tools_run(tool, context.catalog).skip(1) {
+        let have_run = ledger.entries().filter(|run| run.name() == step.name && matches!(run.origin, Origin::Step(_)));
+        keys.extend(keys_by_variables(step, call, context));
+        keys.extend(have_run.filter_map(|run| key_of(ledger, run, step)));
+    }
+    keys.sort();
+    keys.dedup();
+    keys
+}
+
+/// Whom an entry was for, even if it only repeated an action.
+fn key_of(ledger: &Ledger, entry: &Entry, tool: &Tool) -> Option<String> {
+    let across = tool.across_calls.as_ref()?;
+    across.key(&prepare::with_variables(ledger.call.clone(), &entry.variables))
+}
+
+/// An entry of this call, or of another among those that have been fetched.
+pub fn find<'l>(ledger: &'l Ledger, id: InvocationId, context: &Context<'l>) -> Option<&'l Entry> {
+    let mut others = context.shared.iter().flat_map(|shared| &shared.entries).map(|other| &other.entry);
+    ledger.entry(id).or_else(|| others.find(|entry| entry.id() == id))
 }
 
 fn fetched<'c>(key: &str, context: &Context<'c>) -> Option<&'c Shared> {

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::decide::{Decision, UnsentResult};
 use super::plan::DEEPEST;
-use super::{Ask, Context, Entry, Ledger, Origin, Rejection, State, order, prepare, rerun, undo};
+use super::{Ask, Context, Entry, Ledger, Origin, Rejection, State, leftover, order, prepare, rerun, undo};
 use crate::call::CallState;
 use crate::catalog::Catalog;
 use crate::id::InvocationId;
@@ -14,8 +14,6 @@ use crate::outcome::{Code, Failure, Outcome, Status};
 use crate::response::Ending;
 use crate::template::{Arguments, Part};
 use crate::tool::Tool;
-
-const MOST_STEPS: usize = 1000;
 
 pub fn steps_of<'l>(ledger: &'l Ledger, parent: &Entry) -> impl Iterator<Item = &'l Entry> + Clone {
     parent.steps.iter().filter_map(|id| ledger.entry(*id))
@@ -89,6 +87,8 @@ pub fn withdraw(ledger: &mut Ledger, step: &Entry) {
 /// What a step has set is for the steps after it.
 pub fn step_ended(ledger: &mut Ledger, step: &Entry) {
     let Origin::Step(parent) = step.origin else { return };
+    // The action that it repeats is needed for as long as the step is.
+    ledger.change_each(|action| step.follows == Some(action.id()), |action| action.lasting = true);
     let call = ledger.call.clone();
     let Some(parent) = ledger.entry_mut(parent) else { return };
     for found in &step.found {
@@ -114,7 +114,7 @@ pub fn next(ledger: &Ledger, parent: &Entry, ask: &Ask, context: &Context) -> De
     let end = |ending: Ending| Decision::from(UnsentResult::of(ending));
     let upcoming = ask.tool.as_ref().and_then(|tool| Some((tool, tool.steps.get(parent.steps.len())?)));
     if let Some(last) = steps_of(ledger, parent).last()
-        && let Some(failure) = reason_to_stop(ledger, parent, last)
+        && let Some(failure) = reason_to_stop(ledger, parent, last, context)
     {
         // A repeat whose last step had been done before has nothing left to go on with.
         let is_all_done = last.status() == Status::Ok && upcoming.is_none() && parent.stopped_step.is_some();
@@ -159,7 +159,7 @@ fn would_undo_what_it_found(
     !found.is_empty() && !arguments.is_empty() && names_one()
 }
 
-pub fn reason_to_stop(ledger: &Ledger, parent: &Entry, last: &Entry) -> Option<Failure> {
+pub fn reason_to_stop(ledger: &Ledger, parent: &Entry, last: &Entry, context: &Context) -> Option<Failure> {
     let outcome = last.outcome();
     if outcome.code() == Some(Code::NeedsConfirmation) {
         return outcome.error;
@@ -168,24 +168,14 @@ pub fn reason_to_stop(ledger: &Ledger, parent: &Entry, last: &Entry) -> Option<F
         let message = format!("The step `{}` failed, and nothing was changed.", last.name());
         return Some(Failure::new(outcome.code().unwrap_or(Code::Interrupted), message));
     }
-    let is_anothers_success = last.follows.is_some() && outcome.is_already_done() && !is_its_own(ledger, parent, last);
+    let is_anothers_success =
+        outcome.is_already_done() && last.follows.is_some() && !leftover::can_count_on(ledger, parent, last, context);
     let message = format!("`{}` had been done before, so the steps after it were not run.", last.name());
     is_anothers_success.then(|| Failure::new(Code::AlreadyDone, message))
 }
 
-/// Whether the action that a step repeats was part of this same job: left by a run that was partly done, or made since
-/// to finish that run.
-fn is_its_own(ledger: &Ledger, parent: &Entry, step: &Entry) -> bool {
-    let Some(action) = step.follows.and_then(|id| ledger.entry(id)) else { return false };
-    let is_unfinished_run = |run: &Entry| run.name() == parent.name() && run.status() == Status::Unknown;
-    let has_finished_it =
-        |run: &Entry| run.status() == Status::Ok && steps_of(ledger, run).any(|step| step.follows == Some(action.id()));
-    let was_left_over = ancestry(ledger, action).any(is_unfinished_run) && !ledger.entries().any(has_finished_it);
-    was_left_over || parent.stopped_step.is_some_and(|stopped| action.id() >= stopped)
-}
-
 /// Whether a step has changed something at the business, or may have.
-fn has_acted(ledger: &Ledger, parent: &Entry) -> bool {
+pub fn has_acted(ledger: &Ledger, parent: &Entry) -> bool {
     steps_of(ledger, parent).any(|step| {
         let is_anothers_success = step.follows.is_some() && step.outcome().is_already_done();
         let is_unsent = step.status() == Status::Error || step.state == State::Waiting;
@@ -209,15 +199,30 @@ pub fn stop(ledger: &Ledger, parent: &Entry, failure: Failure) -> Ending {
     })
 }
 
-fn report(ledger: &Ledger, parent: &Entry, words: impl Fn(Value) -> Outcome) -> Ending {
+/// A person's word that a sequence failed, with those of its steps that were done all the same.
+pub fn with_steps_done(ledger: &Ledger, run: &Entry, ending: &Ending) -> Ending {
+    if ending.outcome.status != Status::Error || !has_acted(ledger, run) {
+        return ending.clone();
+    }
+    let [for_model, for_log] = listed(ledger, run);
+    let shown = ending.shown.clone().map(|shown| shown.but_for_steps(for_log));
+    Ending { outcome: ending.outcome.clone().but_for_steps(for_model), shown, ..ending.clone() }
+}
+
+/// The steps so far with their results: for the model, and for the log.
+fn listed(ledger: &Ledger, parent: &Entry) -> [Value; 2] {
     let listed = |outcome_of: fn(&Entry) -> Outcome| {
         let item = |step: &Entry| {
             let status = if step.is_in_flight() { Status::Unknown } else { step.status() };
             json!({"name": step.name(), "status": status, "output": json::parse(&outcome_of(step).output)})
         };
-        words(steps_of(ledger, parent).map(item).collect())
+        steps_of(ledger, parent).map(item).collect()
     };
-    let (outcome, shown) = (listed(Entry::outcome), listed(|step| step.record.outcome()));
+    [listed(Entry::outcome), listed(|step| step.record.outcome())]
+}
+
+fn report(ledger: &Ledger, parent: &Entry, words: impl Fn(Value) -> Outcome) -> Ending {
+    let [outcome, shown] = listed(ledger, parent).map(words);
     let body = Some(outcome.output.clone());
     Ending { shown: Some(shown), sent: !parent.steps.is_empty(), body, ..Ending::unsent(outcome) }
 }
@@ -227,7 +232,7 @@ pub fn completed(ledger: &Ledger, parent: InvocationId, context: &Context) -> Op
     let parent = ledger.entry(parent).filter(|parent| parent.state == State::InDoubt && parent.was_sent())?;
     let tool = context.catalog.tool(parent.name())?;
     let has_run_all = tool.steps.len() == parent.steps.len() && rerun::fits_definition(ledger, parent, tool);
-    let has_succeeded = |step: &Entry| reason_to_stop(ledger, parent, step).is_none();
+    let has_succeeded = |step: &Entry| reason_to_stop(ledger, parent, step, context).is_none();
     (has_run_all && steps_of(ledger, parent).all(has_succeeded)).then(|| success(ledger, parent))
 }
 
@@ -239,40 +244,4 @@ fn success(ledger: &Ledger, parent: &Entry) -> Ending {
 pub fn actions_shown(ledger: &Ledger, id: InvocationId) -> Vec<InvocationId> {
     let steps = ledger.entry(id).into_iter().flat_map(|parent| steps_of(ledger, parent));
     steps.flat_map(|step| actions_shown(ledger, step.action())).chain([id]).collect()
-}
-
-/// A tool and its steps in their order, each with its arguments as far as they are known before any has run.
-pub fn foreseen<'c>(
-    tool: &'c Tool,
-    arguments: &Arguments,
-    call: &CallState,
-    catalog: &'c Catalog,
-) -> Vec<(&'c Tool, Arguments)> {
-    let (mut foreseen, mut unread) = (Vec::new(), vec![(tool, arguments.clone(), 0)]);
-    while let Some((tool, arguments, depth)) = unread.pop().filter(|_| foreseen.len() < MOST_STEPS) {
-        for step in tool.steps.iter().rev().filter(|_| depth < DEEPEST) {
-            let known = step.known_arguments(&tool.with_hidden(&arguments, call), call);
-            unread.extend(catalog.tool(&step.tool).map(|step_tool| (&**step_tool, known, depth + 1)));
-        }
-        foreseen.push((tool, arguments));
-    }
-    foreseen
-}
-
-/// The same for the steps of a running sequence that have yet to begin.
-pub fn left<'c>(
-    sequence: &Entry,
-    tool: &Tool,
-    arguments: &Arguments,
-    call: &CallState,
-    catalog: &'c Catalog,
-) -> Vec<(&'c Tool, Arguments)> {
-    let arguments = tool.with_hidden(arguments, call);
-    let mut left = Vec::new();
-    for step in tool.steps.iter().skip(sequence.steps.len()) {
-        if let Some(step_tool) = catalog.tool(&step.tool) {
-            left.extend(foreseen(step_tool, &step.known_arguments(&arguments, call), call, catalog));
-        }
-    }
-    left
 }

@@ -94,6 +94,16 @@ impl Tool {
         self.rules.effect
     }
 
+    /// Whether it changes something by a request of its own, and not through steps.
+    pub fn is_single_action(&self) -> bool {
+        self.steps.is_empty() && self.effect().is_action()
+    }
+
+    /// Whether two of its actions must agree on this argument to be the same.
+    pub fn is_in_identity(&self, argument: &str) -> bool {
+        self.rules.arguments.as_ref().is_none_or(|names| names.iter().any(|name| name == argument))
+    }
+
     /// The model's arguments, with those hidden ones that the call can fill.
     pub(crate) fn with_hidden<'a>(&self, arguments: &'a Arguments, call: &CallState) -> Cow<'a, Arguments> {
         let mut all = Cow::Borrowed(arguments);

@@ -1,0 +1,74 @@
+//! Whether a sequence can count on an action that was made before it, when one of its steps repeats that action.
+//!
+//! If `[pay, book]` is refused its slot and is asked for with another, the payment is left over, and is not made again.
+//! If it had booked the first slot, the second is another job, with a payment of its own.
+
+use super::plan::steps_left;
+use super::steps::{ancestry, has_acted, steps_of};
+use super::{Context, Entry, Ledger, Origin, identity, order, rerun};
+use crate::catalog::Catalog;
+use crate::log::SettledBy;
+use crate::outcome::Status;
+use crate::template::Arguments;
+use crate::tool::Tool;
+
+/// A person who settles a run as `error` says that it was not finished. Its steps keep their own results.
+pub fn is_half_done(ledger: &Ledger, run: &Entry) -> bool {
+    match run.status() {
+        Status::Error => run.record.detail.settled_by == Some(SettledBy::Person) && has_acted(ledger, run),
+        status => status == Status::Unknown,
+    }
+}
+
+/// Whether a half-done run has this action's tool among its steps. If so, the action is remembered for that run's repeat.
+pub fn may_finish_a_run(ledger: &Ledger, action: &Entry, catalog: &Catalog) -> bool {
+    let half_done = ledger.entries().filter(|run| !run.steps.is_empty() && is_half_done(ledger, run));
+    let tools = half_done.filter_map(|run| catalog.tool(run.name()));
+    tools.flat_map(|tool| order::tools_run(tool, catalog)).any(|step| step.name == action.name())
+}
+
+/// Whether the sequence goes on past a step that was `already_done`.
+pub fn can_count_on(ledger: &Ledger, sequence: &Entry, step: &Entry, context: &Context) -> bool {
+    let Some(action) = step.follows.and_then(|id| ledger.entry(id)) else { return false };
+    let is_of_no_other_job = || {
+        let is_step = matches!(action.origin, Origin::Step(_));
+        !is_step || ancestry(ledger, action).any(|run| is_same_job(ledger, sequence, run, context))
+    };
+    // The model never saw this write. Stopping would show it, after which a repeat would send it again.
+    let is_the_very_same_write = !rerun::has_once(ledger, action) && action.arguments == step.arguments;
+    (is_the_very_same_write && is_of_no_other_job()) || is_left_for(ledger, sequence, action, context)
+}
+
+/// Whether the action was left by a run of the sequence that was half done, or was made since to finish that run.
+pub fn is_left_for(ledger: &Ledger, sequence: &Entry, action: &Entry, context: &Context) -> bool {
+    let is_once = rerun::has_once(ledger, action);
+    let is_unfinished = |run: &Entry| {
+        let is_half_done = run.name() == sequence.name() && is_half_done(ledger, run);
+        is_half_done && (is_once || is_same_job(ledger, sequence, run, context))
+    };
+    // A `once` that a run only came upon is what stopped it.
+    let repeats = ledger.entries().filter(|step| step.follows == Some(action.id()) && !is_once);
+    let is_left = [action].into_iter().chain(repeats).any(|step| ancestry(ledger, step).any(is_unfinished));
+    let has_used_it =
+        |run: &Entry| run.status() == Status::Ok && steps_of(ledger, run).any(|step| step.follows == Some(action.id()));
+    let mut stopped_steps = ancestry(ledger, sequence).filter_map(|run| run.stopped_step);
+    (is_left && !ledger.entries().any(has_used_it)) || stopped_steps.any(|stopped| action.id() >= stopped)
+}
+
+/// Whether the sequence would do just the same as an earlier run, wherever that has left a mark that stands.
+fn is_same_job(ledger: &Ledger, sequence: &Entry, run: &Entry, context: &Context) -> bool {
+    let (run, catalog) = (ledger.entry(run.action()).unwrap_or(run), context.catalog);
+    let Some(tool) = catalog.tool(run.name()).filter(|tool| tool.name == sequence.name()) else { return false };
+    let [ours, theirs] = [sequence, run].map(|entry| {
+        let steps = steps_left(tool, 0, &entry.arguments, &ledger.call, catalog).into_iter();
+        let comparable = |(tool, arguments): (&Tool, Arguments)| tool.comparable(&arguments, &ledger.call.record);
+        steps.filter(|(tool, _)| tool.steps.is_empty()).map(comparable).collect::<Vec<_>>()
+    });
+    let has_left_a_mark = |step: &Entry| {
+        let has_succeeded = step.status() == Status::Ok && !step.outcome().is_already_done();
+        has_succeeded && (step.is_action() || !step.found.is_empty()) && !rerun::is_touched(ledger, step, context)
+    };
+    let mut done = rerun::steps_done(ledger, run).into_iter().zip(ours.iter().zip(&theirs));
+    done.all(|(step, (ours, theirs))| ours == theirs || !has_left_a_mark(step))
+        && identity::has_same_variables(ledger, tool, sequence, run, catalog)
+}
