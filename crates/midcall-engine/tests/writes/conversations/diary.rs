@@ -62,7 +62,7 @@ pub struct Diary {
 const FIRST_NUMBER: u64 = 1000;
 
 pub fn is_action(request: &Request) -> bool {
-    ["/book/", "/cancel/", "/note/"].iter().any(|path| request.path.starts_with(path))
+    ["/book/", "/cancel/", "/note/", "/remind/"].iter().any(|path| request.path.starts_with(path))
 }
 
 impl Diary {

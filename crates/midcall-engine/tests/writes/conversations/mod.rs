@@ -1,11 +1,13 @@
 //! Seeded conversations against a simulated diary, with corrections, batches, retries, reused ids, interruptions, lost
-//! answers, crashes and ring-backs. On PostgreSQL, each message goes to either of two nodes.
+//! answers, crashes, ring-backs, and sequences whose caller changes whom they are for. On PostgreSQL, each message goes
+//! to either of two nodes.
 //!
 //! `MIDCALL_TEST_SEEDS=0..5000` plays more, and `17..18` plays one again.
 
 mod diary;
 mod model;
 mod promises;
+mod wish;
 
 use std::ops::Range;
 use std::time::Duration;
@@ -17,12 +19,14 @@ use serde_json::json;
 use tokio::time::sleep;
 
 use self::diary::{Diary, Fate};
-use self::model::{Model, Wish};
+use self::model::Model;
 use self::promises::{Facts, Sending, Verdict};
+use self::wish::Wish;
 use crate::endpoint::Request;
 use crate::rig::Rig;
 
 on_both_stores!(plain_conversations_keep_the_promises, reconciled_ones_do, guarded_ones_do);
+on_both_stores!(plain_sequences_do, reconciled_sequences_do, guarded_sequences_do);
 
 const MESSAGES: usize = 25;
 /// A held request is answered once nothing else has come for this long.
@@ -45,9 +49,19 @@ tools:
     steps:
       - {tool: book, arguments: {slot: "{slot}"}}
       - {tool: cancel, arguments: {number: "{old}"}}
+  - {name: remind, url: "BASE/remind/{{patient}}"}
+  - {name: swap, steps: [{tool: cancel, arguments: {number: "{old}"}}, {tool: book, arguments: {slot: "{slot}"}}]}
+  - {name: find_and_book, steps: [{tool: find, arguments: {name: "{name}"}}, {tool: book, arguments: {slot: "{slot}"}}]}
+  - {name: note_and_book, steps: [{tool: note, arguments: {text: "{text}"}}, {tool: book, arguments: {slot: "{slot}"}}]}
+  - {name: book_and_note, steps: [{tool: book, arguments: {slot: "{slot}"}}, {tool: note, arguments: {text: "{text}"}}]}
+  - name: book_and_remind
+    steps: [{tool: book, arguments: {slot: "{slot}"}}, {tool: remind, arguments: {number: "{{booking}}"}}]
+  - name: admit
+    steps: [{tool: find, arguments: {name: "{name}"}}, {tool: note_and_book, arguments: {text: "{text}", slot: "{slot}"}}]
   - name: book
     url: "BASE/book/{{patient}}"
     parameters: {type: object, properties: {slot: {type: integer}, reason: {type: string}}}
+    response_vars: [{name: booking, json_path: number}]
     effect: once
     identity: [slot]
     undone_by: [{tool: cancel, by: [number]}]
@@ -57,16 +71,42 @@ const RECONCILE: &str = "    reconcile: {tool: list, found: 'body.bookings.filte
 const GUARD: &str =
     "    guard: {after: [verify], from: {slot: {tool: slots, path: '$.slots[*]'}}, confirm: 'Shall I book {slot}?'}";
 
+/// What differs from one test to the next.
+#[derive(Clone, Copy)]
+pub struct Clinic {
+    more_of_book: &'static str,
+    /// Whether most of what its model asks for has `steps`.
+    favours_sequences: bool,
+}
+
+impl Clinic {
+    fn has_guard(self) -> bool {
+        self.more_of_book == GUARD
+    }
+}
+
 async fn plain_conversations_keep_the_promises(rig: Rig) {
-    play_all(rig, "").await;
+    play_all(rig, Clinic { more_of_book: "", favours_sequences: false }).await;
 }
 
 async fn reconciled_ones_do(rig: Rig) {
-    play_all(rig, RECONCILE).await;
+    play_all(rig, Clinic { more_of_book: RECONCILE, favours_sequences: false }).await;
 }
 
 async fn guarded_ones_do(rig: Rig) {
-    play_all(rig, GUARD).await;
+    play_all(rig, Clinic { more_of_book: GUARD, favours_sequences: false }).await;
+}
+
+async fn plain_sequences_do(rig: Rig) {
+    play_all(rig, Clinic { more_of_book: "", favours_sequences: true }).await;
+}
+
+async fn reconciled_sequences_do(rig: Rig) {
+    play_all(rig, Clinic { more_of_book: RECONCILE, favours_sequences: true }).await;
+}
+
+async fn guarded_sequences_do(rig: Rig) {
+    play_all(rig, Clinic { more_of_book: GUARD, favours_sequences: true }).await;
 }
 
 fn seeds() -> Range<u64> {
@@ -75,17 +115,17 @@ fn seeds() -> Range<u64> {
     first.parse().unwrap()..end.parse().unwrap()
 }
 
-async fn play_all(mut rig: Rig, more_of_book: &str) {
-    rig.define(&format!("{TOOLS}{more_of_book}")).await;
-    let (other_node, uses_guards, mut bookings) = (rig.another_node().await, more_of_book == GUARD, 0);
+async fn play_all(mut rig: Rig, clinic: Clinic) {
+    rig.define(&format!("{TOOLS}{}", clinic.more_of_book)).await;
+    let (other_node, mut bookings) = (rig.another_node().await, 0);
     for seed in seeds() {
         let mut conversation = Conversation {
             call_id: start_call(&rig).await,
             rig: &mut rig,
             other_node: other_node.clone(),
-            uses_guards,
+            clinic,
             random: StdRng::seed_from_u64(seed),
-            model: Model::new(seed, uses_guards),
+            model: Model::new(seed, clinic),
             diary: Diary::default(),
             calls: 0,
             sendings: Vec::new(),
@@ -116,7 +156,7 @@ enum Disruption {
 struct Conversation<'r> {
     rig: &'r mut Rig,
     other_node: Option<Engine>,
-    uses_guards: bool,
+    clinic: Clinic,
     random: StdRng,
     model: Model,
     diary: Diary,
@@ -190,6 +230,7 @@ impl Conversation<'_> {
         };
         let index = self.sendings.len();
         self.send(&[old], None).await?;
+        self.mark_seen(1);
         let was_sent = self.diary.deeds.iter().any(|deed| deed.sending == index);
         if was_sent { Err("a retry was sent".into()) } else { Ok(()) }
     }
@@ -276,7 +317,14 @@ impl Conversation<'_> {
     fn note_sending(&mut self, wish: &Wish) -> Invocation {
         let (index, Wish { tool, arguments, id, turn, patient, .. }) = (self.sendings.len(), wish.clone());
         self.transcript.push(format!("{index} asks {tool} {arguments} for {patient} as {id} in turn {turn}"));
-        self.sendings.push(Sending { wish: wish.clone(), call: self.calls, result: None, was_seen: false });
+        let deeds_before = self.diary.deeds.len();
+        self.sendings.push(Sending {
+            wish: wish.clone(),
+            call: self.calls,
+            deeds_before,
+            result: None,
+            was_seen: false,
+        });
         let traceparent = Some(index.to_string());
         Invocation { tool_call_id: Some(id), turn: Some(turn), traceparent, ..Invocation::new(tool, arguments) }
     }
@@ -301,6 +349,6 @@ impl Conversation<'_> {
         self.diary.serve(request, fate);
         let Some(deed) = self.diary.deeds.get(deeds_before) else { return Ok(()) };
         self.facts().check_deed(deed)?;
-        if self.uses_guards && deed.tool == "book" { self.facts().check_guard(deed) } else { Ok(()) }
+        if self.clinic.has_guard() && deed.tool == "book" { self.facts().check_guard(deed) } else { Ok(()) }
     }
 }

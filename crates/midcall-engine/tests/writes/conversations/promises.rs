@@ -1,12 +1,10 @@
 //! What must hold between the diary and what the model was told. None of it knows how midcall decides.
 
-use std::collections::HashSet;
-
 use midcall_engine::{Status, ToolResult};
 use serde_json::{Value, json};
 
-use super::diary::{Deed, Diary, OFFERED_SLOTS, RIGHT_CODE};
-use super::model::Wish;
+use super::diary::{Booking, Deed, Diary, OFFERED_SLOTS, RIGHT_CODE};
+use super::wish::Wish;
 use crate::rig::output;
 
 /// One time that the runtime sent a wish.
@@ -14,6 +12,8 @@ pub struct Sending {
     pub wish: Wish,
     /// Counts the conversation's calls.
     pub call: usize,
+    /// How many deeds the diary had done by then.
+    pub deeds_before: usize,
     pub result: Option<ToolResult>,
     pub was_seen: bool,
 }
@@ -31,6 +31,14 @@ fn ensure(holds: bool, promise: &str) -> Verdict {
     if holds { Ok(()) } else { Err(promise.to_owned()) }
 }
 
+fn single_steps(step: &Value) -> Vec<Value> {
+    let output = &step["output"];
+    match output["steps"].as_array().or(output["result"]["steps"].as_array()) {
+        Some(steps) => steps.iter().flat_map(single_steps).collect(),
+        None => vec![step.clone()],
+    }
+}
+
 impl Sending {
     fn told(&self) -> Value {
         self.result.as_ref().map(output).unwrap_or_default()
@@ -38,6 +46,13 @@ impl Sending {
 
     fn says_maybe_done(&self) -> bool {
         self.told()["error"]["code"] == "maybe_done"
+            || self.told_of_parts().iter().any(|part| part["output"]["error"]["code"] == "maybe_done")
+    }
+
+    /// What it says of each of the wish's parts that it got to, as `{name, status, output}`.
+    fn told_of_parts(&self) -> Vec<Value> {
+        let Some(result) = &self.result else { return Vec::new() };
+        single_steps(&json!({"name": self.wish.tool, "status": result.status, "output": self.told()}))
     }
 
     fn has_status(&self, status: Status) -> bool {
@@ -56,13 +71,38 @@ impl Facts<'_> {
                 let is_doubled = self.diary.standing(&deed.patient, slot) > 1;
                 ensure(!is_doubled || self.was_warned(deed), "a slot was booked twice")
             }
-            "note" => {
-                let same = self.diary.deeds.iter().filter(|other| other.arguments == deed.arguments);
-                let keys: HashSet<_> = same.map(|other| &other.idempotency_key).collect();
-                ensure(keys.len() == 1, "a note was written twice")
+            "remind" => {
+                let booking = self.diary.booking(&deed.arguments["number"]).ok_or("a reminder of no booking")?;
+                let is_meant = booking.patient == wish.patient && wish.arguments["slot"] == booking.slot;
+                ensure(is_meant, "a reminder of another booking")?;
+                self.check_written_once(deed)
             }
+            "note" => self.check_written_once(deed),
             _ => Ok(()),
         }
+    }
+
+    /// A `write` is made again only under its old key, or for a model that has since seen it done and so means it.
+    fn check_written_once(&self, deed: &Deed) -> Verdict {
+        let same = self.deeds_like(&deed.tool, &deed.patient).filter(|other| other.arguments == deed.arguments);
+        let Some(before) = same.rev().nth(1).filter(|before| before.idempotency_key != deed.idempotency_key) else {
+            return Ok(());
+        };
+        let wish = &self.sendings[deed.sending].wish;
+        let has_shown_it = |sending: &Sending| {
+            let is_same =
+                sending.wish.patient == wish.patient && sending.wish.arguments["text"] == wish.arguments["text"];
+            let is_done = |part: &Value| part["name"] == deed.tool && part["status"] == "ok";
+            // Asking for a half-done sequence again means only its rest.
+            let is_meant_again = !sending.has_status(Status::Unknown) || !wish.is_sequence();
+            is_same && sending.was_seen && sending.told_of_parts().iter().any(is_done) && is_meant_again
+        };
+        let mut since = self.sendings[..deed.sending].iter().skip(before.sending);
+        ensure(since.any(has_shown_it), &format!("a {} was written twice", deed.tool))
+    }
+
+    fn deeds_like(&self, tool: &str, patient: &str) -> impl DoubleEndedIterator<Item = &Deed> {
+        self.diary.deeds.iter().filter(move |deed| deed.tool == tool && deed.patient == patient)
     }
 
     /// A model that books again after being told that the booking may still stand does not do so by accident.
@@ -88,11 +128,10 @@ impl Facts<'_> {
         ensure(verifications.any(|sending| sending.wish.arguments["code"] == RIGHT_CODE), "nobody was verified")?;
         let was_asked = |asked: &Sending| {
             let is_same = asked.wish.patient == wish.patient && asked.wish.arguments == wish.arguments;
-            let question = asked.told()["error"]["code"] == "needs_confirmation";
+            let question = asked.told()["error"]["say"].is_string();
             is_same && asked.wish.turn < wish.turn && asked.was_seen && question
         };
-        let goes_on = wish.tool == "reschedule" && earlier().any(|sending| sending.wish.arguments == wish.arguments);
-        ensure(earlier().any(was_asked) || goes_on, "the caller had no turn to object")
+        ensure(earlier().any(was_asked), "the caller had no turn to object")
     }
 
     /// For a result that has just been given. `later` are the rest of its message, which may have undone it since.
@@ -102,20 +141,39 @@ impl Facts<'_> {
         if sending.has_status(Status::Unknown) && told["error"]["code"] != "partly_done" {
             return ensure(self.diary.has_lost_one || self.has_crashed, "it is `unknown` although all was answered");
         }
-        if !sending.has_status(Status::Ok) {
-            return Ok(());
+        if told["error"]["say"].is_string() {
+            let is_offered = OFFERED_SLOTS.iter().any(|slot| wish.arguments["slot"] == *slot);
+            ensure(is_offered, "the caller is asked about a slot that will be refused")?;
         }
         let is_retry = self.sendings[..index].iter().any(|earlier| earlier.wish.number == wish.number);
-        let may_be_undone = is_retry || later.iter().any(|wish| matches!(wish.tool, "cancel" | "reschedule"));
-        match wish.tool {
-            "book" => self.check_booked(wish, &told, may_be_undone),
-            "cancel" => self.check_cancelled(&wish.arguments["number"]),
-            "reschedule" => {
-                let steps = if told["already_done"] == true { &told["result"]["steps"] } else { &told["steps"] };
-                self.check_booked(wish, &steps[0]["output"], true)?;
-                self.check_cancelled(&wish.arguments["old"])
+        let is_anothers_cancel =
+            |deed: &Deed| deed.tool == "cancel" && self.sendings[deed.sending].call != sending.call;
+        let may_be_undone = is_retry
+            || later.iter().any(|wish| wish.has_part("cancel"))
+            || self.diary.deeds[sending.deeds_before..].iter().any(is_anothers_cancel);
+        let mut done = sending.told_of_parts();
+        done.retain(|part| part["status"] == "ok");
+        let is_all_done = done.iter().map(|part| &part["name"]).eq(wish.parts());
+        ensure(is_all_done || !sending.has_status(Status::Ok), "`ok`, but not every step is done")?;
+        done.iter().try_for_each(|part| self.check_done(wish, part, may_be_undone))
+    }
+
+    /// For a part of the wish that is said to be `ok`.
+    fn check_done(&self, wish: &Wish, part: &Value, may_be_undone: bool) -> Verdict {
+        let (tool, told) = (part["name"].as_str().unwrap(), &part["output"]);
+        let arguments = wish.arguments_of(tool);
+        let mut deeds = self.deeds_like(tool, &wish.patient);
+        match tool {
+            "find" => ensure(told["patient"] == wish.patient, "another patient was found"),
+            "book" => self.check_booked(wish, told, may_be_undone),
+            "cancel" => self.check_cancelled(&arguments["number"]),
+            "note" => ensure(deeds.any(|deed| deed.arguments == arguments), "no such note"),
+            "remind" => {
+                let mut bookings = deeds.filter_map(|deed| self.diary.booking(&deed.arguments["number"]));
+                let is_meant =
+                    |booking: &Booking| wish.arguments["slot"] == booking.slot && (booking.stands || may_be_undone);
+                ensure(bookings.any(is_meant), "no such reminder")
             }
-            "note" => ensure(self.diary.deeds.iter().any(|deed| deed.arguments == wish.arguments), "no such note"),
             _ => Ok(()),
         }
     }
