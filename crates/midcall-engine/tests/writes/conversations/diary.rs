@@ -5,9 +5,10 @@ use rand::RngExt;
 use rand::rngs::StdRng;
 use serde_json::{Value, json};
 
+use super::Clinic;
 use crate::endpoint::Request;
 
-pub const OFFERED_SLOTS: [u64; 3] = [1, 2, 3];
+pub const OFFERED_SLOTS: [u64; 8] = [1, 2, 3, 4, 5, 6, 7, 8];
 pub const RIGHT_CODE: u64 = 7;
 
 pub struct Booking {
@@ -39,8 +40,9 @@ pub enum Fate {
 }
 
 impl Fate {
-    pub fn draw(random: &mut StdRng) -> Self {
-        match random.random_range(0..25) {
+    pub fn draw(clinic: Clinic, random: &mut StdRng) -> Self {
+        // A sequence is at its hardest when it is half done.
+        match random.random_range(0..if clinic.favours_sequences { 16 } else { 25 }) {
             0 | 1 => Self::Refused,
             2 => Self::AnswerLost,
             3 => Self::RequestLost,

@@ -343,7 +343,7 @@ impl Conversation<'_> {
     }
 
     fn serve(&mut self, request: Request) -> Verdict {
-        let (fate, deeds_before) = (Fate::draw(&mut self.random), self.diary.deeds.len());
+        let (fate, deeds_before) = (Fate::draw(self.clinic, &mut self.random), self.diary.deeds.len());
         self.transcript
             .push(format!("    diary: {} {} from {:?}: {fate:?}", request.path, request.body, request.traceparent));
         self.diary.serve(request, fate);

@@ -47,7 +47,12 @@ impl Model {
             self.add(&mut message, "verify", json!({"code": RIGHT_CODE}));
             self.add(&mut message, "slots", json!({}));
         }
-        for earlier in std::mem::take(&mut self.again).into_iter().filter(|_| random.random_bool(0.8)) {
+        let mut again = std::mem::take(&mut self.again);
+        again.retain(|_| random.random_bool(0.8));
+        for earlier in again {
+            if earlier.is_sequence() {
+                self.digress(&mut message, &earlier, diary, random);
+            }
             self.add_again(&mut message, &earlier, earlier.patient.clone());
         }
         for _ in 0..*[1, 1, 1, 2, 3, 4].choose(random).unwrap() {
@@ -66,7 +71,7 @@ impl Model {
 
     fn add_something(&mut self, message: &mut Vec<Wish>, diary: &Diary, random: &mut StdRng) {
         let patient = self.choose_patient(random);
-        let (number, slot) = (choose_number(&patient, diary, random), choose_slot(random));
+        let (number, slot) = (choose_number(&patient, diary, random), self.choose_slot(random));
         self.find(message, patient);
         let (tool, arguments) = match (random.random_range(0..12), number) {
             (0..=2, Some(number)) => ("cancel", json!({"number": number})),
@@ -83,7 +88,7 @@ impl Model {
 
     fn add_sequence(&mut self, message: &mut Vec<Wish>, diary: &Diary, random: &mut StdRng) {
         let name = self.choose_patient(random);
-        let (slot, text) = (choose_slot(random), format!("note {}", self.wishes));
+        let (slot, text) = (self.choose_slot(random), format!("note {}", self.wishes));
         let (tool, arguments) = match (random.random_range(0..7), choose_number(&name, diary, random)) {
             (0, Some(old)) => ("reschedule", json!({"old": old, "slot": slot})),
             (1, Some(old)) => ("swap", json!({"old": old, "slot": slot})),
@@ -101,18 +106,38 @@ impl Model {
         let Some(mut earlier) = latest(&self.sequences).choose(random).cloned() else {
             return self.add(message, "slots", json!({}));
         };
-        let other = self.patients[usize::from(earlier.patient == self.patients[0])].clone();
         match (random.random_range(0..5), *earlier.parts().choose(random).unwrap()) {
-            (0, _) if !earlier.has_part("cancel") => self.add_again(message, &earlier, other),
+            (0, _) if !earlier.has_part("cancel") => {
+                self.add_again(message, &earlier, self.other_than(&earlier.patient))
+            }
             (1, part @ ("book" | "cancel" | "note")) => {
                 self.add_for(message, earlier.patient.clone(), part, earlier.arguments_of(part));
             }
             (2, _) => {
-                earlier.arguments["slot"] = json!(choose_slot(random));
+                earlier.arguments["slot"] = json!(self.choose_slot(random));
                 self.add_again(message, &earlier, earlier.patient.clone());
             }
             _ => self.add_again(message, &earlier, earlier.patient.clone()),
         }
+    }
+
+    /// Before a sequence is asked for again, the caller may drop its booking or bring up the other person.
+    fn digress(&mut self, message: &mut Vec<Wish>, sequence: &Wish, diary: &Diary, random: &mut StdRng) {
+        match (random.random_range(0..4), diary.numbers_of(&sequence.patient).last()) {
+            (0, Some(number)) => self.add_for(message, sequence.patient.clone(), "cancel", json!({"number": number})),
+            (1, _) => self.find(message, self.other_than(&sequence.patient)),
+            _ => {}
+        }
+    }
+
+    fn other_than(&self, patient: &str) -> String {
+        self.patients[usize::from(patient == self.patients[0])].clone()
+    }
+
+    /// Few slots make for many repeats, but sequences need free ones to get past their first step.
+    fn choose_slot(&self, random: &mut StdRng) -> u64 {
+        let wanted = if self.clinic.favours_sequences { &OFFERED_SLOTS[..] } else { &OFFERED_SLOTS[..3] };
+        if random.random_bool(0.1) { INVENTED_SLOT } else { *wanted.choose(random).unwrap() }
     }
 
     fn choose_patient(&self, random: &mut StdRng) -> String {
@@ -171,8 +196,4 @@ fn latest<T>(all: &[T]) -> &[T] {
 
 fn choose_number(patient: &str, diary: &Diary, random: &mut StdRng) -> Option<u64> {
     latest(&diary.numbers_of(patient)).choose(random).copied()
-}
-
-fn choose_slot(random: &mut StdRng) -> u64 {
-    if random.random_bool(0.1) { INVENTED_SLOT } else { *OFFERED_SLOTS.choose(random).unwrap() }
 }
