@@ -346,8 +346,12 @@ def test_a_second_booking_has_a_write_of_its_own(tenant, clinic, call, name, slo
     assert len(clinic.got("text")) == len(clinic.got("book")) == 2
 
 
-def test_it_stops_at_the_write_of_another_booking_that_the_model_missed(tenant, clinic, call):
+@pytest.mark.parametrize("was_left_over", [False, True])
+def test_it_stops_at_the_write_of_another_booking_that_the_model_missed(tenant, clinic, call, was_left_over):
     tenant.define(*clinic.tools(), sequence(TEXT_STEP, BOOK))
+    if was_left_over:
+        clinic.fail_once("book", 409)
+        call.ask("go", slot="Sunday")
     call.miss("go", slot="Monday")
     assert ending(call.ask("go", slot="Tuesday")) == ("error", "already_done")
     assert (len(clinic.got("text")), clinic.slots()) == (1, ["Monday"])

@@ -27,12 +27,24 @@ pub fn may_finish_a_run(ledger: &Ledger, action: &Entry, catalog: &Catalog) -> b
     tools.flat_map(|tool| order::tools_run(tool, catalog)).any(|step| step.name == action.name())
 }
 
+/// The action that a step repeats is needed for as long as the step is. A `write` is now part of the sequence's result,
+/// and is seen only once that is.
+pub fn hold_repeated_action(ledger: &mut Ledger, step: &Entry) {
+    let Some(action) = step.follows.and_then(|id| ledger.entry(id)) else { return };
+    let is_done_write = action.status() == Status::Ok && !rerun::has_once(ledger, action);
+    if let Some(action) = ledger.entry_mut(step.action()) {
+        action.lasting = true;
+        action.sightings.retain(|_| !is_done_write);
+    }
+}
+
 /// Whether the sequence goes on past a step that was `already_done`.
 pub fn can_count_on(ledger: &Ledger, sequence: &Entry, step: &Entry, context: &Context) -> bool {
     let Some(action) = step.follows.and_then(|id| ledger.entry(id)) else { return false };
     let is_of_no_other_job = || {
-        let is_step = matches!(action.origin, Origin::Step(_));
-        !is_step || ancestry(ledger, action).any(|run| is_same_job(ledger, sequence, run, context))
+        let is_another_step = |other: &&Entry| matches!(other.origin, Origin::Step(_)) && other.id() != step.id();
+        let mut steps = ledger.entries().filter(|other| other.action() == action.id()).filter(is_another_step);
+        steps.all(|other| ancestry(ledger, other).any(|run| is_same_job(ledger, sequence, run, context)))
     };
     // The model never saw this write. Stopping would show it, after which a repeat would send it again.
     let is_the_very_same_write = !rerun::has_once(ledger, action) && action.arguments == step.arguments;

@@ -87,8 +87,7 @@ pub fn withdraw(ledger: &mut Ledger, step: &Entry) {
 /// What a step has set is for the steps after it.
 pub fn step_ended(ledger: &mut Ledger, step: &Entry) {
     let Origin::Step(parent) = step.origin else { return };
-    // The action that it repeats is needed for as long as the step is.
-    ledger.change_each(|action| step.follows == Some(action.id()), |action| action.lasting = true);
+    leftover::hold_repeated_action(ledger, step);
     let call = ledger.call.clone();
     let Some(parent) = ledger.entry_mut(parent) else { return };
     for found in &step.found {
