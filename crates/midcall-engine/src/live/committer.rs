@@ -14,7 +14,7 @@ use tokio::runtime::Handle;
 use tokio::sync::Notify;
 use tokio::time::{Instant, timeout, timeout_at};
 
-use super::replica::{Haste, Replica};
+use super::replica::{Haste, Replica, Taken};
 
 /// How long a change that nobody waits for is held, in the hope of a commit to ride in.
 const LINGER: Duration = Duration::from_millis(2);
@@ -22,6 +22,8 @@ const LINGER: Duration = Duration::from_millis(2);
 const LONGEST_SPACED: Duration = Duration::from_millis(200);
 const MOST_CALLS: usize = 512;
 const MOST_BYTES: usize = 4 << 20;
+/// Where commits can overlap, a change of more bytes than this holds up no ordinary one.
+const LARGE_CHANGE: usize = 16 << 10;
 /// What the ledgers on a node may take. Past half of it, idle ones are unloaded; past all of it, any that is not in use.
 const LEDGER_BYTES: usize = 128 << 20;
 
@@ -31,7 +33,7 @@ pub struct Committer {
     queue: Mutex<Queue>,
     /// Someone is now waiting, or a commit has ended.
     changed: Notify,
-    /// How long the latest commit took.
+    /// How long the latest commit of ordinary changes took.
     latest_micros: AtomicU64,
     ledger_bytes: AtomicUsize,
 }
@@ -114,25 +116,39 @@ impl Committer {
     }
 
     async fn commit(self: Arc<Self>, calls: Vec<Arc<Replica>>) {
-        let (mut changes, mut waiting, mut urgency, mut bytes) = (Vec::new(), Vec::new(), Urgency::Soon, 0);
+        let (mut ordinary, mut large, mut bytes) = (Vec::new(), Vec::new(), 0);
         for call in calls {
             if bytes > MOST_BYTES {
                 self.queue(Some(call), Haste::Now(Urgency::Soon));
             } else if let Some(taken) = call.take_change() {
-                bytes += taken.change.bytes();
-                urgency = urgency.max(taken.urgency);
-                changes.push(taken.change);
-                waiting.push((call, taken.receipt));
+                let own_bytes = taken.change.bytes();
+                let goes_apart = own_bytes > LARGE_CHANGE && self.store.commit_lanes() > 1;
+                bytes += own_bytes;
+                if goes_apart { &mut large } else { &mut ordinary }.push((call, taken));
             }
         }
+        let timed = async {
+            if let Some(took) = self.store_together(ordinary).await {
+                self.latest_micros.store(took.as_micros() as u64, Ordering::Relaxed);
+            }
+        };
+        tokio::join!(timed, self.store_together(large));
+        self.queue.lock().under_way -= 1;
+        self.changed.notify_one();
+    }
+
+    /// Gives how long the store took, if there was anything for it.
+    async fn store_together(&self, taken: Vec<(Arc<Replica>, Taken)>) -> Option<Duration> {
+        let urgency = taken.iter().map(|(_, taken)| taken.urgency).max()?;
+        let (changes, waiting): (Vec<_>, Vec<_>) =
+            taken.into_iter().map(|(call, taken)| (taken.change, (call, taken.receipt))).unzip();
         let began = Instant::now();
-        let committed = if changes.is_empty() { Ok(Vec::new()) } else { self.store.commit(changes, urgency).await };
-        self.latest_micros.store(began.elapsed().as_micros() as u64, Ordering::Relaxed);
+        let committed = self.store.commit(changes, urgency).await;
+        let took = began.elapsed();
         for (index, (call, receipt)) in waiting.into_iter().enumerate() {
             call.finish_commit(receipt, committed.as_ref().map(|verdicts| verdicts[index]).map_err(Clone::clone));
         }
-        self.queue.lock().under_way -= 1;
-        self.changed.notify_one();
+        Some(took)
     }
 
     /// Waits until nothing is queued or under way.

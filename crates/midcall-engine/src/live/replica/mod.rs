@@ -22,6 +22,7 @@ use tokio::sync::futures::Notified;
 use tokio::sync::{Notify, oneshot};
 use tokio::time::{Instant, sleep};
 
+pub(super) use self::commits::Taken;
 use self::loading::Fetched;
 use super::Committer;
 use crate::{Error, Result};
