@@ -1,6 +1,5 @@
 //! An operation's request body.
 
-use midcall_core::mask::is_secret_field;
 use serde_json::Value;
 
 use super::operation::follow;
@@ -50,7 +49,7 @@ pub fn add(draft: &mut Draft) -> Result<(), Skip> {
         for whole in [example(&written), examples::of_parameter(root, media)] {
             examples::add(&mut schema, &whole[member.name]);
         }
-        if is_secret_field(member.name) && secrets::written_value(&schema).is_some() {
+        if secrets::is_secret_field(member.name) && secrets::written_value(&schema).is_some() {
             draft.losses.push(format!("{:?} looks like a secret, so the model is not told its value", member.name));
         }
         secrets::remove_from_field(member.name, &mut schema);

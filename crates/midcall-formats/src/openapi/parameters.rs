@@ -2,11 +2,12 @@
 
 use std::collections::HashMap;
 
-use midcall_core::mask::{is_secret_field, is_secret_name, is_secret_parameter};
+use midcall_core::mask::is_secret_name;
 use serde_json::{Value, json};
 
 use super::operation::follow;
 use super::schemas::{describe, example, forbid_null};
+use super::secrets::{is_secret_field, is_secret_in_query};
 use super::tool::Draft;
 use super::url::{self, Piece};
 use super::{Skip, examples, secrets};
@@ -87,13 +88,13 @@ pub fn add(draft: &mut Draft) -> Result<String, Skip> {
 fn is_secret(argument: &Argument) -> bool {
     match argument.place {
         "header" => is_secret_name(argument.name),
-        "query" => is_secret_parameter(argument.name, secrets::written_value(&argument.schema).unwrap_or_default()),
+        "query" => is_secret_in_query(argument.name, secrets::written_value(&argument.schema).unwrap_or_default()),
         // In a path, `key` is most often a record's.
         _ => is_secret_field(argument.name),
     }
 }
 
-/// Whether the description gives a secret that must be sent. An optional `sort_key` stays the model's to choose.
+/// Whether the description gives a secret that must be sent. An optional `key` stays the model's to choose.
 fn is_credential(argument: &Argument) -> bool {
     let is_needed = argument.required || is_secret_field(argument.name);
     is_needed && is_secret(argument) && secrets::written_value(&argument.schema).is_some()

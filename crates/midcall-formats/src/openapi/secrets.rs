@@ -1,10 +1,24 @@
 //! Keeping the values that a description gives for secrets out of the tools file, where the model would read them.
 
-use midcall_core::mask::is_secret_field;
+use midcall_core::mask::{self, is_paging_name, is_secret_parameter};
 use serde_json::Value;
 
 use super::examples;
 use crate::schema::{Holds, Object, holds, type_names};
+
+/// A shorter choice, such as `USDC`, is no key.
+const SHORTEST_SECRET_CHOICE: usize = 8;
+
+/// Whether a body's field or a path's parameter of this name holds a secret. The model must keep what it pages with.
+pub fn is_secret_field(name: &str) -> bool {
+    mask::is_secret_field(name) && !is_paging_name(name)
+}
+
+/// The same for a query parameter with this value. `key` does, and `sort_key` does not.
+pub fn is_secret_in_query(name: &str, value: &str) -> bool {
+    let is_one_word = name.bytes().all(|letter| letter.is_ascii_lowercase());
+    is_secret_field(name) || (is_one_word && is_secret_parameter(name, value))
+}
 
 /// The text that a schema has as its default, or as its only possible value.
 pub fn written_value(schema: &Object) -> Option<&str> {
@@ -50,7 +64,8 @@ pub fn is_within(example: &Value) -> bool {
 fn may_be_secret(schema: &Object) -> bool {
     let types = type_names(schema);
     let may_hold_text = types.is_empty() || types.iter().any(|kind| matches!(*kind, "string" | "array" | "object"));
-    may_hold_text && (only_choice(schema).is_some() || !schema.contains_key("enum"))
+    let is_long = |choice: &Value| choice.as_str().is_some_and(|text| text.len() >= SHORTEST_SECRET_CHOICE);
+    may_hold_text && (only_choice(schema).is_some_and(is_long) || !schema.contains_key("enum"))
 }
 
 fn only_choice(schema: &Object) -> Option<&Value> {

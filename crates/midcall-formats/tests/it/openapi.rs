@@ -362,7 +362,7 @@ fn no_value_of_a_secret_is_copied() {
     let schemas = [
         json!({"type": "string", "default": "MARK"}),
         json!({"type": "string", "example": "MARK", "description": "Yours"}),
-        json!({"type": "string", "enum": ["MARK"]}),
+        json!({"type": "string", "enum": ["MARK-0123"]}),
         json!({"type": "array", "items": {"type": "string", "example": "MARK"}}),
         json!({"anyOf": [{"type": "string", "default": "MARK"}, {"type": "integer"}]}),
     ];
@@ -386,5 +386,22 @@ fn no_value_of_a_secret_is_copied() {
         assert_eq!(imported.imported, 2);
         assert!(!imported.file.to_string().contains("MARK"), "{}", imported.file);
         assert_eq!(imported.file["tools"][0]["parameters"]["properties"]["max_token"]["default"], 77);
+    }
+}
+
+#[test]
+fn an_ordinary_argument_with_a_name_like_a_secrets_stays_the_models() {
+    let schemas = [
+        ("page_token", json!({"type": "string", "default": "first-page"})),
+        ("sort_key", json!({"type": "string", "default": "created_at"})),
+        ("projectKey", json!({"type": "string", "default": "HELPDESK"})),
+        ("auth_type", json!({"type": "string", "enum": ["one-time-code"]})),
+        ("token", json!({"type": "string", "enum": ["USDC"]})),
+    ];
+    let parameters =
+        schemas.clone().map(|(name, schema)| json!({"in": "query", "name": name, "required": true, "schema": schema}));
+    let imported = run(json!({"/": {"get": {"parameters": parameters}}}), json!({}));
+    for (name, schema) in schemas {
+        assert_eq!(imported.file["tools"][0]["parameters"]["properties"][name], schema);
     }
 }
