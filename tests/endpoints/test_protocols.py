@@ -107,6 +107,7 @@ def test_a_graphql_mutation_is_an_error_only_if_nothing_ran(
 
 ONCE = {"effect": "once", "identity": [], "undone_by": []}
 READ = {"effect": "read"}
+REFUSAL = {"message": "No", "extensions": {"code": "TAKEN"}}
 TAKEN = {"path": "errors.*.extensions.code", "equals": "TAKEN"}
 
 
@@ -117,16 +118,19 @@ TAKEN = {"path": "errors.*.extensions.code", "equals": "TAKEN"}
         (ONCE, TAKEN, {"data": None}, "error", True),
         (ONCE, TAKEN | {"equals": "CLOSED"}, {"data": None}, "unknown", False),
         (ONCE, {"path": "errors"}, {"data": None}, "unknown", False),
-        (ONCE, {"path": "errors"}, {}, "error", True),
+        (ONCE, {"path": "errors"}, {}, "error", False),
+        (ONCE, TAKEN, {"errors": [REFUSAL, {"message": "Crashed"}], "data": {"a": None, "b": None}}, "unknown", False),
+        (ONCE, TAKEN, {"errors": [REFUSAL, REFUSAL], "data": {"a": None, "b": None}}, "error", True),
         (ONCE, {"path": "data.book", "absent": True}, {"data": {"book": None}}, "unknown", False),
-        (READ, {"path": "errors"}, {"data": None}, "error", True),
+        (READ, TAKEN, {"data": None}, "error", True),
+        (READ, {"path": "errors"}, {"data": None}, "error", False),
         (READ, {"path": "data.book", "absent": True}, {"data": None}, "error", False),
     ],
 )
 def test_a_sign_explains_a_graphql_failure_unless_a_crash_would_show_it_too(
     tenant, endpoint, effect, sign, data, status, is_told
 ):
-    endpoint.answers["/"] = {"errors": [{"message": "No", "extensions": {"code": "TAKEN"}}], **data}
+    endpoint.answers["/"] = {"errors": [REFUSAL], **data}
     book = {"name": "book", "url": endpoint.url, "profile": "plain", "request": {"graphql": "mutation { book }"}}
     tenant.define(book | effect | {"response": {"fail_when": [sign | {"message": "Offer another time."}]}})
     call = tenant.start_call()

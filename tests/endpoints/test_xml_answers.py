@@ -140,6 +140,15 @@ def test_an_action_is_found_when_it_is_the_only_element(tenant, endpoint, starts
     assert diary.starts() == ["09:00"]
 
 
+@pytest.mark.parametrize("use", ["", "[0]", ".filter(b, !has(b.cancelled))", ".map(b, b).size() > 0"])
+def test_an_empty_element_is_no_booking(tenant, endpoint, use):
+    tools = Diary(endpoint).tools(reconcile={"tool": "list", "found": f"body.r.booking{use}"})
+    endpoint.answers |= {"/book": (500, {}), "/list": typed("<r><booking/></r>")}
+    tenant.define(*tools)
+    assert tenant.use("book", NINE)["status"] == "unknown"
+    assert endpoint.to("/list")
+
+
 BODY = "results.list[0].body"
 
 

@@ -199,15 +199,17 @@ fn as_list<'b, 'v>(mut arguments: Vec<CowVal<'b, 'v>>, kinds: &[Kind]) -> Evalua
         return Ok(arguments.swap_remove(0));
     }
     meter_of(&arguments)?.spend(weight(element))?;
-    let list = list_of(std::iter::once(element.clone_as_boxed()));
+    // `<booking/>` is how many servers say that there is none.
+    let list = list_of((!is_empty(element)).then(|| element.clone_as_boxed()).into_iter());
     Ok(if within_optional.is_some() { CowVal::owned(CelOptional::of(list)) } else { CowVal::Owned(list) })
 }
 
+fn is_empty(element: &dyn Val) -> bool {
+    let text = element.downcast_ref::<CelString>();
+    text.is_some_and(|text| text.inner().is_empty()) || element.downcast_ref::<CelNull>().is_some()
+}
+
 fn as_parent<'b, 'v>(mut arguments: Vec<CowVal<'b, 'v>>) -> Evaluated<'b, 'v> {
-    let is_empty = |element: &dyn Val| {
-        let text = element.downcast_ref::<CelString>();
-        text.is_some_and(|text| text.inner().is_empty()) || element.downcast_ref::<CelNull>().is_some()
-    };
     let parent = arguments[0].as_ref();
     let within_optional = parent.downcast_ref::<CelOptional>().and_then(CelOptional::inner);
     if within_optional.is_some_and(is_empty) {

@@ -74,6 +74,7 @@ impl Expression {
     ) -> Result<Vec<Value>, EvaluationError> {
         let found = match inputs::to_json(&self.evaluate(inputs, locale, steps)?) {
             Value::Null | Value::Bool(false) => Vec::new(),
+            Value::String(text) if text.is_empty() => Vec::new(),
             Value::Array(items) => items,
             other => vec![other],
         };

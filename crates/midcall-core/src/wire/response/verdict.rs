@@ -89,16 +89,17 @@ impl Reader<'_> {
         }
     }
 
-    /// A crash lacks its data and has errors too. So what is missing explains nothing, and only a sign that names a value
-    /// shows that an action was refused.
+    /// A crash lacks its data and has errors too. So only a sign that names a value shows a refusal, and only of the
+    /// error that has that value.
     fn complaint_about_errors(&self, body: Node, may_have_run: bool) -> Complaint<'_> {
-        let may_have_acted = may_have_run && self.context.is_action;
-        let applies = |sign: &&FailureSign| match &sign.test {
-            FailureTest::Equals(value) => value.root().kind() != Kind::Null,
-            FailureTest::Truthy => !may_have_acted,
-            FailureTest::Absent => false,
+        let names_a_value =
+            |sign: &&FailureSign| matches!(&sign.test, FailureTest::Equals(value) if value.root().kind() != Kind::Null);
+        let sign_of = |error: Node| {
+            let alone = Document::written(format!("{{\"errors\":[{}]}}", error.to_text()));
+            self.while_wanted(&self.reading.fail_when).filter(names_a_value).find(|sign| sign.is_in(alone.root()))
         };
-        match self.while_wanted(&self.reading.fail_when).filter(applies).find(|sign| sign.is_in(body)) {
+        let errors = body.get("errors").into_iter().flat_map(Node::items);
+        match errors.map(sign_of).collect::<Option<Vec<_>>>().and_then(|signs| signs.first().copied()) {
             Some(sign) => Complaint::Sign(sign),
             None if may_have_run => Complaint::Doubtful,
             None => Complaint::Reported,
