@@ -20,6 +20,8 @@ use super::replica::{Haste, Replica, Taken};
 const LINGER: Duration = Duration::from_millis(2);
 /// A commit that took longer says more about an outage than about the distance to the database.
 const LONGEST_SPACED: Duration = Duration::from_millis(200);
+/// A shorter wait would be rounded up to this, which is longer than a commit to a near database takes.
+const TIMER_TICK: Duration = Duration::from_millis(1);
 const MOST_CALLS: usize = 512;
 const MOST_BYTES: usize = 4 << 20;
 /// Where commits can overlap, a change of more bytes than this holds up no ordinary one.
@@ -107,9 +109,10 @@ impl Committer {
                 (queue.under_way, queue.latest_left_at)
             };
             let Some(since) = since.filter(|_| under_way > 0) else { return };
+            let until = since + spacing;
             if under_way >= lanes {
                 self.changed.notified().await;
-            } else if timeout_at(since + spacing, self.changed.notified()).await.is_err() {
+            } else if until < Instant::now() + TIMER_TICK || timeout_at(until, self.changed.notified()).await.is_err() {
                 return;
             }
         }
