@@ -4,9 +4,11 @@ import asyncio
 import itertools
 import json
 import os
+import re
 import socket
 import subprocess
 import time
+import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -77,6 +79,11 @@ def slots(size: int) -> str:
     return json.dumps({"date": "2030-03-14", "slots": rows}, separators=(",", ":"))
 
 
+def slots_with_random_ids(size: int) -> str:
+    """The same, but unlike any other answer."""
+    return re.sub(r"slot-[1-9]\d*", lambda _: uuid.uuid4().hex, slots(size * 5 // 7))
+
+
 def nginx(folder: Path, name: str, servers: str) -> list[str]:
     """The command for one nginx process that writes only in `folder`."""
     scratch = "".join(
@@ -91,10 +98,12 @@ def nginx(folder: Path, name: str, servers: str) -> list[str]:
 
 @contextmanager
 def endpoint(folder: Path) -> Iterator[tuple[str, str]]:
-    """Serves /small, /medium, /large, /xml, /mcp and /token on CPU 1. Gives its HTTP and its HTTPS address."""
+    """Serves /small, /medium, /varied, /large, /xml, /mcp and /token on CPU 1. Gives its HTTP and its HTTPS address."""
     port, secure_port = free_port(), free_port()
     certificate(folder, "127.0.0.1")
     (folder / "medium").write_text(slots(14_500))
+    for digit in "0123456789abcdef":
+        (folder / f"varied-{digit}").write_text(slots_with_random_ids(14_500))
     (folder / "large").write_text(slots(2_000_000))
     rows = "".join(f'<slot id="slot-{n}"><start>09:30</start><room>Consulting room 2</room></slot>' for n in range(190))
     (folder / "xml").write_text(f"<slots>{rows}</slots>")
@@ -103,6 +112,7 @@ def endpoint(folder: Path) -> Iterator[tuple[str, str]]:
     (folder / "mcp").write_text(json.dumps({"jsonrpc": "2.0", "id": 1, "result": result}))
     routes = f"""location = /xml {{ root .; default_type application/xml; error_page 405 =200 $uri; }}
         location = /small {{ return 200 '{slots(200)}'; }}
+        location = /varied {{ if ($request_id ~ "(?<digit>.)$") {{ rewrite ^ /varied-$digit last; }} }}
         location = /token {{ return 200 '{{"access_token":"a-token-for-benchmarks","expires_in":3600}}'; }}
         location / {{ root .; error_page 405 =200 $uri; }}"""
     server = f"server {{ listen 127.0.0.1:{port}; listen 127.0.0.1:{secure_port} ssl; {routes} }}"

@@ -100,6 +100,7 @@ def cases(plain: str, secure: str) -> Iterator[Case]:
     yield Case("read over MCP", tool(small), route="mcp", body=OVER_MCP)
     yield Case("read over HTTPS", tool(f"{secure}/small"))
     yield Case("read, 15 KB answer", tool(f"{plain}/medium"))
+    yield Case("read, 15 KB answers that differ", tool(f"{plain}/varied"))
     yield Case("read, 2 MB answer, cut", tool(f"{plain}/large"))
     yield Case("read, 2 MB answer, selected", tool(f"{plain}/large", response={"select": ["$.slots[:20].id"]}))
     yield Case("read, 15 KB of XML", tool(f"{plain}/xml"))
@@ -157,7 +158,13 @@ class Table:
 
 
 def measure_others(table: Table, folder: Path, plain: str, wanted: Callable[[str], bool]) -> None:
-    for name, route in (("Node", "small"), ("Node, 15 KB answer", "medium"), ("Node, 2 MB answer", "large")):
+    routes = {
+        "": "small",
+        ", 15 KB answer": "medium",
+        ", 15 KB answers that differ": "varied",
+        ", 2 MB answer": "large",
+    }
+    for name, route in ((f"Node{kind}", route) for kind, route in routes.items()):
         if route == "small" or wanted(name):
             port = harness.free_port()
             with harness.running(
