@@ -1,5 +1,6 @@
 """A database that stops answering without closing anything: it hangs, or its connections fall into a black hole."""
 
+import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import urlsplit
@@ -114,3 +115,20 @@ def test_a_node_that_has_lost_its_lease_does_not_try_an_action_again(link, serve
     node = serve([tool], database=link.url)
     assert node.use("pay")["status"] != "ok"
     assert len(endpoint.requests) == 1
+
+
+def test_searches_that_hang_hold_up_no_call(serve):
+    server = serve()
+    call = server.start_call()
+    locks = "SELECT count(*) FROM pg_locks WHERE relation = 'midcall_stats'::regclass AND granted"
+    with (
+        ThreadPoolExecutor(6) as pool,
+        subprocess.Popen(["psql", "-Xq", server.database], stdin=subprocess.PIPE) as lock,
+    ):
+        lock.stdin.write(b"BEGIN; LOCK midcall_stats;\n")
+        lock.stdin.flush()
+        wait_until(lambda: psql(server.database, f"{locks} AND mode = 'AccessExclusiveLock'") == "1")
+        searches = [pool.submit(server.http.get, "/v1/stats") for _ in range(6)]
+        # One is refused only once every connection that it could use is taken.
+        wait_until(lambda: any(search.done() for search in searches))
+        assert server.http.post(f"/v1/calls/{call}/cancel", json={"tool_call_id": "unknown"}).status_code == 200

@@ -21,10 +21,10 @@ use crate::sealing::EncryptionKey;
 use crate::{Location, Result, Signal, Store, StoreError, ledgers, schema};
 
 const NO_CALL: Id = Id(0);
-const SQLITE_READERS: usize = 2;
+const READERS: usize = 2;
+const SEARCHERS: usize = 2;
 const POSTGRES_WRITERS: usize = 3;
-const POSTGRES_READERS: usize = 3;
-/// The connections that only ledgers use, so that no caller waits behind a search. Those beyond the commits are for loads.
+/// The connections that only ledgers use, so that no caller waits behind other work. Those beyond the commits are for loads.
 const POSTGRES_LEDGERS: usize = 6;
 pub const POSTGRES_COMMITS: usize = 4;
 /// How long a readiness check, and each step of closing, waits for a database that has gone silent.
@@ -45,6 +45,8 @@ pub struct Opened {
     pub writers: Workers,
     /// None in memory, where there is one connection.
     pub readers: Option<Workers>,
+    /// For the lists and figures that people ask for, so that no call waits behind one. None in memory.
+    pub searchers: Option<Workers>,
     /// Only on PostgreSQL.
     pub ledgers: Option<Workers>,
     pub journal: Arc<Journal>,
@@ -107,17 +109,17 @@ fn open(location: &Location, key: Option<EncryptionKey>, access: Access) -> Resu
             Workers::start(connections, Grouping::Apart, &shared)?
         }
     };
-    let readers = match location {
-        Location::Memory => None,
-        Location::Sqlite(_) => Some(Workers::start(connect(SQLITE_READERS)?, Grouping::Apart, &shared)?),
-        Location::Postgres(_) => Some(Workers::start(connect(POSTGRES_READERS)?, Grouping::Apart, &shared)?),
+    let reading = |count| match location {
+        Location::Memory => Ok(None),
+        _ => Workers::start(connect(count)?, Grouping::Apart, &shared).map(Some),
     };
+    let (readers, searchers) = (reading(READERS)?, reading(SEARCHERS)?);
     let ledgers = match (location, access) {
         (Location::Postgres(address), Access::Serve) => Some(ledger_workers(address, &shared)?),
         _ => None,
     };
     let (journal, tasks) = Default::default();
-    Ok(Opened { shared, writers, readers, ledgers, journal, tasks, lock: Mutex::new(lock) })
+    Ok(Opened { shared, writers, readers, searchers, ledgers, journal, tasks, lock: Mutex::new(lock) })
 }
 
 /// Their connections are opened now, so that no caller waits for one.
@@ -189,7 +191,7 @@ impl Store {
         if opened.ledgers.is_some() && flushed.is_ok() {
             let _ = timeout(SILENCE_TIMEOUT, self.run(Mode::Write, move |tx| cluster::leave(&mut **tx, node))).await;
         }
-        let workers = opened.readers.iter().chain(&opened.ledgers).chain([&opened.writers]);
+        let workers = opened.readers.iter().chain(&opened.searchers).chain(&opened.ledgers).chain([&opened.writers]);
         let threads: Vec<_> = workers.flat_map(Workers::close).collect();
         // A SQLite file is not free until its connections are. A thread that waits on a server is left to time out.
         if !self.is_clustered() {

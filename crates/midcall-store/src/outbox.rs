@@ -141,7 +141,7 @@ impl Scope {
     /// The tenant's notices, newest first.
     pub async fn deliveries(&self, filter: DeliveryFilter, paging: Paging) -> Result<Page<Delivery>> {
         self.catch_up().await;
-        self.run(Mode::Read, move |tx, tenant| {
+        self.search(move |tx, tenant| {
             let status = filter.status.as_ref().map(word);
             // This repeats the condition of a partial index, without which that index is not used.
             let is_undelivered =

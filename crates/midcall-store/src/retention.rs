@@ -21,16 +21,20 @@ pub(crate) struct Deletion {
     /// The columns by which a step picks its rows.
     key: &'static str,
     condition: &'static str,
+    /// In which the rows are locked, where that matters.
+    order: &'static str,
     step: usize,
 }
 
 impl Deletion {
     pub const fn of(table: &'static str, key: &'static str, condition: &'static str) -> Self {
-        Self { table, key, condition, step: STEP }
+        Self { table, key, condition, order: "", step: STEP }
     }
 
+    /// In the order that an erasure locks them, so that the two cannot deadlock.
     pub const fn of_bundles(condition: &'static str) -> Self {
-        Self { step: BUNDLES_IN_A_STEP, ..Self::of("midcall_bundles", "id", condition) }
+        let order = "ORDER BY id DESC /*pg FOR UPDATE*/";
+        Self { order, step: BUNDLES_IN_A_STEP, ..Self::of("midcall_bundles", "id", condition) }
     }
 
     pub const fn of_call_periods(condition: &'static str) -> Self {
@@ -50,8 +54,8 @@ const OLD_CALLS: Deletion =
 impl Store {
     /// `numbers` are the parameters of the deletion's condition.
     pub(crate) async fn delete_in_steps(&self, deletion: Deletion, numbers: &[i64]) -> Result<()> {
-        let Deletion { table, key, condition, step } = deletion;
-        let picked = format!("SELECT {key} FROM {table} WHERE {condition} LIMIT {step}");
+        let Deletion { table, key, condition, order, step } = deletion;
+        let picked = format!("SELECT {key} FROM {table} WHERE {condition} {order} LIMIT {step}");
         loop {
             let sql = format!("DELETE FROM {table} WHERE ({key}) IN ({picked}) RETURNING {key}");
             let params: Vec<_> = numbers.iter().copied().map(Param::Int).collect();

@@ -187,15 +187,18 @@ async fn reads_that_are_logged_after_their_call_is_erased_are_dropped(rig: Rig) 
 async fn a_bundled_read_counts_as_a_use_of_its_call(rig: Rig) {
     let (store, [mut log, _]) = two_logs(&rig).await;
     let later = log.began + DAY;
-    for index in 0..40 {
+    for index in 0..400 {
         let (id, name) = (Id(InvocationId::first_at(later).0 + index), "busy".into());
-        let tool_call_id = Some(format!("late{}", index % 20));
+        let tool_call_id = Some(format!("late{}", index / 2));
         let record = Record { id, name, tool_call_id, status: Status::Ok, ..Record::default() };
         log.scope.log(log.keys[0], record.clone(), Vec::new());
         log.logged.insert(0, (0, record));
     }
     for _waiting_and_then_stored in 0..2 {
-        assert_eq!(log.scope.latest_bearer(log.keys[0], "late17".into()).await.unwrap(), Some(log.logged[2].1.id));
+        assert_eq!(
+            log.scope.latest_bearer(log.keys[0], "late17".into()).await.unwrap(),
+            Some(log.logged[399 - 35].1.id)
+        );
         assert_eq!(log.scope.latest_bearer(log.keys[1], "late17".into()).await.unwrap(), None);
         store.flush().await.unwrap();
     }

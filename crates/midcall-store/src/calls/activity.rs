@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use super::search::{self, CallFilter, Found};
 use crate::database::{Mode, Transaction, params};
-use crate::log::bundles::{self, Bundled};
+use crate::log::bundles::{self, Summary};
 use crate::log::rows::read_record;
 use crate::log::{LogFilter, shown_entry};
 use crate::page::{Page, Paging};
@@ -58,12 +58,15 @@ impl Scope {
     /// The same calls as [`calls`](Self::calls) gives, each with what its tools did.
     pub async fn activity(&self, filter: CallFilter, paging: Paging) -> Result<Found<CallActivity>> {
         self.catch_up().await;
-        self.run(Mode::Read, move |tx, tenant| {
+        self.search(move |tx, tenant| {
             let Page { data, next_cursor } = match search::find(tx, tenant, &filter, &paging)? {
                 Ok(page) => page,
                 Err(ambiguous) => return Ok(Err(ambiguous)),
             };
-            let data = data.into_iter().map(|(key, call)| activity_of(tx, tenant, key, call)).collect::<Result<_>>()?;
+            let keys: Vec<_> = data.iter().map(|(key, _)| *key).collect();
+            let mut summaries = bundles::summaries(tx, tenant, &keys, LATEST_LISTED as usize)?;
+            let activity = |(key, call)| activity_of(tx, tenant, key, call, summaries.remove(&key).unwrap_or_default());
+            let data = data.into_iter().map(activity).collect::<Result<_>>()?;
             Ok(Ok(Page { data, next_cursor }))
         })
         .await
@@ -89,7 +92,7 @@ impl Scope {
     }
 }
 
-fn activity_of(tx: &mut Transaction, tenant: Id, key: Id, call: CallRecord) -> Result<CallActivity> {
+fn activity_of(tx: &mut Transaction, tenant: Id, key: Id, call: CallRecord, bundled: Summary) -> Result<CallActivity> {
     // The nulls stand for the columns of a record that a brief has no use for.
     let sql = "SELECT id, NULL, name, status, detail, NULL, NULL, NULL, NULL, \
             (SELECT count(*) FROM midcall_invocations WHERE call = ?1) \
@@ -103,12 +106,8 @@ fn activity_of(tx: &mut Transaction, tenant: Id, key: Id, call: CallRecord) -> R
         records.push(read_record(row.int()?, &mut row)?);
         invocation_count = row.int()?;
     }
-    let bundled = Bundled::of_call(tenant, key);
-    let latest = bundled.newest(tx, LATEST_LISTED as usize)?;
-    if !latest.is_empty() {
-        invocation_count += bundled.count(tx)? as i64;
-        records.extend(bundles::records(tx, &latest)?.into_iter().map(|(_, record)| record));
-    }
+    invocation_count += bundled.count as i64;
+    records.extend(bundles::records(tx, &bundled.latest)?.into_iter().map(|(_, record)| record));
     let mut invocations = Vec::new();
     for record in listed(records) {
         let LogEntry { id, name, status, error, replayed, .. } = shown_entry(tx, tenant, record.entry(String::new()))?;

@@ -21,7 +21,7 @@ pub(crate) const ERASED: i64 = 0;
 impl Scope {
     /// Newest first, with what is sensitive masked.
     pub async fn calls(&self, filter: CallFilter, paging: Paging) -> Result<Found<CallRecord>> {
-        let found = self.run(Mode::Read, move |tx, tenant| search::find(tx, tenant, &filter, &paging)).await?;
+        let found = self.search(move |tx, tenant| search::find(tx, tenant, &filter, &paging)).await?;
         Ok(found.map(|Page { data, next_cursor }| Page {
             data: data.into_iter().map(|(_key, call)| call).collect(),
             next_cursor,

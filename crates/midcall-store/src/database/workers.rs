@@ -223,6 +223,15 @@ impl Scope {
         let tenant = self.tenant;
         self.store.run(mode, move |tx| work(tx, tenant)).await
     }
+
+    /// The same for a read that may be long, and that no caller waits for.
+    pub(crate) async fn search<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut Transaction, midcall_core::id::Id) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let (opened, tenant) = (&self.store.0, self.tenant);
+        opened.searchers.as_ref().unwrap_or(&opened.writers).run(Mode::Read, move |tx| work(tx, tenant)).await
+    }
 }
 
 #[cfg(test)]

@@ -4,7 +4,7 @@
 //! that it needs.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use midcall_core::id::{Id, InvocationId};
 use midcall_core::log::Record;
@@ -14,6 +14,9 @@ use crate::Result;
 use crate::database::Column::{Bytes, Int, Text};
 use crate::database::{Row, Table, Transaction, params};
 use crate::page::Search;
+
+/// A cancel waits while these bundles are unpacked.
+const MOST_SEARCHED_FOR_A_BEARER: usize = 100;
 
 pub const BUNDLES: Table = Table {
     name: "midcall_bundles",
@@ -67,15 +70,6 @@ impl Bundled<'_> {
         Ok(places)
     }
 
-    pub fn count(&self, tx: &mut Transaction) -> Result<usize> {
-        let (mut count, mut up_to) = (0, i64::MAX);
-        while let Some(period) = self.latest_period(tx, up_to)? {
-            count += self.in_period(tx, period)?.len();
-            up_to = period.0 - 1;
-        }
-        Ok(count)
-    }
-
     pub fn find(&self, tx: &mut Transaction, id: InvocationId) -> Result<Option<Place>> {
         Ok(self.in_period(tx, Period::of(id))?.into_iter().find(|place| place.id == id))
     }
@@ -118,6 +112,57 @@ impl Bundled<'_> {
         });
         search.and_only(has_call.as_deref()).rows(&mut **tx, rest)
     }
+}
+
+/// What one call has in bundles.
+#[derive(Default)]
+pub struct Summary {
+    pub count: usize,
+    /// Newest first.
+    pub latest: Vec<Place>,
+}
+
+/// One for each of the calls, with at most `most_latest` places. A period is read once, however many of them it has.
+pub fn summaries(tx: &mut Transaction, tenant: Id, calls: &[Id], most_latest: usize) -> Result<BTreeMap<Id, Summary>> {
+    let (mut summaries, mut calls_in) = (BTreeMap::<_, Summary>::new(), BTreeMap::<_, Vec<_>>::new());
+    for call in calls {
+        let sql = "SELECT start FROM midcall_call_periods WHERE tenant = ?1 AND call = ?2";
+        for mut row in tx.query(sql, params![tenant, call])? {
+            calls_in.entry(Period(row.int()?)).or_default().push(*call);
+        }
+        summaries.insert(*call, Summary::default());
+    }
+    for (period, calls) in calls_in.into_iter().rev() {
+        let wanted = if let [call] = calls[..] { Bundled::of_call(tenant, call) } else { Bundled::of_tenant(tenant) };
+        let mut places = wanted.in_period(tx, period)?;
+        places.retain(|place| summaries.contains_key(&place.call));
+        places.sort_unstable_by_key(|place| Reverse(place.id));
+        for place in places {
+            let summary = summaries.entry(place.call).or_default();
+            summary.count += 1;
+            if summary.latest.len() < most_latest {
+                summary.latest.push(place);
+            }
+        }
+    }
+    Ok(summaries)
+}
+
+/// The latest of the call's bundled invocations to bear this id, among its last `most`.
+pub fn latest_bearer(
+    tx: &mut Transaction,
+    tenant: Id,
+    call: Id,
+    id: &str,
+    most: usize,
+) -> Result<Option<InvocationId>> {
+    let places = Bundled::of_call(tenant, call).newest(tx, most)?;
+    let bundles: BTreeSet<_> = places.iter().map(|place| place.bundle).collect();
+    let mut latest = None;
+    for bundle in bundles.into_iter().rev().take(MOST_SEARCHED_FOR_A_BEARER) {
+        latest = latest.max(load(tx, bundle)?.and_then(|(_, bundle)| bundle.bearers(call, id).max()));
+    }
+    Ok(latest)
 }
 
 /// The records at these places, each with its call, in no order. Any that have been deleted since are left out.

@@ -22,8 +22,8 @@ const FAILED: &str = "status <> 'ok' AND status <> 'pending'";
 const TO_SETTLE: &str = "status <> 'ok' AND status <> 'pending' AND follows IS NULL";
 const OPEN: &str = "node IS NOT NULL";
 const MOST_STEPS: i64 = 24;
-/// Each may cost a search for a bearer the unpacking of a bundle.
-const MOST_BUNDLED_BEARERS: usize = 100;
+/// How many of a call's rows, and of its bundled invocations, a cancel looks through.
+const RECENT: u32 = 1000;
 
 /// Which invocations to list.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
@@ -106,7 +106,7 @@ impl Scope {
     /// The tenant's invocations, newest first.
     pub async fn entries(&self, filter: LogFilter, paging: Paging) -> Result<Page<LogEntry>> {
         self.catch_up().await;
-        self.run(Mode::Read, move |tx, tenant| {
+        self.search(move |tx, tenant| {
             let find = |id: &String| {
                 tx.number("SELECT key FROM midcall_calls WHERE tenant = ?1 AND id = ?2", params![tenant, id])
             };
@@ -150,12 +150,9 @@ impl Scope {
         }
         self.run(Mode::Read, move |tx, tenant| {
             let sql = "SELECT max(id) FROM (SELECT id, tenant, tool_call_id FROM midcall_invocations WHERE call = ?1 \
-                ORDER BY id DESC LIMIT 1000) AS recent WHERE tenant = ?2 AND tool_call_id = ?3";
-            let in_a_row = tx.number(sql, params![call, tenant, tool_call_id])?.map(Id);
-            let places = Bundled::of_call(tenant, call).newest(tx, MOST_BUNDLED_BEARERS)?;
-            let bundled = bundles::records(tx, &places)?.into_iter().map(|(_, record)| record);
-            let bearers = bundled.filter(|record| record.tool_call_id.as_ref() == Some(&tool_call_id));
-            Ok(bearers.map(|record| record.id).max().max(in_a_row))
+                ORDER BY id DESC LIMIT ?4) AS recent WHERE tenant = ?2 AND tool_call_id = ?3";
+            let in_a_row = tx.number(sql, params![call, tenant, tool_call_id, RECENT])?.map(Id);
+            Ok(in_a_row.max(bundles::latest_bearer(tx, tenant, call, &tool_call_id, RECENT as usize)?))
         })
         .await
     }
@@ -167,7 +164,7 @@ impl Scope {
         let slots_a_step = (slots / MOST_STEPS).max(1);
         let steps = slots / slots_a_step;
         let first = (now().0 / SLOT_MS / slots_a_step - steps + 1) * slots_a_step;
-        self.run(Mode::Read, move |tx, tenant| {
+        self.search(move |tx, tenant| {
             let mut tools = BTreeMap::<String, Histograms>::new();
             let sql = "SELECT name, slot, bucket, count, errors FROM midcall_stats WHERE tenant = ?1 AND slot >= ?2";
             tx.each(sql, params![tenant, first], &mut |mut row| {

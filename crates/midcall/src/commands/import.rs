@@ -105,7 +105,7 @@ impl Import {
 impl Openapi {
     fn import(self) -> Result<import::Import, Fatal> {
         let Self { file, tags, operations, base_url, env_prefix } = self;
-        let options = Options { base_url, tags, operations, env_prefix, ..Options::default() };
+        let options = Options { base_url, tags, operations, env_prefix };
         let imported = openapi::import(&read_document(&file)?.value, &options);
         Ok(imported.map_err(|error| format!("{}: {error}", file.display()))?)
     }
