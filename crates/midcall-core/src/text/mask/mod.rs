@@ -45,21 +45,51 @@ const SECRET_ENDINGS: [&str; 11] = [
     "passwd",
     "pwd",
 ];
+const PAGING_WORDS: [&str; 15] = [
+    "page",
+    "paging",
+    "pagination",
+    "next",
+    "nextpage",
+    "prev",
+    "previous",
+    "after",
+    "before",
+    "cursor",
+    "continue",
+    "continuation",
+    "skip",
+    "sync",
+    "delta",
+];
 /// A `code` as long as this is a key, as an Azure function's is, and not a voucher or a postcode.
 const SHORTEST_SECRET_CODE: usize = 32;
 
 /// Whether a header or query parameter of this name holds a secret.
 pub fn is_secret_name(name: &str) -> bool {
-    let mut spaced = String::new();
-    let mut after_lower = false;
+    spaced(name).split(' ').any(|word| SECRET_WORDS.contains(&word)) || is_secret_field(name)
+}
+
+/// Whether this names a place in a list, as `page_token`, `$skiptoken` and `X-Next-Token` do. Only the last word before
+/// `token` or `key` counts, since `page_access_token` is a credential.
+pub fn is_paging_name(name: &str) -> bool {
+    let spaced = spaced(name);
+    let words = spaced.trim_end();
+    let lead = words.strip_suffix("token").or_else(|| words.strip_suffix("key")).unwrap_or(words);
+    lead.split_whitespace().next_back().is_some_and(|word| PAGING_WORDS.contains(&word))
+}
+
+/// A name's words in lower case, with spaces between them.
+fn spaced(name: &str) -> String {
+    let (mut spaced, mut after_lower) = (String::new(), false);
     for character in name.chars() {
         if after_lower && character.is_uppercase() {
             spaced.push(' ');
         }
         after_lower = character.is_lowercase();
-        spaced.push(character.to_ascii_lowercase());
+        spaced.push(if character.is_ascii_alphabetic() { character.to_ascii_lowercase() } else { ' ' });
     }
-    spaced.split(|c: char| !c.is_ascii_alphabetic()).any(|word| SECRET_WORDS.contains(&word)) || is_secret_field(name)
+    spaced
 }
 
 /// The same for a query parameter with this fixed value, or with a mask in its place.

@@ -7,8 +7,6 @@ use crate::json::{self, Document};
 use crate::mask::{self, MOST_SENSITIVE_BYTES, Masker, is_secret_field};
 use crate::path::Path;
 
-/// A token with one of these in its name is for the model to page with.
-const PAGING_WORDS: [&str; 8] = ["pag", "next", "prev", "cursor", "continu", "skip", "sync", "delta"];
 const CREDENTIAL_ENDINGS: [&str; 5] = ["auth", "authorization", "cookie", "sig", "signature"];
 /// After a colon, fewer letters than this are prose, as in `invalid token: expired`.
 const SHORTEST_TOKEN_OF_LETTERS: usize = 16;
@@ -88,7 +86,7 @@ fn in_header(name: &str, value: &str) -> Vec<Value> {
 
 /// Only the name's end counts, since `X-Token-Expires` and `X-Auth-Status` hold no secret.
 fn is_credential(name: &str) -> bool {
-    let name = name.to_ascii_lowercase();
-    let is_secret = is_secret_field(&name) || CREDENTIAL_ENDINGS.iter().any(|ending| name.ends_with(ending));
-    is_secret && !PAGING_WORDS.iter().any(|word| name.contains(word))
+    let lower_case = name.to_ascii_lowercase();
+    let is_secret = is_secret_field(name) || CREDENTIAL_ENDINGS.iter().any(|ending| lower_case.ends_with(ending));
+    is_secret && !mask::is_paging_name(name)
 }
