@@ -11,8 +11,6 @@ from stores import stored_bytes
 
 __all__ = ["call_fixture", "clinic_fixture"]
 
-NOT_42 = ["142", "09:42", "42.5", "A-42", "1942-04-02"]
-
 
 @pytest.fixture
 def card():
@@ -135,14 +133,6 @@ def test_a_short_value_is_masked_only_as_a_whole_word(call, define):
     call.ask("pay", cvc="500")
     call.ask("text", text="code 500, total 12500")
     assert call.log()[-1]["arguments"] == {"text": "code ***, total 12500"}
-
-
-def test_a_value_of_two_characters_is_masked_only_where_it_stands_alone(call, define):
-    call.ask("pay", cvc="42")
-    for said, logged in [("42", "***"), ("code:42, or 4 2.", "code:***, or ***."), *[(text, text) for text in NOT_42]]:
-        assert output(call.ask("echo", text=said)) == {"text": said}
-        entry = call.log()[-1]
-        assert entry["arguments"] == output(entry) == {"text": logged}
 
 
 def test_render_says_a_card_only_until_the_call_ends(call, tenant, card, define):

@@ -157,3 +157,16 @@ def test_a_key_inside_a_hidden_argument_is_a_secret(tenant, endpoint):
     assert "*** has expired" in tenant.use("send")["output"]
     assert endpoint.requests[0].json() == {"login": login}
     assert "MARK" not in all_that_is_shown(tenant)
+
+
+def test_a_hidden_key_is_not_read_back_from_the_keywords_beside_it(tenant, endpoint):
+    key = {"type": "string", "const": KEY, "enum": [KEY], "default": KEY, "examples": [KEY]}
+    parameters = {"properties": {"api_key": key, "max_token": {"const": 5}, "page_token": {"const": "first"}}}
+    tenant.define({"name": "send", "url": endpoint.url, "profile": "plain", "parameters": parameters})
+    shown = parameters["properties"] | {"api_key": {"type": "string", "const": "***"}}
+    assert tenant.get("/v1/tools/send")["parameters"]["properties"] == shown
+    write_back(tenant, "send")
+    tenant.use("send")
+    assert endpoint.requests[0].json() == {"api_key": KEY, "max_token": 5, "page_token": "first"}
+    assert "MARK" not in all_that_is_shown(tenant)
+    assert tenant.get("/v1/invocations")["data"][0]["arguments"] == endpoint.requests[0].json() | {"api_key": "***"}

@@ -191,38 +191,40 @@ def test_a_token_in_an_answer_that_no_path_can_read_is_not_shown(start, endpoint
 
 
 def test_a_credential_in_a_header_that_is_passed_on_is_masked(start, endpoint):
-    ordinary = {"X-Next-Token": "page-two-of-3", "X-Auth-Status": "valid", "Link": "</a?page_token=abcdefgh>; rel=next"}
-    secret = {"X-Auth-Token": TOKEN, "Set-Cookie": "s=MARK-cookie; Path=/", "Location": "/a?access_token=MARK-url&n=2"}
-    endpoint.answers["/list"] = (200, {"again": TOKEN, "state": "valid"}, ordinary | secret)
+    long = "MARK-long-0123456789"
+    ordinary = {
+        "X-Next-Token": "page-two-of-3",
+        "X-Auth-Status": "valid",
+        "Link": "</a?after_token=abcdefgh>; rel=next",
+    }
+    secret = {"X-Nextcloud-Token": long, "Set-Cookie": "s=MARK-cookie; Path=/", "X-Auth": TOKEN}
+    secret["Location"] = "/a?access_token=MARK-url&sig=2&n=2"
+    endpoint.answers["/list"] = (200, {"again": long, "state": "valid"}, ordinary | secret)
     server = start(list={"effect": "read", "response": {"headers": [*ordinary, *secret]}})
-    masked = {"X-Auth-Token": "***", "Set-Cookie": "***", "Location": "/a?access_token=***&n=2"}
+    masked = dict.fromkeys(secret, "***") | {"Location": "/a?access_token=***&sig=***&n=2"}
     expected = {"headers": ordinary | masked, "body": {"again": "***", "state": "valid"}}
     assert json.loads(server.use("list")["output"]) == expected
     assert logged(server, endpoint) == set()
 
 
-@pytest.mark.parametrize(
-    ("key", "unnamed"), [("k3y9", "***"), ("482913", "***"), ("admin", "admin"), ("1234", "1234"), ("7", "7")]
-)
-def test_a_short_credential_is_masked_where_it_is_an_echo(start, endpoint, key, unnamed):
-    def answer(named, unnamed):
-        ordinary = {"first": unnamed, "within": [f"{key}-17", f"x{key}"]}
-        return ordinary | {"sent": {"X-Api-Key": [named]}, "url": f"/a?key={named}", "note": f"API key given: {named}."}
-
-    endpoint.answers["/list"] = answer(key, key)
-    server = start(list={"effect": "read", "headers": {"X-Api-Key": key}})
-    assert json.loads(server.use("list")["output"]) == answer("***", unnamed)
-    endpoint.answers["/list"] = (401, f"Wrong password '{key}'".encode())
-    assert "Wrong password '***'" in server.use("list")["output"]
-
-
-def test_a_one_digit_secret_is_masked_at_its_path_alone(start, endpoint):
-    endpoint.answers["/sign_in"] = {"token": 1, "count": 1}
-    server = start(sign_in={"effect": "read", **SETS_TOKEN})
-    assert server.use("sign_in")["output"] == '{"token":"***","count":1}'
+@pytest.mark.parametrize("key", ["k3y9", "482913", "admin"])
+def test_a_short_credential_is_masked_as_a_whole_word_of_a_failure(start, endpoint, key):
+    refused = {"fail_when": [{"path": "refused", "equals": key}]}
+    server = start(list={"effect": "read", "headers": {"X-Api-Key": key}, "response": refused})
+    for answer in [
+        (401, f"Wrong for bob: {key}. See {key}-17".encode()),
+        (401, {"error": f"Wrong for bob: {key}. See {key}-17"}),
+        (200, {"refused": key, "error": f"Wrong for bob: {key}. See {key}-17"}),
+    ]:
+        endpoint.answers["/list"] = answer
+        result = server.use("list")
+        entry = server.get(f"/v1/invocations/{result['id']}")
+        assert result["status"] == "error"
+        for text in (result["output"], entry["output"], entry["response"]):
+            assert f"Wrong for bob: ***. See {key}-17" in text
 
 
-@pytest.mark.parametrize("path", ["pin", "d.pin", "$..pin"])
+@pytest.mark.parametrize("path", ["d.pin", "$..pin"])
 @pytest.mark.parametrize("status", [200, 409])
 def test_hide_looks_inside_a_string(start, endpoint, path, status):
     inner = {"pin": PIN, "town": "Leeds", "notes": json.dumps(["a"])}
@@ -240,7 +242,8 @@ def test_hide_looks_inside_a_string(start, endpoint, path, status):
     [
         json.dumps({"pin": PIN, "town": "Leeds"}),
         {"a": [1, {"b": json.dumps({"c": json.dumps([{"pin": PIN, "town": "Leeds"}])})}]},
-        {"d": f"<p><pin>{PIN}</pin><town>Leeds</town></p>"},
+        {"d": json.dumps(json.dumps({"pin": PIN, "town": "Leeds"}))},
+        {"d": json.dumps({"e": json.dumps(json.dumps({"pin": PIN, "town": "Leeds"}))})},
     ],
 )
 def test_hide_looks_inside_any_wrapping(start, endpoint, answer):
@@ -248,6 +251,16 @@ def test_hide_looks_inside_any_wrapping(start, endpoint, answer):
     result = start(find={"effect": "read", "response": {"hide": ["$..pin"]}}).use("find")
     assert "Leeds" in result["output"]
     assert marks(result) == set()
+
+
+def test_json_that_was_serialised_twice_stays_so_and_loses_what_is_hidden_or_sensitive(start, endpoint):
+    def twice(**fields):
+        return json.dumps(json.dumps(fields, separators=(",", ":")))
+
+    endpoint.answers["/find"] = {"d": twice(pin=PIN, ssn="MARK-ssn")}
+    server = start(find={"effect": "read", "sensitive": ["ssn", "pin"], "response": {"hide": ["d.pin"]}})
+    assert json.loads(server.use("find")["output"]) == {"d": twice(ssn="MARK-ssn")}
+    assert logged(server, endpoint) == set()
 
 
 def test_a_look_ups_hide_looks_inside_a_string(start, endpoint):
@@ -260,7 +273,7 @@ def test_a_look_ups_hide_looks_inside_a_string(start, endpoint):
 @pytest.mark.parametrize("status", ["ok", "error"])
 def test_what_a_person_settles_with_loses_what_is_hidden_or_secret(start, endpoint, status):
     endpoint.answers["/pay"] = (500, {})
-    server = start(pay={"response": {"hide": ["pin"]}, "response_vars": [{"name": "pin", "json_path": "pin"}]})
+    server = start(pay={"response": {"hide": ["$..pin"]}, "response_vars": [{"name": "pin", "json_path": "pin"}]})
     call = server.start_call(vars={"token": TOKEN})
     settled = {"status": status, "output": {"pin": PIN, "d": json.dumps({"pin": PIN}), "town": f"Leeds {TOKEN}"}}
     server.send("POST", f"/v1/invocations/{server.invoke(call, 'pay', tool_call_id='a')['id']}/settle", settled)

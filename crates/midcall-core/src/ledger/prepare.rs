@@ -85,10 +85,11 @@ pub fn outgoing(tool: &Tool, arguments: &Arguments, call: &CallState) -> Result<
 
 /// The arguments as the log may show them.
 pub fn concealed<'a>(tool: &Tool, arguments: &'a Arguments, call: &CallState) -> Cow<'a, Arguments> {
-    if tool.reading.sensitive.is_empty() && call.masker().is_none() {
+    if tool.reading.sensitive.is_empty() && tool.secret_arguments.is_empty() && call.masker().is_none() {
         return Cow::Borrowed(arguments);
     }
-    let mut shown = path::conceal(&Value::Object(arguments.clone()), &tool.reading.sensitive);
+    let without_secrets = path::conceal(&Value::Object(arguments.clone()), &tool.secret_arguments);
+    let mut shown = path::conceal(&without_secrets, &tool.reading.sensitive);
     call.masker().iter().for_each(|masker| masker.value(&mut shown));
     Cow::Owned(if let Value::Object(shown) = shown { shown } else { Arguments::new() })
 }

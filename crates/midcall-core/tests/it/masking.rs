@@ -1,5 +1,5 @@
 use midcall_core::call::CallState;
-use midcall_core::mask::{Masker, is_secret_name};
+use midcall_core::mask::{Masker, is_paging_name, is_secret_name};
 use midcall_core::request::query::encode;
 use midcall_core::response::ReadingContext;
 use proptest::prelude::*;
@@ -20,6 +20,17 @@ fn a_name_is_secret_by_its_words_or_its_ending() {
     }
     for name in ["code", "secretary", "keyword", "author", "monkey", "design", "Accept"] {
         assert!(!is_secret_name(name), "{name}");
+    }
+}
+
+#[test]
+fn a_name_is_for_paging_by_its_last_whole_word() {
+    for name in ["page_token", "X-Next-Token", "after_token", "nextPageToken", "$skiptoken", "next_key", "cursor"] {
+        assert!(is_paging_name(name), "{name}");
+    }
+    for name in ["X-Nextcloud-Token", "X-PagerDuty-Token", "X-Async-Token", "page_access_token", "sync_secret", "token"]
+    {
+        assert!(!is_paging_name(name), "{name}");
     }
 }
 

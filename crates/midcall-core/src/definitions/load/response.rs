@@ -9,7 +9,7 @@ use crate::json::{self, Document};
 use crate::path::Path;
 use crate::profile::{self, Profile};
 use crate::response::{FailureSign, FailureTest, Reading};
-use crate::{call, spec, write_only};
+use crate::{call, spec};
 
 /// Each may go through the whole of a response.
 const MOST_SEARCHES: usize = 100;
@@ -20,7 +20,7 @@ impl Loader<'_> {
     pub(super) fn reading(&mut self, spec: &spec::Tool, profile: &Profile, places: &Places) -> Reading {
         let (response, place) = (spec.response.clone().unwrap_or_default(), places.of("response"));
         let sensitive = spec.sensitive.as_ref().map(|texts| texts.iter().map(|text| anywhere_if_bare(text)).collect());
-        let mut reading = Reading {
+        let reading = Reading {
             variables: self.response_variables(spec, &places.of("response_vars")),
             fail_when: self.failure_signs(response.fail_when, &place.at("fail_when")),
             select: self.response_paths(response.select, &place.at("select")),
@@ -36,9 +36,6 @@ impl Loader<'_> {
                 format!("a tool has at most {MOST_SEARCHES} `sensitive` names and paths with `..`, `*`, `?` or `:`");
             self.faults.add(places.tool.clone(), problem);
         }
-        // The log shows hidden arguments too.
-        let secret_arguments = write_only::secret_constants(spec.parameters.as_ref());
-        reading.sensitive.extend(secret_arguments.filter_map(|(name, _)| Path::parse(&anywhere(&name)).ok()));
         reading
     }
 
@@ -96,9 +93,5 @@ impl Loader<'_> {
 
 /// A bare name is sensitive wherever it stands, since an endpoint may echo it inside anything.
 fn anywhere_if_bare(text: &str) -> String {
-    if text.contains(['.', '$', '[']) { text.to_owned() } else { anywhere(text.trim()) }
-}
-
-fn anywhere(name: &str) -> String {
-    format!("$..[{}]", json::text(name))
+    if text.contains(['.', '$', '[']) { text.to_owned() } else { format!("$..[{}]", json::text(text.trim())) }
 }

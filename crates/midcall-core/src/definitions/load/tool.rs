@@ -96,6 +96,9 @@ impl Loader<'_> {
             sensitive_variables: Vec::new(),
             described_variables: Vec::new(),
             secret_variables: Vec::new(),
+            secret_arguments: crate::write_only::secret_constants(spec.parameters.as_ref())
+                .map(|(path, _)| path)
+                .collect(),
             uses_clock: false,
             parameters,
             definition,

@@ -15,6 +15,7 @@ use crate::arguments::Parameters;
 use crate::call::CallState;
 use crate::fault::Faults;
 use crate::guard::Guard;
+use crate::path::Path;
 use crate::redirect::Redirects;
 use crate::request::Endpoint;
 use crate::response::Reading;
@@ -63,6 +64,8 @@ pub struct Tool {
     pub described_variables: Vec<String>,
     /// Those that fill a credential.
     pub secret_variables: Vec<String>,
+    /// Where its `const`s put a secret in the arguments.
+    pub secret_arguments: Vec<Path>,
     /// Whether it names one of [`CLOCK_VARIABLES`](crate::time::CLOCK_VARIABLES) anywhere.
     pub uses_clock: bool,
     /// As it was written, with its secrets.

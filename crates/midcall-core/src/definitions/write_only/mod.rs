@@ -21,6 +21,7 @@ use crate::credential::is_reference;
 use crate::fault::Faults;
 use crate::load::ENVIRONMENT;
 use crate::mask::MASK;
+use crate::path::Path;
 use crate::template::{Dollars, Hidden, Scope, Template};
 
 type Fields = Map<String, Value>;
@@ -49,17 +50,25 @@ pub(crate) fn mask_body(body: &mut Value) -> Vec<String> {
     found
 }
 
-/// The secrets that are written out in the `const`s of a tool's `parameters`, each with its argument's or field's name.
-pub(crate) fn secret_constants(parameters: Option<&Fields>) -> impl Iterator<Item = (String, String)> {
+/// The secrets that are written out in the `const`s of a tool's `parameters`, each with its path in the arguments.
+pub(crate) fn secret_constants(parameters: Option<&Fields>) -> impl Iterator<Item = (Path, String)> {
     let properties = parameters.and_then(|schema| schema.get("properties")?.as_object());
     // The rest of a schema may be large, and is not copied.
     let hidden = properties.into_iter().flatten().filter(|(_, property)| property.get("const").is_some());
     let hidden: Value = hidden.map(|(name, property)| (name, property.clone())).collect();
     let mut found = Vec::new();
     each_in_constants(&mut Fields::from_iter([("properties".into(), hidden)]), &mut |keys, value| {
-        found.extend(written_out(value).into_iter().filter_map(|secret| Some((keys.last()?.clone(), secret))));
+        found.extend(written_out(value).into_iter().filter_map(|secret| Some((path_along(keys)?, secret))));
     });
     found.into_iter()
+}
+
+/// The keys skip any list on the way.
+fn path_along(keys: &[String]) -> Option<Path> {
+    let (argument, within) = keys.split_first()?;
+    let whole = format!("$[{}]", crate::json::text(argument));
+    let field = within.last().and_then(|field| Path::parse(&format!("{whole}..[{}]", crate::json::text(field))).ok());
+    field.or_else(|| Path::parse(&whole).ok())
 }
 
 fn mask(slot: &Slot, value: &mut Value) {

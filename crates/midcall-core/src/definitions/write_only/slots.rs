@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use super::Fields;
-use crate::mask::{MASK, is_secret_field, is_secret_name, is_secret_parameter};
+use crate::mask::{MASK, is_paging_name, is_secret_field, is_secret_name, is_secret_parameter};
 use crate::request::url::decode;
 use crate::template::{Scope, Template};
 
@@ -25,6 +25,8 @@ pub(super) enum Slot {
 }
 
 const CREDENTIALS: [&str; 6] = ["token", "password", "value", "client_secret", "refresh_token", "private_key"];
+/// Keywords that may repeat a `const`, beside which they have no effect.
+const BESIDE_A_CONSTANT: [&str; 4] = ["enum", "default", "example", "examples"];
 
 /// Calls `visit` on each secret, and removes those for which it says false.
 pub(super) fn each(fields: &mut Fields, visit: &mut dyn FnMut(Slot, &mut Value) -> bool) {
@@ -88,17 +90,26 @@ pub(super) fn each(fields: &mut Fields, visit: &mut dyn FnMut(Slot, &mut Value) 
     }
 }
 
-/// None is ever removed, since the model would then be asked for the argument.
+/// None is ever removed, since the model would then be asked for the argument. One that is masked loses what may
+/// repeat it.
 pub(super) fn each_in_constants(parameters: &mut Fields, visit: &mut dyn FnMut(&[String], &mut Value)) {
     let properties = parameters.get_mut("properties").and_then(Value::as_object_mut);
     for (name, property) in properties.into_iter().flatten() {
         let Some(value) = property.get_mut("const") else { continue };
         let mut as_body = Value::from_iter([(name.clone(), value.take())]);
+        let mut is_masked = false;
         each_in_body(&mut as_body, &mut Vec::new(), &mut |keys, secret| {
-            visit(keys, secret);
+            // Neither `max_token: 5` nor `page_token: first` is a credential.
+            if !secret.is_number() && !keys.last().is_some_and(|key| is_paging_name(key)) {
+                visit(keys, secret);
+                is_masked |= *secret == MASK;
+            }
             true
         });
         *value = as_body[name].take();
+        if let Some(keywords) = property.as_object_mut().filter(|_| is_masked) {
+            keywords.retain(|keyword, _| !BESIDE_A_CONSTANT.contains(&keyword.as_str()));
+        }
     }
 }
 

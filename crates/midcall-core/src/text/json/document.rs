@@ -90,6 +90,11 @@ impl<'t> Document<'t> {
         Node { document: self, position: 0 }
     }
 
+    /// The value or key at one of its [positions](Node::positions).
+    pub fn node_at(&self, position: usize) -> Option<Node<'_>> {
+        self.root().positions().contains(&position).then_some(Node { document: self, position })
+    }
+
     /// As it was given.
     pub fn text(&self) -> &str {
         &self.text

@@ -38,11 +38,6 @@ impl Finder {
         if is_ready { 0 } else { self.patterns.iter().map(Vec::len).sum() }
     }
 
-    /// Whether this is one of the patterns.
-    pub fn has(&self, text: &[u8]) -> bool {
-        self.patterns.binary_search_by(|pattern| pattern.as_slice().cmp(text)).is_ok()
-    }
-
     pub fn is_match(&self, text: &[u8]) -> bool {
         match self.automaton() {
             Some(automaton) => automaton.is_match(text),

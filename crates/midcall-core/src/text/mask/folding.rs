@@ -15,37 +15,23 @@ pub fn fold(text: &[u8]) -> Vec<u8> {
 /// Folded text, which remembers where its words began.
 pub struct Folded {
     pub bytes: Vec<u8>,
-    /// One for each byte.
-    edges: Vec<Edges>,
-}
-
-#[derive(Clone, Copy)]
-struct Edges {
-    /// A word ends before it.
-    begins_word: bool,
-    /// A sign joins it to another word, as in `09:42`.
-    is_joined_before: bool,
-    is_joined_after: bool,
+    /// For each byte, whether a word ends before it.
+    begins_word: Vec<bool>,
 }
 
 impl Folded {
     pub fn new(text: &[u8]) -> Self {
-        let mut folded = Self { bytes: Vec::with_capacity(text.len()), edges: Vec::with_capacity(text.len()) };
+        let mut folded = Self { bytes: Vec::with_capacity(text.len()), begins_word: Vec::with_capacity(text.len()) };
         let mut end_of_word = None;
         each_kept(text, |character, source| {
             let is_in_word = forms_words(character);
-            let edges = Edges {
-                begins_word: !is_in_word || end_of_word != Some(source.start),
-                is_joined_before: source.start > 0 && joins_words(text, source.start - 1),
-                is_joined_after: joins_words(text, source.end),
-            };
-            folded.edges.push(edges);
+            folded.begins_word.push(!is_in_word || end_of_word != Some(source.start));
             end_of_word = is_in_word.then_some(source.end);
             if character.is_ascii() {
                 folded.bytes.push(character as u8);
             } else {
                 folded.bytes.extend_from_slice(character.encode_utf8(&mut [0; 4]).as_bytes());
-                folded.edges.resize(folded.bytes.len(), Edges { begins_word: false, ..edges });
+                folded.begins_word.resize(folded.bytes.len(), false);
             }
         });
         folded
@@ -53,21 +39,7 @@ impl Folded {
 
     /// Whether these bytes begin and end where words do.
     pub fn is_whole_words(&self, span: &Range<usize>) -> bool {
-        [span.start, span.end].iter().all(|edge| self.edges.get(*edge).is_none_or(|edges| edges.begins_word))
-    }
-
-    /// Whether these bytes are no part of a date, a time, a decimal or a word such as `A-17` or `I'm`.
-    pub fn stands_apart(&self, span: &Range<usize>) -> bool {
-        !self.edges[span.start].is_joined_before && !self.edges[span.end - 1].is_joined_after
-    }
-}
-
-/// Whether the byte at this index makes one thing of its two neighbours.
-fn joins_words(text: &[u8], at: usize) -> bool {
-    match at.checked_sub(1).and_then(|before| text.get(before..at + 2)) {
-        Some([before, b':' | b'.' | b'/', after]) => before.is_ascii_digit() && after.is_ascii_digit(),
-        Some([before, b'-' | b'_' | b'\'', after]) => before.is_ascii_alphanumeric() && after.is_ascii_alphanumeric(),
-        _ => false,
+        [span.start, span.end].iter().all(|edge| self.begins_word.get(*edge).is_none_or(|begins| *begins))
     }
 }
 

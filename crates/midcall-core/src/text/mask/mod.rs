@@ -1,13 +1,11 @@
 //! Finding secrets and sensitive values in text, however it escaped them.
 //!
 //! A secret is found exactly. A sensitive value is something that a person said, so it is found whatever its spacing,
-//! dashes and letter case. A short one of either kind is found only as a whole word, so that a security code of 500
-//! leaves 12500 alone.
+//! dashes and letter case; and a short one only as a whole word, so that a security code of 500 leaves 12500 alone.
 
 mod escapes;
 mod finder;
 mod folding;
-mod short;
 
 use std::borrow::Cow;
 use std::ops::{ControlFlow, Range};
@@ -20,9 +18,12 @@ use crate::json;
 
 /// What stands in place of a hidden value.
 pub const MASK: &str = "***";
-/// A value of fewer characters often recurs by chance. A card's security code has three digits.
-const SHORTEST_TELLING: usize = 3;
-/// A value of fewer characters is found only as a whole word.
+/// Shorter secrets would match ordinary data, so only a failure's text loses them.
+const SHORTEST_SECRET: usize = 8;
+const SHORTEST_SECRET_IN_A_FAILURE: usize = 4;
+/// A card's security code has three digits.
+pub const SHORTEST_SENSITIVE: usize = 3;
+/// A sensitive value of fewer characters is found only as a whole word.
 const SHORTEST_WITHIN_A_WORD: usize = 8;
 /// With more than this to look for, a masker hides everything.
 pub const MOST_SENSITIVE_BYTES: usize = 256 << 10;
@@ -104,20 +105,20 @@ pub fn is_secret_field(name: &str) -> bool {
     SECRET_ENDINGS.iter().any(|ending| letters.ends_with(ending))
 }
 
-/// Whether finding this value in other text is likely to be more than chance.
-pub fn is_telling(value: &str) -> bool {
-    value.trim().chars().nth(SHORTEST_TELLING - 1).is_some()
-}
-
 /// Replaces certain values by [`MASK`]. It is cheap to make, and the default one hides nothing.
 #[derive(Clone, Debug, Default)]
-pub struct Masker(Hides);
+pub struct Masker {
+    hides: Hides,
+    short_secrets: Option<Box<Self>>,
+}
 
 #[derive(Clone, Debug, Default)]
 enum Hides {
     #[default]
     Nothing,
     Secrets(Finder),
+    /// Found exactly, and only as whole words.
+    Words(Finder),
     /// Its patterns are folded.
     Sensitive(Finder),
     /// There is too much to look for.
@@ -128,7 +129,24 @@ impl Masker {
     pub fn for_secrets<'a>(secrets: impl IntoIterator<Item = &'a str>) -> Self {
         // A header sends a value trimmed.
         let secrets = secrets.into_iter().map(str::trim);
-        Self(Finder::new(secrets.flat_map(forms)).map_or(Hides::Nothing, Hides::Secrets))
+        let (long, short): (Vec<_>, Vec<_>) = secrets
+            .filter(|secret| secret.chars().count() >= SHORTEST_SECRET_IN_A_FAILURE)
+            .partition(|secret| secret.chars().count() >= SHORTEST_SECRET);
+        let finder = |secrets: Vec<&str>| Finder::new(secrets.into_iter().flat_map(forms));
+        Self {
+            hides: finder(long).map_or(Hides::Nothing, Hides::Secrets),
+            short_secrets: finder(short).map(|finder| Box::new(Self::hiding(Hides::Words(finder)))),
+        }
+    }
+
+    /// Finds the secrets that this one leaves, since they are as often a record's id or a word. It is for the text of a
+    /// failure, where an endpoint echoes a credential and from which nothing is read.
+    pub fn short_secrets(&self) -> Option<&Self> {
+        self.short_secrets.as_deref()
+    }
+
+    fn hiding(hides: Hides) -> Self {
+        Self { hides, short_secrets: None }
     }
 
     /// Masks every string and number within `values`, and within any JSON that such a string holds.
@@ -136,41 +154,34 @@ impl Masker {
         let mut texts = Vec::new();
         values.into_iter().for_each(|value| collect_texts(value, &mut texts));
         if texts.iter().map(String::len).sum::<usize>() > MOST_SENSITIVE_BYTES {
-            return Self(Hides::Everything);
+            return Self::hiding(Hides::Everything);
         }
-        let folded = texts.iter().map(|text| text.trim()).flat_map(forms).map(|form| folding::fold(&form));
-        Self(Finder::new(folded).map_or(Hides::Nothing, Hides::Sensitive))
+        let long_enough =
+            texts.iter().map(|text| text.trim()).filter(|text| text.chars().count() >= SHORTEST_SENSITIVE);
+        let folded = long_enough.flat_map(forms).map(|form| folding::fold(&form));
+        Self::hiding(Finder::new(folded).map_or(Hides::Nothing, Hides::Sensitive))
     }
 
     pub fn hides_nothing(&self) -> bool {
-        matches!(self.0, Hides::Nothing)
+        matches!(self.hides, Hides::Nothing)
     }
 
     /// How many bytes of values its first use has yet to prepare. With many, that use is slow.
     pub fn unprepared_bytes(&self) -> usize {
-        match &self.0 {
-            Hides::Secrets(finder) | Hides::Sensitive(finder) => finder.unbuilt_bytes(),
+        match &self.hides {
+            Hides::Secrets(finder) | Hides::Words(finder) | Hides::Sensitive(finder) => finder.unbuilt_bytes(),
             Hides::Nothing | Hides::Everything => 0,
         }
     }
 
     /// Whether the text holds anything to mask. If JSON text holds nothing, then neither do its strings.
     pub fn finds(&self, text: &str) -> bool {
-        self.finds_at_least(1, text)
-    }
-
-    /// The same, but for values so short that the text may hold them by chance.
-    pub fn finds_telling(&self, text: &str) -> bool {
-        self.finds_at_least(SHORTEST_TELLING, text)
-    }
-
-    fn finds_at_least(&self, bytes: usize, text: &str) -> bool {
-        let stop =
-            |span: Range<usize>| if span.len() >= bytes { ControlFlow::Break(()) } else { ControlFlow::Continue(()) };
-        let finds = |text: &[u8]| match &self.0 {
-            Hides::Secrets(finder) => finder.is_match(text) && each_secret(finder, text, stop).is_break(),
+        let finds = |text: &[u8]| match &self.hides {
+            Hides::Secrets(finder) => finder.is_match(text),
+            Hides::Words(finder) => each_word(finder, text, |_| ControlFlow::Break(())).is_break(),
             Hides::Sensitive(finder) => {
-                finder.is_match(&folding::fold(text)) && each_sensitive(finder, &Folded::new(text), stop).is_break()
+                finder.is_match(&folding::fold(text))
+                    && each_sensitive(finder, &Folded::new(text), |_| ControlFlow::Break(())).is_break()
             }
             Hides::Nothing => false,
             Hides::Everything => true,
@@ -197,12 +208,7 @@ impl Masker {
         Cow::Owned(masked)
     }
 
-    /// Whether a field of this name has a secret as its whole value. Some short ones are known only by that.
-    pub fn is_secret_at(&self, name: &str, value: &str) -> bool {
-        matches!(&self.0, Hides::Secrets(finder) if finder.has(value.as_bytes())) && short::names_credential(name)
-    }
-
-    /// The same as [`text`](Self::text) for text that may be JSON, which then stays JSON.
+    /// The same for text that may be JSON, which then stays JSON.
     pub fn json_or_text(&self, text: &str) -> String {
         let Some(mut value) = crate::json::parse(text).filter(|_| self.finds(text)) else {
             return self.text(text).into_owned();
@@ -236,12 +242,7 @@ impl Masker {
                         .map(|(key, field)| (self.text(&key).into(), field))
                         .collect();
                 }
-                for (name, field) in fields {
-                    if json::is_scalar(field) && self.is_secret_at(name, &json::as_text(field)) {
-                        *field = MASK.into();
-                    }
-                    self.value(field);
-                }
+                fields.values_mut().for_each(|field| self.value(field));
             }
             Value::String(text) => {
                 if let Cow::Owned(masked) = self.text(text) {
@@ -267,9 +268,10 @@ impl Masker {
     }
 
     fn hidden_as_written(&self, text: &[u8]) -> Option<Vec<bool>> {
-        match &self.0 {
+        match &self.hides {
             Hides::Nothing => Some(vec![false; text.len()]),
-            Hides::Secrets(finder) => covered(text.len(), |cover| each_secret(finder, text, cover)),
+            Hides::Secrets(finder) => covered(text.len(), |cover| finder.each_match(text, cover)),
+            Hides::Words(finder) => covered(text.len(), |cover| each_word(finder, text, cover)),
             Hides::Sensitive(finder) => {
                 let folded = Folded::new(text);
                 let hidden_when_folded = covered(folded.bytes.len(), |cover| each_sensitive(finder, &folded, cover))?;
@@ -282,20 +284,19 @@ impl Masker {
     }
 }
 
-fn is_long(matched: &[u8]) -> bool {
-    matched.len() >= SHORTEST_WITHIN_A_WORD && json::utf8(matched).chars().count() >= SHORTEST_WITHIN_A_WORD
+/// Visits the matches that are whole words.
+fn each_word(finder: &Finder, text: &[u8], mut visit: impl FnMut(Range<usize>) -> ControlFlow<()>) -> ControlFlow<()> {
+    finder.each_match(text, |span| {
+        let is_part = continues_word(text[..span.start].iter().rev()) || continues_word(text[span.end..].iter());
+        if is_part { ControlFlow::Continue(()) } else { visit(span) }
+    })
 }
 
-/// Visits the matches of secrets, but for short ones that may be something else.
-fn each_secret(
-    finder: &Finder,
-    text: &[u8],
-    mut visit: impl FnMut(Range<usize>) -> ControlFlow<()>,
-) -> ControlFlow<()> {
-    finder.each_match(text, |span| {
-        let is_echo = is_long(&text[span.clone()]) || short::is_echo(text, &span);
-        if is_echo { visit(span) } else { ControlFlow::Continue(()) }
-    })
+/// `outward` are the bytes on one side, nearest first. `c123` is only a part of `c123-17`.
+fn continues_word<'t>(mut outward: impl Iterator<Item = &'t u8>) -> bool {
+    let nearest = outward.next();
+    let beyond_a_joiner = if matches!(nearest, Some(b'-' | b'_')) { outward.next() } else { nearest };
+    beyond_a_joiner.is_some_and(u8::is_ascii_alphanumeric)
 }
 
 /// Visits the matches of sensitive values, but for short ones that are only part of a word.
@@ -305,8 +306,8 @@ fn each_sensitive(
     mut visit: impl FnMut(Range<usize>) -> ControlFlow<()>,
 ) -> ControlFlow<()> {
     finder.each_match(&folded.bytes, |span| {
-        let is_word = || folded.is_whole_words(&span) && (span.len() >= SHORTEST_TELLING || folded.stands_apart(&span));
-        if is_long(&folded.bytes[span.clone()]) || is_word() { visit(span) } else { ControlFlow::Continue(()) }
+        let is_long = json::utf8(&folded.bytes[span.clone()]).chars().count() >= SHORTEST_WITHIN_A_WORD;
+        if is_long || folded.is_whole_words(&span) { visit(span) } else { ControlFlow::Continue(()) }
     })
 }
 

@@ -27,22 +27,8 @@ impl Marks {
         floating: impl IntoIterator<Item = &'p Path>,
         root: Node,
     ) -> Self {
-        let containers = || root.with_descendants().filter(|node| node.is_container());
-        Self::starting_at(paths, floating, root, containers)
-    }
-
-    /// The paths may start at any of the `starts`, of which the first is the document's root.
-    pub fn from_each<'p>(paths: impl IntoIterator<Item = &'p Path>, starts: &[Node]) -> Self {
-        starts.first().map_or_else(Self::default, |root| Self::starting_at([], paths, *root, || starts.iter().copied()))
-    }
-
-    fn starting_at<'p, 'd, Starts: Iterator<Item = Node<'d>>>(
-        paths: impl IntoIterator<Item = &'p Path>,
-        floating: impl IntoIterator<Item = &'p Path>,
-        root: Node<'d>,
-        starts: impl Fn() -> Starts,
-    ) -> Self {
         let mut marks = Self::default();
+        let containers = || root.with_descendants().filter(|node| node.is_container());
         let mut mark = |node: Node| {
             marks.marked.resize(root.positions().end, 0);
             if !marks.covers(node) {
@@ -54,12 +40,12 @@ impl Marks {
         for (path, floats) in paths.into_iter().zip(repeat(false)).chain(floating.into_iter().zip(repeat(true))) {
             match path.name_at_any_depth() {
                 Some(name) => drop(names.insert(search::key_for(name, root))),
-                None if floats => starts().for_each(|start| path.each(start, &mut mark)),
+                None if floats => containers().for_each(|start| path.each(start, &mut mark)),
                 None => path.each(root, &mut mark),
             }
         }
         if !names.is_empty() {
-            for field in root.with_descendants().filter(|node| node.is_container()).flat_map(Node::fields) {
+            for field in containers().flat_map(Node::fields) {
                 if field.key.as_str().is_some_and(|key| names.contains(&*key)) {
                     mark(field.value);
                 }

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::Reading;
 use super::view::View;
-use super::wrapped::{self, Rewritten};
+use super::wrapped::Rewritten;
 use crate::json::{self, Document, Shape};
 use crate::path::{self, Marks};
 
@@ -15,8 +15,8 @@ impl Reading {
     /// The value without what this tool hides.
     pub fn without_hidden(&self, value: &Value) -> Value {
         let document = Document::of(value);
-        let (hidden, rewritten) = (Marks::of(&self.hide, document.root()), self.hide_in_strings(&document));
-        let view = View { hidden: Some(&hidden), rewritten: Some(&rewritten), ..View::default() };
+        let (hidden, rewritten) = (Marks::of(&self.hide, document.root()), Rewritten::of(&document, &self.hide));
+        let view = View { hidden: Some(&hidden), rewritten: rewritten.as_ref(), ..View::default() };
         json::parse(&view.text(&document)).unwrap_or_default()
     }
 
@@ -35,18 +35,14 @@ impl Reading {
         Some(self.hide_in_strings_from(body, shape, kept))
     }
 
-    fn hide_in_strings(&self, document: &Document) -> Rewritten {
-        wrapped::without_marked(document, |starts| Marks::from_each(&self.hide, starts))
-    }
-
     /// Rewrites each string in `part` as it would be rewritten in the `whole`.
     fn hide_in_strings_from(&self, whole: &Value, shape: Shape, mut part: Value) -> Value {
         if self.hide.is_empty() {
             return part;
         }
         let document = Document::of(whole).with_shape(shape);
-        let mut rewritten = self.hide_in_strings(&document);
-        let change = |node: json::Node| Some((rewritten.remove(&node.positions().start)?, node.as_str()?.into_owned()));
+        let Some(rewritten) = Rewritten::of(&document, &self.hide) else { return part };
+        let change = |node: json::Node| Some((rewritten.text_of(node)?, node.as_str()?.into_owned()));
         let changes = document.root().with_descendants().filter_map(change).map(|(new, old)| (old, new)).collect();
         replace_strings(&mut part, &changes);
         part

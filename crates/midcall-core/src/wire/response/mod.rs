@@ -157,7 +157,7 @@ impl Reading {
         let readings = || std::iter::once(self).chain(context.asked_about);
         let masks = |reading: &Self| !reading.sensitive.is_empty() || reading.secret_paths(context).next().is_some();
         let is_masked = context.sensitive.is_some() || readings().any(masks);
-        let may_hide_in_strings = !self.hide.is_empty() && memchr::memchr2(b'\\', b'<', &response.body).is_some();
+        let may_hide_in_strings = !self.hide.is_empty() && response.body.contains(&b'\\');
         let is_rewritten = is_masked || may_hide_in_strings || context.locale.is_some();
         let passes = if is_json && !is_rewritten { 1 } else { BY_CHARACTER };
         let walks: usize = readings().flat_map(Self::paths).map(Path::walks).sum();

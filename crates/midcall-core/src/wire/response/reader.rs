@@ -1,6 +1,6 @@
 //! What the model, the log and the call's variables each get of an answer, once it is [judged](super::verdict).
 //!
-//! Secrets are masked first, for everyone. Sensitive values are masked for the log alone.
+//! Secrets are masked first, for everyone, and short ones only in a failure. Sensitive values are masked for the log alone.
 
 use std::borrow::Cow;
 use std::sync::LazyLock;
@@ -12,7 +12,7 @@ use super::body::Body;
 use super::cut::{self, MAX_OUTPUT};
 use super::times::Retiming;
 use super::view::{View, masked};
-use super::wrapped::{self, Rewritten};
+use super::wrapped::Rewritten;
 use super::{Ending, FailureSign, MAX_KEPT_BODY, Reading, ReadingContext, Response, sensitive};
 use crate::call::{Found, MAX_VARS_BYTES};
 use crate::json::{self, Document, Kind, Node};
@@ -79,7 +79,7 @@ impl<'a> Reader<'a> {
     pub fn success(&self, document: Document, author: Author) -> Ending {
         let secret_values = self.secret_variables(&document);
         let select = if author == Author::Endpoint { &self.reading.select[..] } else { &[] };
-        self.with_views(document, select, |document, Views { for_model, for_log, redacted }| {
+        self.with_views(document, select, &[], |document, Views { for_model, for_log, redacted }| {
             let mut ending = self.without_values(self.output(document, &for_model));
             ending.shown = for_log.map(|view| self.output(document, &view));
             let output_is_the_body = for_model.changes_nothing() && self.reading.headers.is_empty();
@@ -110,18 +110,23 @@ impl<'a> Reader<'a> {
         if self.must_keep_from_log(body) {
             ending.shown = Some(Outcome::ok_with(&unsearchable));
         }
-        Ending { response: Some(self.text_for_log(body)), ..ending }
+        Ending { response: Some(self.text_for_log(body, &[])), ..ending }
     }
 
     /// For a `body` that is not JSON, and of which the model gets nothing.
     pub fn withheld(&self, body: &Body, outcome: Outcome, hint: &str) -> Ending {
-        Ending { response: Some(self.text_for_log(body)), hint: Some(hint.to_owned()), ..self.without_values(outcome) }
+        let short_secrets = if outcome.error.is_some() { self.short_secrets() } else { Vec::new() };
+        Ending {
+            response: Some(self.text_for_log(body, &short_secrets)),
+            hint: Some(hint.to_owned()),
+            ..self.without_values(outcome)
+        }
     }
 
     pub fn failure(&self, body: Body, complaint: Complaint) -> Ending {
         let Body::Structured(document) = body else { return self.text_failure(&body, complaint) };
         let select = if self.selects_from(complaint) { &self.reading.select[..] } else { &[] };
-        self.with_views(document, select, |document, Views { for_model, for_log, redacted }| {
+        self.with_views(document, select, &self.short_secrets(), |document, Views { for_model, for_log, redacted }| {
             let outcome = |view: View| self.refusal(&view.fit(document).text, complaint);
             Ending {
                 shown: for_log.map(outcome),
@@ -131,29 +136,37 @@ impl<'a> Reader<'a> {
         })
     }
 
-    /// Masks the document's secrets, marks its paths, and has `tell` make an ending of that.
-    fn with_views(&self, document: Document, select: &[Path], tell: impl FnOnce(&Document, Views) -> Ending) -> Ending {
+    /// Masks the document's secrets, marks its paths, and has `tell` make an ending of that. Every view also
+    /// loses what `also_masked` finds.
+    fn with_views(
+        &self,
+        document: Document,
+        select: &[Path],
+        also_masked: &[&Masker],
+        tell: impl FnOnce(&Document, Views) -> Ending,
+    ) -> Ending {
         let document = self.without_secrets(document);
         // Only the views lose these, since other variables, guards and undos may need the same value.
-        let (mut secrets, secret) = self.find(&document, |reading| reading.secret_paths(self.context).collect());
+        let (mut secrets, _) = self.find(&document, |reading| reading.secret_paths(self.context).collect());
         if secrets.is_empty() {
             secrets = self.secrets_in_stand_in(&document);
         }
-        let of_secrets = self.masker_for(&secrets);
+        let (of_secrets, of_headers) = (self.masker_for(&secrets), self.masker_for_headers());
         let shows_headers = !self.reading.headers.is_empty();
         let has_work = |masker: &&Masker| !masker.hides_nothing() && (shows_headers || masker.finds(document.text()));
-        let for_all = Some(&of_secrets).filter(has_work);
+        let for_all: Vec<_> =
+            [&of_secrets, &of_headers].into_iter().chain(also_masked.iter().copied()).filter(has_work).collect();
 
         let selected = (!select.is_empty()).then(|| {
             let of_errors = self.has_errors.then(|| ERROR_MESSAGES.as_ref()).flatten();
             Marks::of(self.while_wanted(select).chain(of_errors), document.root())
         });
         let hidden = self.mark(&self.reading.hide, &document);
-        let rewritten = self.hide_in_strings(&document);
+        let rewritten = Rewritten::of(&document, self.while_wanted(&self.reading.hide));
         let (times, has_errors) = (self.times_for_model(), self.has_errors);
-        let (selected, maskers, secret) = (selected.as_ref(), for_all.as_slice(), Some(&secret));
-        let (hidden, rewritten) = (Some(&hidden), Some(&rewritten));
-        let for_model = View { selected, hidden, rewritten, secret, concealed: None, maskers, times, has_errors };
+        let (selected, maskers) = (selected.as_ref(), for_all.as_slice());
+        let (hidden, rewritten) = (Some(&hidden), rewritten.as_ref());
+        let for_model = View { selected, hidden, rewritten, concealed: None, maskers, times, has_errors };
 
         let (mut sensitive, concealed) = self.find(&document, |reading| reading.sensitive.iter().collect());
         let in_body = sensitive.len();
@@ -162,8 +175,8 @@ impl<'a> Reader<'a> {
         let conceals_headers = sensitive.len() > in_body;
         let of_this_answer = Masker::for_sensitive(&sensitive);
         let for_log_alone = self.context.sensitive.into_iter().chain([&of_this_answer]).filter(has_work);
-        let maskers: Vec<_> = for_all.into_iter().chain(for_log_alone).collect();
-        let redacted = View { secret, concealed: Some(&concealed), maskers: &maskers, ..View::default() };
+        let maskers: Vec<_> = for_all.iter().copied().chain(for_log_alone).collect();
+        let redacted = View { concealed: Some(&concealed), maskers: &maskers, ..View::default() };
         let for_log = View { concealed: Some(&concealed), maskers: &maskers, ..for_model };
 
         let views = Views {
@@ -179,11 +192,8 @@ impl<'a> Reader<'a> {
         std::iter::once(self.reading).chain(self.context.asked_about)
     }
 
-    fn hide_in_strings(&self, document: &Document) -> Rewritten {
-        if self.reading.hide.is_empty() {
-            return Rewritten::new();
-        }
-        wrapped::without_marked(document, |starts| Marks::from_each(self.while_wanted(&self.reading.hide), starts))
+    fn short_secrets(&self) -> Vec<&'a Masker> {
+        self.context.secrets.iter().filter_map(|masker| masker.short_secrets()).collect()
     }
 
     /// The values at some of the tool's paths, and at the same paths of the action that is asked about.
@@ -222,8 +232,9 @@ impl<'a> Reader<'a> {
             let local = self.times_for_model().text(text);
             self.refusal(local.as_deref().unwrap_or(text), complaint)
         };
-        let for_log = self.text_for_log(body);
-        let (outcome, shown) = (outcome(&self.masked_text(body, None)), outcome(&for_log));
+        let short_secrets = self.short_secrets();
+        let for_log = self.text_for_log(body, &short_secrets);
+        let (outcome, shown) = (outcome(&self.masked_text(body, &short_secrets)), outcome(&for_log));
         Ending { shown: (shown != outcome).then_some(shown), response: Some(for_log), ..self.without_values(outcome) }
     }
 
@@ -256,8 +267,9 @@ impl<'a> Reader<'a> {
             view.fit(document)
         } else {
             let conceals = |name| view.concealed.is_some() && self.reading.is_sensitive_header(name);
-            let shown =
-                self.headers().map(|(name, value)| (name, if conceals(name) { MASK.to_owned() } else { value }));
+            let shown = self.headers().map(|(name, value)| {
+                (name, if conceals(name) { MASK.to_owned() } else { self.masked_header(name, &value) })
+            });
             let mut headers: Value = shown.collect();
             self.context.secrets.iter().chain(view.maskers).for_each(|masker| masker.value(&mut headers));
             cut::fit_text(format!("{{\"headers\":{headers},\"body\":{}}}", view.text(document)))
@@ -298,7 +310,7 @@ impl<'a> Reader<'a> {
             if let Some(left) = room.checked_sub(text.len()) {
                 room = left;
                 found.value = Some(self.times_to_keep().text(&text).map_or_else(|| node.to_value(), Value::from));
-                found.sensitive |= redacted.maskers.iter().any(|masker| masker.finds_telling(&text));
+                found.sensitive |= redacted.maskers.iter().any(|masker| masker.finds(&text));
             }
         }
     }
@@ -358,18 +370,18 @@ impl<'a> Reader<'a> {
         has_secret_paths && body.may_hold_unread_fields()
     }
 
-    fn text_for_log(&self, body: &Body) -> String {
+    fn text_for_log(&self, body: &Body, also_masked: &[&Masker]) -> String {
         if self.must_keep_from_log(body) {
             return UNSEARCHABLE.to_owned();
         }
-        self.masked_text(body, self.context.sensitive)
+        self.masked_text(body, &[also_masked, self.context.sensitive.as_slice()].concat())
     }
 
-    /// The start of a body that is not JSON, without any secret, and without what `sensitive` finds.
-    fn masked_text(&self, body: &Body, sensitive: Option<&Masker>) -> String {
+    /// The start of a body that is not JSON, without any long secret, and without what `also_masked` finds.
+    fn masked_text(&self, body: &Body, also_masked: &[&Masker]) -> String {
         let text = body.as_text();
-        let of_this_answer = self.masker_for(&self.secrets_in_text(&text));
-        let maskers: Vec<_> = self.context.secrets.iter().copied().chain([&of_this_answer]).chain(sensitive).collect();
+        let (of_text, of_headers) = (self.masker_for(&self.secrets_in_text(&text)), self.masker_for_headers());
+        let maskers = [self.context.secrets, &[&of_text, &of_headers], also_masked].concat();
         json::prefix(&masked(&text, &maskers), MAX_OUTPUT).to_owned()
     }
 }

@@ -4,8 +4,9 @@ use indexmap::{IndexMap, IndexSet};
 use serde_json::Value;
 
 use super::wrapped::{self, MOST_WRAPPINGS};
-use crate::json::{self, Document, Node};
-use crate::mask::MOST_SENSITIVE_BYTES;
+use super::xml;
+use crate::json::{self, Document, Node, Shape};
+use crate::mask::{MOST_SENSITIVE_BYTES, SHORTEST_SENSITIVE};
 use crate::path::Marks;
 
 /// The different strings and numbers that `mark` covers, also in any JSON or XML inside a string, and its marks.
@@ -26,6 +27,17 @@ pub fn form_fields(text: &str) -> Value {
     fields.into_iter().collect()
 }
 
+/// The JSON or XML that a string holds.
+fn held_by(text: &str) -> Option<Document<'_>> {
+    let text = text.trim();
+    if !text.starts_with('<') {
+        return wrapped::parse(text);
+    }
+    // A fragment has several roots.
+    let json = xml::to_json(text).or_else(|| xml::to_json(&format!("<fragment>{text}</fragment>")))?;
+    Some(Document::written(json).with_shape(Shape::Xml))
+}
+
 struct Collector<'a> {
     mark: &'a dyn Fn(Node) -> Marks,
     texts: IndexSet<String>,
@@ -34,7 +46,8 @@ struct Collector<'a> {
 
 impl Collector<'_> {
     fn search(&mut self, document: &Document, marks: &Marks, wrappings_left: usize) {
-        let may_wrap = wrappings_left > 0 && wrapped::may_be_in(document);
+        // JSON with a key cannot be inside a string without an escaped quote.
+        let may_wrap = wrappings_left > 0 && (document.has_escapes() || document.text().contains('<'));
         if marks.is_empty() && !may_wrap {
             return;
         }
@@ -47,7 +60,7 @@ impl Collector<'_> {
                 self.add(node);
             } else if may_wrap
                 && let Some(text) = node.as_str()
-                && let Some(inner) = wrapped::parse(&text)
+                && let Some(inner) = held_by(&text)
             {
                 self.search(&inner, &(self.mark)(inner.root()), wrappings_left - 1);
             }
@@ -55,7 +68,7 @@ impl Collector<'_> {
     }
 
     fn add(&mut self, node: Node) {
-        let Some(text) = node.as_text().filter(|text| !text.trim().is_empty()) else { return };
+        let Some(text) = node.as_text().filter(|text| text.len() >= SHORTEST_SENSITIVE) else { return };
         let text = json::prefix(&text, MOST_SENSITIVE_BYTES + 1);
         if !self.texts.contains(text) {
             self.bytes += text.len();

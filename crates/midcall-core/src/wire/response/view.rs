@@ -17,8 +17,6 @@ pub struct View<'a> {
     pub hidden: Option<&'a Marks>,
     /// What is left of the strings that hold something hidden.
     pub rewritten: Option<&'a Rewritten>,
-    /// Each string and number within these is replaced by a mask.
-    pub secret: Option<&'a Marks>,
     /// Each of these is replaced by a mask.
     pub concealed: Option<&'a Marks>,
     pub maskers: &'a [&'a Masker],
@@ -35,14 +33,13 @@ impl View<'_> {
 
     #[inline]
     fn keeps_scalars(&self) -> bool {
-        let keeps_places = self.rewritten.is_none_or(Rewritten::is_empty) && self.secret.is_none_or(Marks::is_empty);
-        keeps_places && self.maskers.is_empty() && self.times.changes_nothing()
+        self.rewritten.is_none() && self.maskers.is_empty() && self.times.changes_nothing()
     }
 
     /// As compact JSON.
     pub fn text(&self, document: &Document) -> String {
         let (root, mut text) = (document.root(), String::new());
-        if !self.write(root, None, &mut text) {
+        if !self.write(root, &mut text) {
             text = if root.kind() == Kind::Array { "[]" } else { "{}" }.to_owned();
         }
         if self.has_errors { telling_of_errors(text) } else { text }
@@ -53,8 +50,8 @@ impl View<'_> {
         if self.changes_nothing() { cut::fit_document(document) } else { cut::fit_text(self.text(document)) }
     }
 
-    /// False if the node is left out. The caller then takes back what was written. `name` is the nearest key above it.
-    fn write(&self, node: Node, name: Option<Node>, out: &mut String) -> bool {
+    /// False if the node is left out. The caller then takes back what was written.
+    fn write(&self, node: Node, out: &mut String) -> bool {
         if !self.may_keep(node) {
             return false;
         }
@@ -69,10 +66,10 @@ impl View<'_> {
                 out.push(',');
             }
             if let Some(key) = key {
-                self.write_scalar(key, None, out);
+                self.write_scalar(key, out);
                 out.push(':');
             }
-            if self.write(value, key.or(name), out) { kept_any = true } else { out.truncate(start) }
+            if self.write(value, out) { kept_any = true } else { out.truncate(start) }
         };
         match node.kind() {
             Kind::Array => {
@@ -86,8 +83,7 @@ impl View<'_> {
                 fields.for_each(|field| member(Some(field.key), field.value, out));
                 out.push('}');
             }
-            _ if self.is_secret(node) => out.extend(["\"", MASK, "\""]),
-            _ => self.write_scalar(node, name, out),
+            _ => self.write_scalar(node, out),
         }
         kept_any || self.selected.is_none_or(|selected| selected.covers(node))
     }
@@ -98,30 +94,22 @@ impl View<'_> {
         !is_hidden && self.selected.is_none_or(|selected| selected.covers(node) || selected.touches(node))
     }
 
-    #[inline]
-    fn is_secret(&self, node: Node) -> bool {
-        self.secret.is_some_and(|secret| secret.covers(node)) && node.as_text().is_some_and(|text| !text.is_empty())
-    }
-
-    fn write_scalar(&self, node: Node, name: Option<Node>, out: &mut String) {
-        match self.changed_text(node, name) {
+    fn write_scalar(&self, node: Node, out: &mut String) {
+        match self.changed_text(node) {
             Some(changed) => out.push_str(&json::text(&changed)),
             None => out.push_str(&node.compact_literal()),
         }
     }
 
     /// The string that takes a scalar's place, if one does.
-    fn changed_text(&self, node: Node, name: Option<Node>) -> Option<String> {
+    fn changed_text(&self, node: Node) -> Option<String> {
         if self.keeps_scalars() {
             return None;
         }
         let original = node.as_text()?;
         let mask = if node.kind() == Kind::Number { Masker::number } else { Masker::text };
-        let mut changed = self.rewritten.and_then(|rewritten| rewritten.get(&node.positions().start)).cloned();
+        let mut changed = self.rewritten.and_then(|rewritten| rewritten.text_of(node));
         for masker in self.maskers {
-            if name.is_some_and(|name| masker.is_secret_at(name.literal(), &original)) {
-                return Some(MASK.to_owned());
-            }
             if let Cow::Owned(masked) = mask(masker, changed.as_deref().unwrap_or(&original)) {
                 changed = Some(masked);
             }

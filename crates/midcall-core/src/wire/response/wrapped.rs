@@ -1,69 +1,101 @@
-//! JSON and XML that stand inside a string, and what `hide` leaves of them.
+//! JSON that stands inside a string, and what `hide` leaves of it.
 //!
-//! A path may go through such a string, or start at what it holds: both `d.ssn` and `ssn` name the field in
-//! `{"d":"{\"ssn\":1}"}`.
+//! A path goes through such a string as if it were the JSON itself: `d.ssn` and `$..ssn` name the field in
+//! `{"d":"{\"ssn\":1}"}`, and `ssn` does not.
 
-use std::collections::{BTreeMap, BTreeSet};
-
-use super::xml;
-use crate::json::{self, Document, Kind, Node, Shape};
+use crate::json::{self, Document, Kind, Node};
 use crate::mask::MASK;
-use crate::path::Marks;
+use crate::path::{Marks, Path};
 
-/// How many times over JSON or XML may be wrapped in a string and still be searched.
+/// How many times over JSON may be wrapped in a string and still be searched.
 pub const MOST_WRAPPINGS: usize = 3;
 
-/// New texts for some of a document's strings, by their positions.
-pub type Rewritten = BTreeMap<usize, String>;
-
-/// JSON with a key cannot be inside a string without an escaped quote.
-pub fn may_be_in(document: &Document) -> bool {
-    document.has_escapes() || document.text().contains('<')
-}
-
-/// The JSON or XML that a string holds.
+/// The object or list that a string holds. If that was serialised twice, the string that holds it.
 pub fn parse(text: &str) -> Option<Document<'_>> {
     let text = text.trim();
-    if !text.starts_with('<') {
-        return text.starts_with(['{', '[']).then(|| Document::parse(text)).flatten();
-    }
-    // A fragment has several roots.
-    let json = xml::to_json(text).or_else(|| xml::to_json(&format!("<fragment>{text}</fragment>")))?;
-    Some(Document::written(json).with_shape(Shape::Xml))
+    text.trim_start_matches(['"', '\\']).starts_with(['{', '[']).then(|| Document::parse(text)).flatten()
 }
 
-/// The strings that hold something which `mark` names, as JSON without it. `mark` is given the places to start from.
-pub fn without_marked(document: &Document, mark: impl FnOnce(&[Node]) -> Marks) -> Rewritten {
-    let holds_fields = |node: Node| node.as_str().is_some_and(|text| parse(&text).is_some());
-    if !may_be_in(document) || !document.root().with_descendants().any(holds_fields) {
-        return Rewritten::new();
-    }
-    let mut opener = Opener { shape: document.shape, ..Opener::default() };
-    opener.write(document.root(), MOST_WRAPPINGS);
-    let Opener { text, shape, unwrapped, sources, .. } = opener;
-    let opened = Document::written(text).with_shape(shape);
-    if opened.root().kind() == Kind::Null {
-        // It has become too deep to search.
-        return sources.into_values().map(|source| (source, MASK.to_owned())).collect();
-    }
-    let was_string = |node: &Node| unwrapped.contains(&node.positions().start);
-    let starts: Vec<_> =
-        [opened.root()].into_iter().chain(opened.root().with_descendants().filter(was_string)).collect();
-    let closer = Closer { hidden: mark(&starts), unwrapped: &unwrapped };
-    let changed = starts.into_iter().filter(|node| closer.hidden.touches(*node));
-    changed.filter_map(|node| Some((*sources.get(&node.positions().start)?, closer.text(node)))).collect()
+/// A document's strings that hold something hidden. Each is written without that when it is asked for.
+pub struct Rewritten {
+    /// The document, with what its strings hold in their places.
+    opened: Document<'static>,
+    hidden: Marks,
+    places: Places,
 }
 
-/// Writes a document with each string that holds JSON or XML replaced by what it holds.
+/// Both lists are in order.
+#[derive(Default)]
+struct Places {
+    /// The positions in the opened document of the values that were inside strings, once for each wrapping.
+    unwrapped: Vec<usize>,
+    /// For the outermost of those, the string's position in the first document, and then the value's.
+    sources: Vec<(usize, usize)>,
+}
+
+impl Rewritten {
+    /// None if no string changes.
+    pub fn of<'p>(document: &Document, hide: impl IntoIterator<Item = &'p Path>) -> Option<Self> {
+        let mut hide = hide.into_iter().peekable();
+        hide.peek()?;
+        let holds_json = |node: Node| node.as_str().is_some_and(|text| parse(&text).is_some());
+        // JSON with a key cannot be inside a string without an escaped quote.
+        if !document.has_escapes() || !document.root().with_descendants().any(holds_json) {
+            return None;
+        }
+        let mut opener = Opener::default();
+        opener.write(document.root(), MOST_WRAPPINGS);
+        let opened = Document::written(opener.text).with_shape(document.shape);
+        let rewritten = Self { hidden: Marks::of(hide, opened.root()), opened, places: opener.places };
+        let changes = |(_, position): &(usize, usize)| rewritten.changed_at(*position).is_some();
+        (rewritten.is_too_deep() || rewritten.places.sources.iter().any(changes)).then_some(rewritten)
+    }
+
+    /// What is left of a string of the first document, if it changes.
+    pub fn text_of(&self, string: Node) -> Option<String> {
+        let sources = &self.places.sources;
+        let index = sources.binary_search_by_key(&string.positions().start, |(source, _)| *source).ok()?;
+        if self.is_too_deep() {
+            return Some(MASK.to_owned());
+        }
+        let held = self.changed_at(sources[index].1)?;
+        // Whoever asks writes the outermost wrapping.
+        Some(wrap(self.text(held), self.wrappings(held) - 1))
+    }
+
+    fn is_too_deep(&self) -> bool {
+        self.opened.root().kind() == Kind::Null
+    }
+
+    fn changed_at(&self, position: usize) -> Option<Node<'_>> {
+        self.opened.node_at(position).filter(|held| self.hidden.touches(*held))
+    }
+
+    fn wrappings(&self, node: Node) -> usize {
+        let (unwrapped, position) = (&self.places.unwrapped, node.positions().start);
+        unwrapped.partition_point(|at| *at <= position) - unwrapped.partition_point(|at| *at < position)
+    }
+
+    /// Without what is hidden, and with what came from strings back in them.
+    fn text(&self, node: Node) -> String {
+        let Some((open, close)) = brackets(node) else { return node.literal().to_owned() };
+        let mut text = String::from(open);
+        for (index, (key, value)) in members(node).filter(|(_, value)| !self.hidden.covers(*value)).enumerate() {
+            text.extend((index > 0).then_some(','));
+            text.extend(key.into_iter().flat_map(|key| [key.literal(), ":"]));
+            text.push_str(&wrap(self.text(value), self.wrappings(value)));
+        }
+        text.push(close);
+        text
+    }
+}
+
+/// Writes a document with each string that holds JSON replaced by what it holds.
 #[derive(Default)]
 struct Opener {
     text: String,
-    shape: Shape,
     next_position: usize,
-    /// The positions of the values that were inside strings.
-    unwrapped: BTreeSet<usize>,
-    /// For the outermost of those, the string's position in the first document.
-    sources: BTreeMap<usize, usize>,
+    places: Places,
 }
 
 impl Opener {
@@ -71,12 +103,9 @@ impl Opener {
         if let Some(text) = node.as_str().filter(|_| wrappings_left > 0)
             && let Some(inner) = parse(&text)
         {
-            self.unwrapped.insert(self.next_position);
+            self.places.unwrapped.push(self.next_position);
             if wrappings_left == MOST_WRAPPINGS {
-                self.sources.insert(self.next_position, node.positions().start);
-            }
-            if inner.shape == Shape::Xml {
-                self.shape = Shape::Xml;
+                self.places.sources.push((node.positions().start, self.next_position));
             }
             return self.write(inner.root(), wrappings_left - 1);
         }
@@ -95,25 +124,8 @@ impl Opener {
     }
 }
 
-/// Writes parts of that document without what is hidden, and puts back in strings what came from them.
-struct Closer<'a> {
-    hidden: Marks,
-    unwrapped: &'a BTreeSet<usize>,
-}
-
-impl Closer<'_> {
-    fn text(&self, node: Node) -> String {
-        let Some((open, close)) = brackets(node) else { return node.literal().to_owned() };
-        let mut text = String::from(open);
-        for (index, (key, value)) in members(node).filter(|(_, value)| !self.hidden.covers(*value)).enumerate() {
-            text.extend((index > 0).then_some(','));
-            text.extend(key.into_iter().flat_map(|key| [key.literal(), ":"]));
-            let (written, was_string) = (self.text(value), self.unwrapped.contains(&value.positions().start));
-            text.push_str(&if was_string { json::text(&written) } else { written });
-        }
-        text.push(close);
-        text
-    }
+fn wrap(text: String, times: usize) -> String {
+    (0..times).fold(text, |text, _| json::text(&text))
 }
 
 fn brackets(node: Node) -> Option<(char, char)> {

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use http::HeaderMap;
 use http::header::AUTHORIZATION;
 use midcall_core::credential::secrets_in;
-use midcall_core::mask::{Masker, is_telling};
+use midcall_core::mask::Masker;
 use midcall_core::template::Template;
 use parking_lot::Mutex;
 use serde_json::Value;
@@ -38,9 +38,7 @@ impl Secrets {
 
     /// Masks them with a call's sensitive values, and as those, so that short ones are found too.
     pub fn masker(&self, mut sensitive: Vec<Value>) -> Masker {
-        sensitive.extend(
-            self.0.lock().iter().filter(|secret| is_telling(secret)).map(|secret| Value::from(secret.as_str())),
-        );
+        sensitive.extend(self.0.lock().iter().map(|secret| Value::from(secret.as_str())));
         Masker::for_sensitive(&sensitive)
     }
 }
