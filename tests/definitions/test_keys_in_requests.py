@@ -170,3 +170,12 @@ def test_a_hidden_key_is_not_read_back_from_the_keywords_beside_it(tenant, endpo
     assert endpoint.requests[0].json() == {"api_key": KEY, "max_token": 5, "page_token": "first"}
     assert "MARK" not in all_that_is_shown(tenant)
     assert tenant.get("/v1/invocations")["data"][0]["arguments"] == endpoint.requests[0].json() | {"api_key": "***"}
+
+
+def test_a_hidden_key_that_a_sequence_gives_to_a_step_is_not_logged(tenant, endpoint):
+    send = {"name": "send", "url": endpoint.url, "profile": "plain", "parameters": {"properties": {"login": {}}}}
+    steps = [{"tool": "send", "arguments": {"login": "{api_key}"}}]
+    tenant.define(send, {"name": "both", "parameters": {"properties": {"api_key": {"const": KEY}}}, "steps": steps})
+    assert tenant.use("both")["status"] == "ok"
+    assert endpoint.requests[0].json() == {"login": KEY}
+    assert "MARK" not in all_that_is_shown(tenant)

@@ -163,3 +163,9 @@ def test_a_hidden_key_masks_no_field_of_its_name_and_keeps_no_page_from_the_log(
         assert output(server.invoke(call, "cancel", turn=1))["error"]["say"] == "Cancel ticket Q117?"
     entry = logged(server, server.use("page"))
     assert (entry["arguments"], entry["response"]) == ({"token": "***"}, "Booked")
+
+
+def test_a_page_that_names_no_secret_reaches_the_model_of_a_tool_that_sets_one(start, endpoint):
+    endpoint.answers["/book"] = (200, b'<html><p id="a">Booked for Tuesday</p></html>', {"Content-Type": "text/html"})
+    server = start(book=setting(token="session.id"), view={**READ, "auth": {"type": "bearer", "token": "{{token}}"}})
+    assert output(server.use("book")) == {"data": "Booked for Tuesday"}

@@ -22,6 +22,11 @@ pub fn protect(ledger: &mut Ledger, asks: &[Ask], context: &Context) {
         ledger.call_mut().protect(context.catalog);
     }
     for ask in asks.iter().filter(|ask| !ask.is_rate_limited()) {
+        let secrets =
+            ask.tool.as_deref().map(|tool| super::steps::secrets_for_steps(tool, &ledger.call)).unwrap_or_default();
+        if !ledger.call.masks_all(&secrets) {
+            ledger.call_mut().remember_sensitive(secrets);
+        }
         let Some(tool) = ask.tool.as_deref().filter(|tool| takes_sensitive(tool, context)) else { continue };
         let arguments = ask.arguments.clone().unwrap_or_else(|_| ask.given_fields());
         // What a step will take as sensitive is masked in its parent's entry too.

@@ -8,12 +8,13 @@ use super::{Ask, Context, Entry, Ledger, Origin, Rejection, State, leftover, ord
 use crate::call::CallState;
 use crate::catalog::Catalog;
 use crate::id::InvocationId;
-use crate::json;
 use crate::log::Record;
+use crate::mask::SHORTEST_SECRET;
 use crate::outcome::{Code, Failure, Outcome, Status};
 use crate::response::Ending;
 use crate::template::{Arguments, Part};
 use crate::tool::Tool;
+use crate::{json, path};
 
 pub fn steps_of<'l>(ledger: &'l Ledger, parent: &Entry) -> impl Iterator<Item = &'l Entry> + Clone {
     parent.steps.iter().filter_map(|id| ledger.entry(*id))
@@ -74,6 +75,16 @@ pub fn sensitive_to_sequences(ledger: &Ledger, step: &Entry, ending: &Ending, ca
         values.extend(answers.flat_map(|answer| tool.reading.sensitive_values(&answer)));
     }
     values
+}
+
+/// A sequence's secret `const`s, which its steps take as ordinary arguments. A short one would mask other data.
+pub fn secrets_for_steps(tool: &Tool, call: &CallState) -> Vec<Value> {
+    if tool.steps.is_empty() || tool.secret_arguments.is_empty() {
+        return Vec::new();
+    }
+    let hidden = json::value(&tool.with_hidden(&Arguments::new(), call));
+    let is_long = |secret: &&Value| json::as_text(secret).chars().count() >= SHORTEST_SECRET;
+    path::outermost(&hidden, &tool.secret_arguments).into_iter().filter(is_long).cloned().collect()
 }
 
 /// The step never began after all.

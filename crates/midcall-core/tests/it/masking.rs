@@ -190,6 +190,19 @@ fn a_call_keeps_only_its_latest_former_secrets() {
 }
 
 #[test]
+fn empty_values_under_a_secret_s_name_are_not_collected() {
+    let names = ["token".to_owned()].into();
+    let tool = json!({"response_vars": [{"name": "token", "json_path": "token"}]});
+    let context = ReadingContext { secret_variables: Some(&names), ..ReadingContext::default() };
+    let response = midcall_core::response::Response {
+        status: 200,
+        body: format!("{}token=abcdef", "token=&token=1&".repeat(1000)).into(),
+        ..Default::default()
+    };
+    assert_eq!(rig::tool(tool).reading.read(&response, &context).secrets, ["abcdef"]);
+}
+
+#[test]
 fn a_string_that_is_too_deep_to_search_is_hidden_whole() {
     let nest = |inner: String| format!("{}{}{}", "[".repeat(60), json!(inner), "]".repeat(60));
     let body = nest(nest(nest(r#"{"pin":"4711"}"#.to_owned())));

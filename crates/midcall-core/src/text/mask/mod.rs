@@ -19,7 +19,7 @@ use crate::json;
 /// What stands in place of a hidden value.
 pub const MASK: &str = "***";
 /// Shorter secrets would match ordinary data, so only a failure's text loses them.
-const SHORTEST_SECRET: usize = 8;
+pub const SHORTEST_SECRET: usize = 8;
 const SHORTEST_SECRET_IN_A_FAILURE: usize = 4;
 /// A card's security code has three digits.
 pub const SHORTEST_SENSITIVE: usize = 3;

@@ -365,11 +365,6 @@ impl<'a> Reader<'a> {
         (has_sensitive_paths && body.may_hold_unread_fields()) || self.may_hold_unread_secret(body)
     }
 
-    fn may_hold_unread_secret(&self, body: &Body) -> bool {
-        let has_secret_paths = self.readings().any(|reading| reading.secret_paths(self.context).next().is_some());
-        has_secret_paths && body.may_hold_unread_fields()
-    }
-
     fn text_for_log(&self, body: &Body, also_masked: &[&Masker]) -> String {
         if self.must_keep_from_log(body) {
             return UNSEARCHABLE.to_owned();

@@ -2,8 +2,10 @@
 
 use std::ops::Range;
 
+use memchr::memmem;
 use serde_json::Value;
 
+use super::body::Body;
 use super::reader::Reader;
 use crate::json::Document;
 use crate::mask::{self, MASK, MOST_SENSITIVE_BYTES, Masker, SHORTEST_SENSITIVE, is_secret_field};
@@ -66,6 +68,16 @@ impl Reader<'_> {
     /// No path applies to text, but it may name a secret as the path does, as `token=abc` does.
     pub fn secrets_in_text(&self, text: &str) -> Vec<Value> {
         self.secret_names().flat_map(|name| named_in_text(text, name)).map(Value::from).collect()
+    }
+
+    /// Whether a page, or broken JSON or XML, has a key or an element that is named as a secret is.
+    pub fn may_hold_unread_secret(&self, body: &Body) -> bool {
+        let mut endings = self.secret_names().flat_map(|name| ["\"", "\\\"", ">"].map(|end| format!("{name}{end}")));
+        // A page's words have lost its elements, and an envelope may have escaped its text.
+        let is_in_answer = |ending: String| {
+            memmem::find(&self.response.body, ending.as_bytes()).is_some() || body.as_text().contains(&ending)
+        };
+        endings.any(is_in_answer) && body.may_hold_unread_fields()
     }
 
     fn secret_names(&self) -> impl Iterator<Item = &str> {
