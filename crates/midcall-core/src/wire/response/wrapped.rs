@@ -16,6 +16,11 @@ pub fn parse(text: &str) -> Option<Document<'_>> {
     text.trim_start_matches(['"', '\\']).starts_with(['{', '[']).then(|| Document::parse(text)).flatten()
 }
 
+/// Without a quote it has no field to hide. So nor has a document without escapes.
+fn parse_with_keys(text: &str) -> Option<Document<'_>> {
+    text.contains('"').then(|| parse(text)).flatten()
+}
+
 /// A document's strings that hold something hidden. Each is written without that when it is asked for.
 pub struct Rewritten {
     /// The document, with what its strings hold in their places.
@@ -38,8 +43,7 @@ impl Rewritten {
     pub fn of<'p>(document: &Document, hide: impl IntoIterator<Item = &'p Path>) -> Option<Self> {
         let mut hide = hide.into_iter().peekable();
         hide.peek()?;
-        let holds_json = |node: Node| node.as_str().is_some_and(|text| parse(&text).is_some());
-        // JSON with a key cannot be inside a string without an escaped quote.
+        let holds_json = |node: Node| node.as_str().is_some_and(|text| parse_with_keys(&text).is_some());
         if !document.has_escapes() || !document.root().with_descendants().any(holds_json) {
             return None;
         }
@@ -101,7 +105,7 @@ struct Opener {
 impl Opener {
     fn write(&mut self, node: Node, wrappings_left: usize) {
         if let Some(text) = node.as_str().filter(|_| wrappings_left > 0)
-            && let Some(inner) = parse(&text)
+            && let Some(inner) = parse_with_keys(&text)
         {
             self.places.unwrapped.push(self.next_position);
             if wrappings_left == MOST_WRAPPINGS {
