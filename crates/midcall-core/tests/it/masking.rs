@@ -1,5 +1,5 @@
 use midcall_core::call::CallState;
-use midcall_core::mask::{Masker, is_secret_name};
+use midcall_core::mask::{Masker, is_paging_name, is_secret_name};
 use midcall_core::request::query::encode;
 use midcall_core::response::ReadingContext;
 use proptest::prelude::*;
@@ -20,6 +20,17 @@ fn a_name_is_secret_by_its_words_or_its_ending() {
     }
     for name in ["code", "secretary", "keyword", "author", "monkey", "design", "Accept"] {
         assert!(!is_secret_name(name), "{name}");
+    }
+}
+
+#[test]
+fn a_name_is_for_paging_by_its_last_whole_word() {
+    for name in ["page_token", "X-Next-Token", "after_token", "nextPageToken", "$skiptoken", "next_key", "cursor"] {
+        assert!(is_paging_name(name), "{name}");
+    }
+    for name in ["X-Nextcloud-Token", "X-PagerDuty-Token", "X-Async-Token", "page_access_token", "sync_secret", "token"]
+    {
+        assert!(!is_paging_name(name), "{name}");
     }
 }
 
@@ -176,6 +187,19 @@ fn a_call_keeps_only_its_latest_former_secrets() {
     (0..1000).for_each(|number| call.remember_secret(token(number).into()));
     let masker = call.secret_masker().unwrap();
     assert!(masker.finds(&token(950)) && !masker.finds(&token(900)));
+}
+
+#[test]
+fn empty_values_under_a_secret_s_name_are_not_collected() {
+    let names = ["token".to_owned()].into();
+    let tool = json!({"response_vars": [{"name": "token", "json_path": "token"}]});
+    let context = ReadingContext { secret_variables: Some(&names), ..ReadingContext::default() };
+    let response = midcall_core::response::Response {
+        status: 200,
+        body: format!("{}token=abcdef", "token=&token=1&".repeat(1000)).into(),
+        ..Default::default()
+    };
+    assert_eq!(rig::tool(tool).reading.read(&response, &context).secrets, ["abcdef"]);
 }
 
 #[test]
