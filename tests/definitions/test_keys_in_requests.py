@@ -176,6 +176,8 @@ def test_a_hidden_key_that_a_sequence_gives_to_a_step_is_not_logged(tenant, endp
     send = {"name": "send", "url": endpoint.url, "profile": "plain", "parameters": {"properties": {"login": {}}}}
     steps = [{"tool": "send", "arguments": {"login": "{api_key}"}}]
     tenant.define(send, {"name": "both", "parameters": {"properties": {"api_key": {"const": KEY}}}, "steps": steps})
-    assert tenant.use("both")["status"] == "ok"
+    endpoint.answers["/"] = {"got": KEY}
+    result = tenant.use("both")
+    assert (result["status"], "MARK" in result["output"]) == ("ok", False)
     assert endpoint.requests[0].json() == {"login": KEY}
     assert "MARK" not in all_that_is_shown(tenant)

@@ -200,7 +200,8 @@ impl Catalog {
             .iter()
             .flat_map(|hook| hook.keys.secrets().chain(hook.url.secrets.iter().map(String::as_str)));
         let of_tenant = self.settings.webhook_keys.secrets().chain(self.settings.secrets.values().map(String::as_str));
-        of_tools.chain(of_webhooks).chain(of_tenant)
+        let constants = self.tools.iter().flat_map(|tool| &tool.secret_constants).map(String::as_str);
+        of_tools.chain(constants).chain(of_webhooks).chain(of_tenant)
     }
 
     /// Finds any of the tenant's secrets, since one server often stands behind several tools.

@@ -15,7 +15,7 @@ use crate::request::url::UrlTemplate;
 use crate::request::{Endpoint, Header};
 use crate::spec::{self, Location, Method, QueryMode};
 use crate::template::{Scope, Template};
-use crate::{json, signature, write_only};
+use crate::{json, signature};
 
 const RESERVED: [HeaderName; 11] = [
     header::HOST,
@@ -80,7 +80,6 @@ impl Loader<'_> {
         endpoint.credentials.extend(endpoint.url.secrets.clone());
         endpoint.credentials.extend(endpoint.layout.body.secrets());
         endpoint.credentials.extend(masked_body.secrets);
-        endpoint.credentials.extend(write_only::secret_constants(spec.parameters.as_ref()).map(|(_, secret)| secret));
         endpoint.secret_variables.extend(endpoint.url.secret_variables.clone());
 
         let in_url: Vec<_> = endpoint.url.templates().flat_map(Template::arguments).map(str::to_owned).collect();

@@ -67,6 +67,8 @@ impl Loader<'_> {
             None => self.endpoint(&spec, profile, &parameters, &places, settings),
         };
         let lines = execution.speak_during.clone().unwrap_or_default();
+        let (secret_arguments, secret_constants) =
+            crate::write_only::secret_constants(spec.parameters.as_ref()).unzip();
         let mut tool = Tool {
             name: self.name(&spec, &places),
             description: self.words(spec.description.as_deref().unwrap_or_default(), places.of("description")),
@@ -96,9 +98,8 @@ impl Loader<'_> {
             sensitive_variables: Vec::new(),
             described_variables: Vec::new(),
             secret_variables: Vec::new(),
-            secret_arguments: crate::write_only::secret_constants(spec.parameters.as_ref())
-                .map(|(path, _)| path)
-                .collect(),
+            secret_arguments,
+            secret_constants,
             uses_clock: false,
             parameters,
             definition,

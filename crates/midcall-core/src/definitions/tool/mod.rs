@@ -66,6 +66,8 @@ pub struct Tool {
     pub secret_variables: Vec<String>,
     /// Where its `const`s put a secret in the arguments.
     pub secret_arguments: Vec<Path>,
+    /// Those secrets.
+    pub secret_constants: Vec<String>,
     /// Whether it names one of [`CLOCK_VARIABLES`](crate::time::CLOCK_VARIABLES) anywhere.
     pub uses_clock: bool,
     /// As it was written, with its secrets.
