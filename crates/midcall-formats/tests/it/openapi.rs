@@ -395,11 +395,15 @@ fn an_ordinary_argument_with_a_name_like_a_secrets_stays_the_models() {
         ("page_token", json!({"type": "string", "default": "first-page"})),
         ("sort_key", json!({"type": "string", "default": "created_at"})),
         ("projectKey", json!({"type": "string", "default": "HELPDESK"})),
-        ("auth_type", json!({"type": "string", "enum": ["one-time-code"]})),
-        ("token", json!({"type": "string", "enum": ["USDC"]})),
+        ("auth_type", json!({"type": "string", "const": "one-time-code"})),
+        ("token", json!({"type": "string", "const": "USDC"})),
     ];
-    let parameters =
-        schemas.clone().map(|(name, schema)| json!({"in": "query", "name": name, "required": true, "schema": schema}));
+    let parameters = schemas.clone().map(|(name, mut schema)| {
+        if let Some(only) = schema.as_object_mut().unwrap().remove("const") {
+            schema["enum"] = json!([only]);
+        }
+        json!({"in": "query", "name": name, "required": true, "schema": schema})
+    });
     let imported = run(json!({"/": {"get": {"parameters": parameters}}}), json!({}));
     for (name, schema) in schemas {
         assert_eq!(imported.file["tools"][0]["parameters"]["properties"][name], schema);
