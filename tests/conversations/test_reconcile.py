@@ -242,3 +242,14 @@ def test_an_action_that_waits_for_it_goes_by_what_is_found(tenant, endpoint, dia
         assert deposits == [{"number": 102} if waits_for == "its variable" else {}]
     else:
         assert (deposits, deposit["error"]["code"] in {"missing_variable", "not_allowed"}) == ([], True)
+
+
+def test_an_undo_does_not_wait_for_it(tenant, endpoint, diary, call):
+    diary.losing = {"/book"}
+    release = endpoint.hold("/list", {"bookings": []})
+    with ThreadPoolExecutor() as pool:
+        booking = pool.submit(tenant.invoke, call, "book", NINE)
+        wait_until(lambda: endpoint.to("/list"))
+        tenant.invoke(call, "cancel", {"number": 3})
+        assert (len(endpoint.to("/cancel")), booking.done()) == (1, False)
+        release.set()

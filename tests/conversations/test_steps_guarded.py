@@ -80,3 +80,23 @@ def test_a_wrong_guess_counts_for_the_step(tenant, clinic, call):
     call.ask("hours")
     assert [ending(call.ask("go", slot=slot)) for slot in ["Friday", "Sunday"]] == [NOT_ALLOWED] * 2
     assert ending(call.ask("book", slot="Monday")) == NOT_ALLOWED
+
+
+def test_a_caller_who_rings_back_is_not_refused_their_own_slot(tenant, endpoint, clinic):
+    endpoint.answers["/hours"] = lambda _: {"free": ["Tuesday"] if clinic.slots() else ["Monday", "Tuesday"]}
+    book = {"across_calls": {"by": "{{caller}}"}, "guard": {**OFFERED, "confirm": "Book {slot}?"}}
+    tenant.define(*clinic.tools(book=book), sequence(BOOK, SEND_TEXT))
+    for _ in range(2):
+        call = Conversation(tenant, vars={"caller": "7"})
+        call.ask("hours", turn=1)
+        call.ask("go", turn=2, slot="Monday")
+        result = call.ask("go", turn=3, slot="Monday")
+    assert (ending(result), clinic.slots()) == (("error", "already_done"), ["Monday"])
+
+
+def test_a_step_of_an_inner_sequence_is_checked_as_it_is_mended(tenant, clinic, call):
+    parameters = {"type": "object", "properties": {"slot": {**TEXT, "enum": ["Monday"]}}}
+    inner = {"name": "inner", "parameters": parameters, "steps": [BOOK]}
+    tools = clinic.tools(book={"guard": rule("args.slot == 'Monday'")})
+    tenant.define(*tools, inner, sequence(SEND_TEXT, {**BOOK, "tool": "inner"}))
+    assert (ending(call.ask("go", slot="monday")), clinic.slots()) == (OK, ["Monday"])

@@ -261,8 +261,33 @@ def test_a_write_that_the_model_made_itself_is_not_made_again(tenant, clinic, ca
         clinic.fail_once("text", 409)
         call.ask("go", slot="Monday", old="1")
         call.ask("text")
-    assert ending(call.ask("go", slot="Monday", old="1")) == OK
-    assert (len(clinic.got("text")), len(clinic.got("cancel"))) == (1 if is_before else 2, 1)
+    assert ending(call.ask("go", slot="Monday", old="1")) == (PARTLY_DONE if is_before else OK)
+    assert (len(clinic.got("text")), len(clinic.got("cancel"))) == ((1, 0) if is_before else (2, 1))
+
+
+def test_a_left_over_write_is_made_again_once_another_has_replaced_it(tenant, clinic, call):
+    tenant.define(*clinic.tools(), sequence({"tool": "text", "arguments": {"text": "{to}"}}, BOOK))
+    clinic.fail_once("book", 409)
+    for to, slot in [("Ann", "Monday"), ("Bob", "Tuesday"), ("Ann", "Friday")]:
+        call.ask("go", to=to, slot=slot)
+    assert len(clinic.got("text")) == 3
+
+
+def test_another_jobs_write_does_not_finish_it(tenant, clinic, call):
+    tenant.define(*clinic.tools(), sequence(BOOK, TEXT_STEP))
+    clinic.fail_once("text", 409)
+    for turn, slot in enumerate(["Monday", "Tuesday", "Monday"], 1):
+        call.ask("go", turn=turn, slot=slot)
+    assert (len(clinic.got("book")), len(clinic.got("text"))) == (2, 3)
+
+
+def test_a_left_over_write_serves_no_second_booking(tenant, clinic, call):
+    tenant.define(*clinic.tools(), sequence(TEXT_STEP, BOOK))
+    clinic.fail_once("book", 409)
+    call.ask("go", slot="Monday")
+    call.ask("book", slot="Tuesday")
+    assert ending(call.ask("go", slot="Friday")) == OK
+    assert len(clinic.got("text")) == 2
 
 
 def test_a_write_is_not_made_again_for_a_model_that_never_saw_the_sequence_finished(tenant, clinic, call):

@@ -41,22 +41,32 @@ pub fn hold_repeated_action(ledger: &mut Ledger, step: &Entry) {
 /// Whether the sequence goes on past a step that was `already_done`.
 pub fn can_count_on(ledger: &Ledger, sequence: &Entry, step: &Entry, context: &Context) -> bool {
     let Some(action) = step.follows.and_then(|id| ledger.entry(id)) else { return false };
+    // What a run has gone past stays behind it, whatever has happened since.
+    if sequence.steps.split_last().is_some_and(|(_, passed)| passed.contains(&step.id())) {
+        return true;
+    }
     let is_of_no_other_job = || {
         let is_another_step = |other: &&Entry| matches!(other.origin, Origin::Step(_)) && other.id() != step.id();
         let mut steps = ledger.entries().filter(|other| other.action() == action.id()).filter(is_another_step);
         steps.all(|other| ancestry(ledger, other).any(|run| is_same_job(ledger, sequence, run, context)))
     };
     // The model never saw this write. Stopping would show it, after which a repeat would send it again.
-    let is_the_very_same_write = !rerun::has_once(ledger, action) && action.arguments == step.arguments;
+    let is_a_steps_write = matches!(action.origin, Origin::Step(_)) && !rerun::has_once(ledger, action);
+    let is_the_very_same_write =
+        is_a_steps_write && action.arguments == step.arguments && !is_overtaken(ledger, action);
     (is_the_very_same_write && is_of_no_other_job()) || is_left_for(ledger, sequence, action, context)
 }
 
 /// Whether the action was left by a run of the sequence that was half done, or was made since to finish that run.
 pub fn is_left_for(ledger: &Ledger, sequence: &Entry, action: &Entry, context: &Context) -> bool {
     let is_once = rerun::has_once(ledger, action);
+    if !is_once && is_overtaken(ledger, action) {
+        return false;
+    }
     let is_unfinished = |run: &Entry| {
         let is_half_done = run.name() == sequence.name() && is_half_done(ledger, run);
-        is_half_done && (is_once || is_same_job(ledger, sequence, run, context))
+        is_half_done
+            && (is_once || (is_same_job(ledger, sequence, run, context) && !is_spent(ledger, sequence, run, context)))
     };
     // A `once` that a run only came upon is what stopped it.
     let repeats = ledger.entries().filter(|step| step.follows == Some(action.id()) && !is_once);
@@ -64,7 +74,31 @@ pub fn is_left_for(ledger: &Ledger, sequence: &Entry, action: &Entry, context: &
     let has_used_it =
         |run: &Entry| run.status() == Status::Ok && steps_of(ledger, run).any(|step| step.follows == Some(action.id()));
     let mut stopped_steps = ancestry(ledger, sequence).filter_map(|run| run.stopped_step);
-    (is_left && !ledger.entries().any(has_used_it)) || stopped_steps.any(|stopped| action.id() >= stopped)
+    let is_by_hand = !matches!(action.origin, Origin::Step(_));
+    let is_for_this_job =
+        || is_once || is_by_hand || ancestry(ledger, action).any(|run| is_same_job(ledger, sequence, run, context));
+    (is_left && !ledger.entries().any(has_used_it))
+        || (stopped_steps.any(|stopped| action.id() >= stopped) && is_for_this_job())
+}
+
+/// Whether its tool has succeeded since, outside its own runs. That may have put another value in place of its own.
+fn is_overtaken(ledger: &Ledger, action: &Entry) -> bool {
+    let is_own = |place: u64| {
+        let companions = rerun::companions(ledger, action.id());
+        companions.into_iter().filter_map(|id| ledger.entry(id)).any(|own| own.finished == place)
+    };
+    ledger.head.successes.get(action.name()).is_some_and(|place| *place > action.finished && !is_own(*place))
+}
+
+/// Whether the step at which a run stopped has been done after all, or may have, for another job than this sequence's.
+fn is_spent(ledger: &Ledger, sequence: &Entry, run: &Entry, context: &Context) -> bool {
+    let Some(stopped) = steps_of(ledger, run).last() else { return false };
+    let since = ledger.entries().filter(|later| (stopped.id()..sequence.id()).contains(&later.id()));
+    let mut sent = since.filter(|later| later.name() == stopped.name() && later.is_action() && later.was_sent());
+    sent.any(|later| {
+        let may_stand = later.status() != Status::Error && !rerun::is_touched(ledger, later, context);
+        may_stand && !rerun::would_make(ledger, sequence, later, context.catalog)
+    })
 }
 
 /// Whether the sequence would do just the same as an earlier run, wherever that has left a mark that stands.

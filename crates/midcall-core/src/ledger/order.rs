@@ -140,8 +140,13 @@ pub fn failed_setter(entry: &Entry) -> Option<&FailedSetter> {
 pub fn must_wait(ledger: &Ledger, entry: &Entry, tool: &Tool, context: &Context) -> bool {
     let catalog = context.catalog;
     let depends_on = |earlier: &Entry| {
+        // Only a guard needs to know what `reconcile` finds. An undo could spend its whole deadline on that.
+        let waits = |own: &Tool, other: &Tool| match earlier.is_in_flight() {
+            true => are_ordered(own, other),
+            false => own.guard.as_ref().is_some_and(|guard| guard.named_tools().contains(&other.name)),
+        };
         let is_related = |earlier_tool: &Tool| {
-            tools_run(tool, catalog).any(|own| tools_run(earlier_tool, catalog).any(|other| are_ordered(own, other)))
+            tools_run(tool, catalog).any(|own| tools_run(earlier_tool, catalog).any(|other| waits(own, other)))
         };
         catalog.tool(earlier.name()).is_some_and(|earlier_tool| is_related(earlier_tool))
     };

@@ -37,6 +37,10 @@ pub fn check(ledger: &Ledger, entry: &Entry, tool: &Tool, call: &CallState, cont
         [call, &changed_call].map(|call| plan::foreseen(tool, &entry.arguments, call, catalog));
     let tools: Vec<_> = steps.iter().map(|(tool, _)| *tool).collect();
     for (index, ((step, given), (_, changed))) in steps.iter().zip(&changed_steps).enumerate().skip(1) {
+        // An inner sequence mends its own arguments, and checks its own steps when it is reached.
+        if !step.steps.is_empty() {
+            break;
+        }
         let earlier = &tools[1..index];
         // Until something has been asked or done, a step's own refusal comes soon enough.
         let is_too_late = catalog.confirms(tool) || earlier.iter().any(|tool| tool.is_single_action());
@@ -69,6 +73,9 @@ impl Upcoming<'_> {
         if !guard.after.iter().any(runs_earlier) {
             guards::check_after(ledger, sequence, self.tool, context)?;
         }
+        if self.may_repeat_another_call(context) {
+            return Ok(());
+        }
         guards::check_at_most(ledger, self.tool)?;
         let mut outgoing = self.arguments.clone();
         self.tool.for_endpoint(&mut outgoing, &Locale::of(&call.record));
@@ -79,6 +86,13 @@ impl Upcoming<'_> {
                 guard.check_offers_but(runs_earlier, self.tool, &mut outgoing, facts)
             }
         })
+    }
+
+    /// Where the sequence finds the caller itself, their earlier calls are not known yet.
+    fn may_repeat_another_call(&self, context: &Context) -> bool {
+        let mut others = context.shared.iter().flat_map(|shared| &shared.entries).map(|other| &other.entry);
+        let may_stand = |action: &Entry| action.name() == self.tool.name && action.status() != Status::Error;
+        self.tool.across_calls.is_some() && (!self.is_certain || others.any(may_stand))
     }
 
     /// A repeat is answered before its guard is checked.

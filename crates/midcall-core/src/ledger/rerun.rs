@@ -75,7 +75,7 @@ pub fn is_touched(ledger: &Ledger, step: &Entry, context: &Context) -> bool {
 }
 
 /// Whether the action is one that the run was to make itself, as when the model has finished the job by hand.
-fn would_make(ledger: &Ledger, run: &Entry, action: &Entry, catalog: &Catalog) -> bool {
+pub fn would_make(ledger: &Ledger, run: &Entry, action: &Entry, catalog: &Catalog) -> bool {
     let is_that_action = |(tool, arguments): &(&Tool, Arguments)| {
         let comparable = |arguments| tool.comparable(arguments, &ledger.call.record);
         tool.name == action.name() && comparable(arguments) == comparable(&action.arguments)
