@@ -68,12 +68,14 @@ fn refuse(step: &Tool, refusal: Refusal) -> Decision {
 
 impl Upcoming<'_> {
     fn check(&self, ledger: &Ledger, sequence: &Entry, call: &CallState, context: &Context) -> Result<(), Refusal> {
-        let Some(guard) = self.tool.guard.as_ref().filter(|_| !self.may_be_a_repeat(ledger)) else { return Ok(()) };
+        let Some(guard) = self.tool.guard.as_ref().filter(|_| !self.may_repeat_one_of(ledger.entries(), ledger)) else {
+            return Ok(());
+        };
         let runs_earlier = |name: &String| self.earlier.iter().any(|earlier| earlier.name == *name);
         if !guard.after.iter().any(runs_earlier) {
             guards::check_after(ledger, sequence, self.tool, context)?;
         }
-        if self.may_repeat_another_call(context) {
+        if self.may_repeat_another_call(ledger, context) {
             return Ok(());
         }
         guards::check_at_most(ledger, self.tool)?;
@@ -89,20 +91,19 @@ impl Upcoming<'_> {
     }
 
     /// Where the sequence finds the caller itself, their earlier calls are not known yet.
-    fn may_repeat_another_call(&self, context: &Context) -> bool {
-        let mut others = context.shared.iter().flat_map(|shared| &shared.entries).map(|other| &other.entry);
-        let may_stand = |action: &Entry| action.name() == self.tool.name && action.status() != Status::Error;
-        self.tool.across_calls.is_some() && (!self.is_certain || others.any(may_stand))
+    fn may_repeat_another_call(&self, ledger: &Ledger, context: &Context) -> bool {
+        let others = context.shared.iter().flat_map(|shared| &shared.entries).map(|other| &other.entry);
+        self.tool.across_calls.is_some() && (!self.is_certain || self.may_repeat_one_of(others, ledger))
     }
 
     /// A repeat is answered before its guard is checked.
-    fn may_be_a_repeat(&self, ledger: &Ledger) -> bool {
+    fn may_repeat_one_of<'e>(&self, entries: impl Iterator<Item = &'e Entry>, ledger: &Ledger) -> bool {
         let comparable = |arguments| self.tool.comparable(arguments, &ledger.call.record);
         let agrees = |earlier| {
             let (ours, theirs) = (comparable(&self.arguments), comparable(earlier));
             ours.iter().all(|(name, value)| !self.tool.is_in_identity(name) || theirs.get(name) == Some(value))
         };
         let may_stand = |action: &&Entry| action.is_action() && action.was_sent() && action.status() != Status::Error;
-        ledger.entries().filter(may_stand).any(|action| action.name() == self.tool.name && agrees(&action.arguments))
+        entries.filter(may_stand).any(|action| action.name() == self.tool.name && agrees(&action.arguments))
     }
 }

@@ -93,8 +93,9 @@ impl Facts<'_> {
             let is_same =
                 sending.wish.patient == wish.patient && sending.wish.arguments["text"] == wish.arguments["text"];
             let is_done = |part: &Value| part["name"] == deed.tool && part["status"] == "ok";
-            // Asking for a half-done sequence again means only its rest.
-            let is_meant_again = !sending.has_status(Status::Unknown) || !wish.is_sequence();
+            // Asking for a half-done sequence again means only its rest. For another slot, it may be another job.
+            let is_asked_again = wish.is_sequence() && sending.wish.arguments == wish.arguments;
+            let is_meant_again = !sending.has_status(Status::Unknown) || !is_asked_again;
             is_same && sending.was_seen && sending.told_of_parts().iter().any(is_done) && is_meant_again
         };
         let mut since = self.sendings[..deed.sending].iter().skip(before.sending);
@@ -141,7 +142,8 @@ impl Facts<'_> {
         if sending.has_status(Status::Unknown) && told["error"]["code"] != "partly_done" {
             return ensure(self.diary.has_lost_one || self.has_crashed, "it is `unknown` although all was answered");
         }
-        if told["error"]["say"].is_string() {
+        // Until the patient is found, the slot may be one that they booked in an earlier call.
+        if told["error"]["say"].is_string() && !wish.has_part("find") {
             let is_offered = OFFERED_SLOTS.iter().any(|slot| wish.arguments["slot"] == *slot);
             ensure(is_offered, "the caller is asked about a slot that will be refused")?;
         }
