@@ -364,6 +364,8 @@ impl Ledger {
                 order::release_waiters(self, &entry, context);
                 schedule::return_end_tool(self, &entry);
             }
+            // Its retries would otherwise lose their way to the first try, and be sent as new.
+            self.change_each(|later| later.retries == Some(id), |later| later.retries = entry.retries);
             steps::withdraw(self, &entry);
             self.changes.entries.remove(&id);
             self.changes.removed.push(id);

@@ -18,4 +18,5 @@ mod rig;
 mod signatures;
 mod templates;
 mod times;
+mod withdrawals;
 mod write_only;
