@@ -83,6 +83,11 @@ impl LedgerChange {
     }
 }
 
+/// Those that have something to store.
+pub(super) fn updates(changes: &[LedgerChange]) -> impl Iterator<Item = (&LedgerChange, &Update)> + Clone {
+    changes.iter().filter_map(|change| Some((change, change.update.as_ref()?)))
+}
+
 impl Scope {
     /// Takes a ledger's changes. Other nodes hear the `signals` once those are stored.
     pub fn take_change(&self, ledger: &mut Ledger, version: i64, mut signals: Vec<Signal>) -> LedgerChange {

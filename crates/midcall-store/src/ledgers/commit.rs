@@ -1,33 +1,13 @@
 //! Committing the changes of many calls at once: one transaction on SQLite, and one statement on PostgreSQL.
 
 use std::collections::HashSet;
-use std::sync::LazyLock;
 
-use super::change::{Committed, LedgerChange, SHARES, STREAMS, Update, Urgency};
-use super::load;
-use crate::database::Column::{Bytes, Int, Text};
-use crate::database::{Connection, Mode, Param, Rows, Table, ToParam, Transaction, borrowed, params};
+use super::change::{Committed, LedgerChange, SHARES, STREAMS, Update, Urgency, updates};
+use super::statement;
+use crate::database::{Mode, Rows, Table, Transaction, borrowed, params};
 use crate::log::rows::INVOCATIONS;
 use crate::outbox::NOTICES;
 use crate::{Result, Signal, Store};
-
-/// Lists that travel with the changes, and are no tables of their own.
-const WANTED: Table = Table {
-    name: "wanted",
-    columns: &[
-        Int("key"),
-        Int("tenant"),
-        Int("version"),
-        Int("claims"),
-        Int("due_at"),
-        Int("ended_at"),
-        Bytes("head"),
-        Bytes("sealed"),
-    ],
-    on_conflict: "",
-};
-const REMOVED: Table = Table { name: "removed", columns: &[Int("call"), Int("id")], on_conflict: "" };
-const SIGNALS: Table = Table { name: "signals", columns: &[Int("call"), Text("payload")], on_conflict: "" };
 
 type RowsIn = fn(&Update) -> &Rows;
 
@@ -37,49 +17,6 @@ const ADDED: [(&Table, RowsIn); 3] = [
     (&STREAMS, |update| &update.stream),
     (&NOTICES, |update| &update.notices),
 ];
-
-const CURRENT: &str = "SELECT calls.key FROM midcall_calls AS calls JOIN wanted USING (key, tenant, version) \
-    WHERE calls.key = ANY (CAST(?1 AS BIGINT[]))";
-
-static CHECK: LazyLock<String> = LazyLock::new(|| format!("WITH wanted AS ({}) {CURRENT}", WANTED.unnest(&mut 1)));
-
-/// A row that another statement holds counts as a conflict, so no commit waits for another, and none can deadlock.
-static COMMIT: LazyLock<String> = LazyLock::new(|| {
-    let (next, is_won) = (&mut 1, "call IN (SELECT key FROM won)");
-    let wanted = WANTED.unnest(next);
-    let claim = SHARES.insert_unnested(next, "call IN (SELECT key FROM locked) ORDER BY caller, ticket");
-    let [invocations, stream, notices] = ADDED.map(|(table, _)| table.insert_unnested(next, is_won));
-    let (removed, signals) = (REMOVED.unnest(next), SIGNALS.unnest(next));
-    format!(
-        "WITH wanted AS ({wanted}),
-         locked AS ({CURRENT} AND wanted.head IS NOT NULL FOR NO KEY UPDATE OF calls SKIP LOCKED),
-         claimed AS ({claim} RETURNING call),
-         won AS (
-             UPDATE midcall_calls AS calls
-             SET version = calls.version + 1, due_at = wanted.due_at, ended_at = wanted.ended_at, head = wanted.head,
-                 sealed = coalesce(wanted.sealed, calls.sealed)
-             FROM wanted JOIN locked USING (key)
-             WHERE calls.key = wanted.key
-                 AND (wanted.claims = 0 OR wanted.claims = (SELECT count(*) FROM claimed WHERE call = wanted.key))
-             RETURNING calls.key),
-         invocations AS ({invocations}),
-         stream AS ({stream}),
-         notices AS ({notices}),
-         removed AS (DELETE FROM midcall_invocations WHERE id = ANY (ARRAY(SELECT id FROM ({removed}) AS given WHERE {is_won}))),
-         told AS (SELECT pg_notify('midcall', payload) FROM ({signals}) AS given WHERE {is_won})
-         SELECT key FROM won
-         UNION ALL {CURRENT} AND wanted.head IS NULL
-         UNION ALL SELECT NULL FROM told"
-    )
-});
-
-/// Readies a PostgreSQL connection for ledgers, so that no caller waits for a statement to be prepared.
-pub fn prepare(connection: &mut dyn Connection) -> Result<()> {
-    // A plan is made once, perhaps while the tables are empty, and must still be right when they are large.
-    connection
-        .script("SET plan_cache_mode = force_generic_plan; SET enable_seqscan = off; SET enable_mergejoin = off")?;
-    [&**CHECK, &COMMIT, &load::LOAD].into_iter().try_for_each(|sql| connection.prepare(sql))
-}
 
 impl Store {
     /// Spans all tenants. Says what became of each change. After an error, any of them may have been stored.
@@ -93,7 +30,7 @@ impl Store {
         };
         let commit = move |tx: &mut Transaction| {
             let stored =
-                if tx.shared.is_clustered { in_one_statement(tx, &changes, mode) } else { one_by_one(tx, &changes) }?;
+                if tx.shared.is_clustered { statement::commit(tx, &changes) } else { one_by_one(tx, &changes) }?;
             let verdict = |change: &LedgerChange| {
                 if !stored.contains(&change.call.0) {
                     return Ok(Committed::Conflict);
@@ -114,41 +51,7 @@ impl Store {
     }
 }
 
-fn updates(changes: &[LedgerChange]) -> impl Iterator<Item = (&LedgerChange, &Update)> + Clone {
-    changes.iter().filter_map(|change| Some((change, change.update.as_ref()?)))
-}
-
-/// Gives the keys of the calls whose changes were stored.
-fn in_one_statement(tx: &mut Transaction, changes: &[LedgerChange], mode: Mode) -> Result<HashSet<i64>> {
-    let mut arrays = WANTED.arrays(changes.iter().flat_map(wanted_row));
-    if mode != Mode::Read {
-        let updates = updates(changes);
-        arrays.extend(SHARES.arrays(updates.clone().flat_map(|(_, update)| borrowed(&update.shares))));
-        for (table, rows) in ADDED {
-            arrays.extend(table.arrays(updates.clone().flat_map(|(_, update)| borrowed(rows(update)))));
-        }
-        arrays.extend(REMOVED.arrays(updates.clone().flat_map(|(change, update)| paired(change, &update.removed))));
-        arrays.extend(SIGNALS.arrays(updates.flat_map(|(change, update)| paired(change, &update.signals))));
-    }
-    let params: Vec<_> = arrays.iter().map(|array| Param::List(array)).collect();
-    let rows = tx.query(if mode == Mode::Read { &CHECK } else { &COMMIT }, &params)?;
-    Ok(rows.into_iter().filter_map(|mut row| row.maybe_int()).collect())
-}
-
-fn paired<'a>(change: &'a LedgerChange, values: &'a [impl ToParam]) -> impl Iterator<Item = Param<'a>> {
-    values.iter().flat_map(|value| [change.call.param(), value.param()])
-}
-
-fn wanted_row(change: &LedgerChange) -> [Param<'_>; 8] {
-    let [call, tenant, version] = [change.call.param(), change.tenant.param(), change.version.param()];
-    let Some(Update { due_at, ended_at, head, sealed, shares, .. }) = &change.update else {
-        return [call, tenant, version, Param::Null, Param::Null, Param::Null, Param::Null, Param::Null];
-    };
-    let claims = Param::Int((shares.len() / SHARES.columns.len()) as i64);
-    [call, tenant, version, claims, due_at.param(), ended_at.param(), head.param(), sealed.param()]
-}
-
-/// The same as [`in_one_statement`], where a statement costs no round trip.
+/// The same as [`statement::commit`], where a statement costs no round trip.
 fn one_by_one(tx: &mut Transaction, changes: &[LedgerChange]) -> Result<HashSet<i64>> {
     let mut stored = HashSet::with_capacity(changes.len());
     for change in changes {

@@ -3,9 +3,10 @@
 mod change;
 mod commit;
 mod load;
+mod statement;
 mod upkeep;
 
 pub use self::change::{Committed, LedgerChange, Urgency};
-pub use self::commit::prepare;
 pub use self::load::Loaded;
+pub use self::statement::prepare;
 pub use self::upkeep::{DueCall, Orphan};
