@@ -79,7 +79,8 @@ impl Committer {
             let count = queue.calls.len().min(MOST_CALLS);
             let calls = queue.calls.drain(..count).collect();
             queue.under_way += 1;
-            self.runtime.spawn(self.clone().commit(calls));
+            let has_spare_lanes = queue.under_way <= self.store.commit_lanes() / 2;
+            self.runtime.spawn(self.clone().commit(calls, has_spare_lanes));
             if queue.calls.is_empty() {
                 queue.is_awaited = false;
                 queue.is_being_served = false;
@@ -118,24 +119,29 @@ impl Committer {
         }
     }
 
-    async fn commit(self: Arc<Self>, calls: Vec<Arc<Replica>>) {
-        let (mut ordinary, mut large, mut bytes) = (Vec::new(), Vec::new(), 0);
+    /// While there are lanes to spare, a read's check of its version does not wait for other calls' changes to be synced.
+    async fn commit(self: Arc<Self>, calls: Vec<Arc<Replica>>, has_spare_lanes: bool) {
+        let (mut checks, mut ordinary, mut large, mut bytes) = (Vec::new(), Vec::new(), Vec::new(), 0);
         for call in calls {
             if bytes > MOST_BYTES {
                 self.queue(Some(call), Haste::Now(Urgency::Soon));
             } else if let Some(taken) = call.take_change() {
                 let own_bytes = taken.change.bytes();
-                let goes_apart = own_bytes > LARGE_CHANGE && self.store.commit_lanes() > 1;
+                let group = match own_bytes {
+                    0 if has_spare_lanes => &mut checks,
+                    _ if own_bytes > LARGE_CHANGE && self.store.commit_lanes() > 1 => &mut large,
+                    _ => &mut ordinary,
+                };
                 bytes += own_bytes;
-                if goes_apart { &mut large } else { &mut ordinary }.push((call, taken));
+                group.push((call, taken));
             }
         }
-        let timed = async {
-            if let Some(took) = self.store_together(ordinary).await {
+        let timed = async |taken| {
+            if let Some(took) = self.store_together(taken).await {
                 self.latest_micros.store(took.as_micros() as u64, Ordering::Relaxed);
             }
         };
-        tokio::join!(timed, self.store_together(large));
+        tokio::join!(timed(checks), timed(ordinary), self.store_together(large));
         self.queue.lock().under_way -= 1;
         self.changed.notify_one();
     }
