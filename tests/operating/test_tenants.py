@@ -6,6 +6,7 @@ import uuid
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from conversation import message
 from rig import API_KEY, Endpoint, refusal, wait_until
 from stores import STORE, psql, stored_bytes
 
@@ -179,3 +180,22 @@ def test_the_breaker_opens_for_one_tenants_tool_on_failures_and_closes_by_itself
     endpoint.answers["/500"] = {}
     wait_until(lambda: time.sleep(0.3) or code(tenant.use("t500")) is None)
     assert code(tenant.use("t500")) is None
+
+
+def test_a_flood_over_the_rate_is_counted_whole_and_logged_in_part(platform, tenant, endpoint):
+    tenant.define({"name": "t", "method": "GET", "url": endpoint.url})
+    path, batch = f"/v1/calls/{tenant.start_call()}/invoke", 125
+    change(platform, tenant, limits={"per_second": 1})
+
+    def flood(sender):
+        calls = message(*((f"{sender}-{n}", "t", {"n": n}) for n in range(batch)))
+        return tenant.send("POST", path, calls, format="openai-chat")["results"]
+
+    began = time.monotonic()
+    with ThreadPoolExecutor(16) as pool:
+        assert sum(map(len, pool.map(flood, range(16)))) == 16 * batch
+    allowed = 100 * (1 + time.monotonic() - began)
+    change(platform, tenant, limits={"per_second": None})
+    (counted,) = tenant.get("/v1/stats")["tools"]
+    assert (counted["count"], counted["errors"]) == (16 * batch, 16 * batch - len(endpoint.requests))
+    assert 100 <= sum(map(len, tenant.pages("/v1/invocations", status="error"))) <= allowed

@@ -279,7 +279,11 @@ impl<'s> Run<'s> {
         let is_in_background = self.is_answered_on_the_stream();
         if !is_recorded {
             record.detail.unseen = stop.is_cancelled();
-            self.session.log(&self.call, record);
+            if self.ask.is_rate_limited() {
+                self.session.log_refusal(&self.call, record);
+            } else {
+                self.session.log(&self.call, record);
+            }
         }
         let tracks_delivery = is_recorded && self.ask.origin.is_outside() && !is_in_background;
         if !tracks_delivery {

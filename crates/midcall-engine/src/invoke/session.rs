@@ -8,6 +8,7 @@ use midcall_core::catalog::Catalog;
 use midcall_core::ledger::{Ask, Context, Dispatch, Event, Ledger};
 use midcall_core::log::Record;
 use midcall_core::notice;
+use midcall_core::stats::Tally;
 use midcall_egress::Destination;
 use midcall_store::{LeaseTerm, Scope, Store, StoreError, Urgency};
 use tokio::time::{Instant, sleep};
@@ -174,6 +175,15 @@ impl CallSession {
         let new_id = || self.store().new_id();
         let notices = notice::about(self.catalog(), notice::Event::Completed, &call.record, &record, &new_id);
         self.scope().log(call.key, record, notices);
+    }
+
+    /// The same for one that was over the tenant's limits. In a flood of those, most are only counted.
+    pub fn log_refusal(&self, call: &CallState, record: Record) {
+        if self.call.tenant().limiter().may_log_refusal() {
+            self.log(call, record);
+        } else if let Some(tally) = Tally::of(&record) {
+            self.scope().count(tally);
+        }
     }
 
     /// Keeps the call's endpoints connected, if it began on another node or before a restart.

@@ -8,11 +8,15 @@ use midcall_core::rate::{Limits, RateLimiter};
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
+/// Were there no such bound, a tenant's limits would put none on what it writes to the store.
+const REFUSALS_LOGGED_A_SECOND: u32 = 100;
+
 /// Counts a tenant's invocations and other requests against its limits.
 #[derive(Default)]
 pub struct Limiter {
     in_flight: Arc<AtomicU32>,
     invocations: Mutex<RateLimiter>,
+    logged_refusals: Mutex<RateLimiter>,
     runtime_requests: Mutex<RateLimiter>,
     management_requests: Mutex<RateLimiter>,
 }
@@ -55,6 +59,11 @@ impl Limiter {
         let is_rate_spare = self.invocations.lock().is_half_unused(Instant::now().into_std());
         let limits = Limits { in_flight: limits.in_flight.map(|most| most / 2), ..limits };
         if is_rate_spare { self.admit(limits) } else { None }
+    }
+
+    /// Counts an invocation that was not admitted. False if it is part of a flood, and is to be left out of the log.
+    pub fn may_log_refusal(&self) -> bool {
+        self.logged_refusals.lock().take(REFUSALS_LOGGED_A_SECOND, Instant::now().into_std())
     }
 
     /// Counts a request that is not an invocation. False if it is over the rate.
