@@ -71,10 +71,15 @@ impl CallState {
         self.secret_masker = OnceLock::new();
     }
 
-    /// Finds the present and former values of the variables that credentials use, if there are any.
+    /// The present and former values of the variables that credentials use.
+    pub fn secret_values(&self) -> impl Iterator<Item = &Value> {
+        self.secrets.values().chain(&self.former_secrets)
+    }
+
+    /// Finds the [`secret_values`](Self::secret_values), if there are any.
     pub fn secret_masker(&self) -> Option<&Arc<Masker>> {
         let build = || {
-            let texts: Vec<_> = self.secrets.values().chain(&self.former_secrets).map(json::as_text).collect();
+            let texts: Vec<_> = self.secret_values().map(json::as_text).collect();
             (!texts.is_empty()).then(|| Arc::new(Masker::for_secrets(texts.iter().map(AsRef::as_ref))))
         };
         self.secret_masker.get_or_init(build).as_ref()

@@ -12,6 +12,7 @@ use crate::call::{CallState, Found, Moment};
 use crate::catalog::Catalog;
 use crate::id::{InvocationId, Time};
 use crate::json;
+use crate::mask::SHORTEST_SECRET;
 use crate::outcome::Status;
 use crate::response::{self, Ending};
 use crate::template::Arguments;
@@ -104,10 +105,13 @@ impl Inquiry {
         let secrets_of_lookup = self.lookup.reading.secrets_in(&body, shape, &context);
         let candidate = |value: Value| {
             // A path as general as `id` matches all over the answer. That counts only if the record lacks it.
-            let secrets = match self.tool.reading.secrets_in(&value, shape, &context) {
+            let mut secrets = match self.tool.reading.secrets_in(&value, shape, &context) {
                 of_record if of_record.is_empty() => ending.secrets.clone(),
                 of_record => [of_record, secrets_of_lookup.clone()].concat(),
             };
+            // `found` has read the call's secrets unmasked, and may have changed their letter case.
+            let is_long = |secret: &&Value| json::as_text(secret).chars().count() >= SHORTEST_SECRET;
+            secrets.extend(self.call.secret_values().filter(is_long).cloned());
             let context = response::ReadingContext { secrets_of_whole: &secrets, ..context };
             let mut ending =
                 self.tool.reading.read_value(&self.lookup.reading.hide_within(&body, shape, &value), &context);

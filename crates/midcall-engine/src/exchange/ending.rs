@@ -55,7 +55,9 @@ impl Exchange<'_> {
             tool: self.tool.clone(),
             asked_about: self.asked_about.cloned(),
             token: progress.token.clone(),
+            newer_token: progress.token.as_ref().and_then(|sent| self.token_newer_than(sent)),
             secrets_of_call,
+            newer_secrets: self.newer_secrets(),
             sensitive: self.sensitive.cloned(),
             tool_call_id: self.tool.reading.unwrap.map_or_else(String::new, |_| self.wire_id().to_owned()),
             in_doubt: progress.in_doubt,
@@ -66,6 +68,21 @@ impl Exchange<'_> {
             return job.run(&response, None);
         }
         Box::pin(self.read_heavy(job, response, deadline)).await
+    }
+
+    /// Another request may have renewed the token while this one was out.
+    fn token_newer_than(&self, sent: &Arc<Token>) -> Option<Arc<Token>> {
+        let oauth = self.tool.endpoint.as_ref()?.oauth.as_ref()?;
+        self.outbound.tokens.latest(oauth).filter(|latest| !Arc::ptr_eq(latest, sent))
+    }
+
+    /// Finds the call's secrets, if they have changed while the request was out.
+    fn newer_secrets(&self) -> Option<Arc<Masker>> {
+        if self.catalog.secret_variables().is_empty() {
+            return None;
+        }
+        let is_as_before = |now: &Arc<Masker>| self.call.secret_masker().is_some_and(|then| Arc::ptr_eq(then, now));
+        self.ledger?.secret_masker().filter(|now| !is_as_before(now))
     }
 
     async fn read_heavy(&self, job: ReadingJob, response: Response, deadline: Instant) -> Ending {
@@ -123,8 +140,10 @@ struct ReadingJob {
     tool: Arc<Tool>,
     asked_about: Option<Arc<Tool>>,
     token: Option<Arc<Token>>,
+    newer_token: Option<Arc<Token>>,
     /// Finds the variables that credentials use.
     secrets_of_call: Option<Arc<Masker>>,
+    newer_secrets: Option<Arc<Masker>>,
     sensitive: Option<Arc<Masker>>,
     /// Empty unless the answer has an envelope.
     tool_call_id: String,
@@ -145,10 +164,12 @@ impl ReadingJob {
 
     fn with_context<T>(&self, abandoned: Option<&AtomicBool>, work: impl FnOnce(&ReadingContext) -> T) -> T {
         let nothing = Masker::default();
-        let of_token = self.token.as_ref().map_or(&nothing, |token| &token.masker);
+        let [of_token, of_newer_token] =
+            [&self.token, &self.newer_token].map(|token| token.as_ref().map_or(&nothing, |token| &token.masker));
         let of_call = self.secrets_of_call.as_deref().unwrap_or(&nothing);
         let context = ReadingContext {
-            secrets: &[self.catalog.masker(), of_token, of_call],
+            secrets: &[self.catalog.masker(), of_token, of_newer_token, of_call],
+            newer_secrets: self.newer_secrets.as_deref(),
             secret_variables: Some(self.catalog.secret_variables()),
             secrets_of_whole: &[],
             asked_about: self.asked_about.as_ref().map(|tool| &tool.reading),

@@ -30,6 +30,7 @@ use self::attempts::{AttemptProgress, Attempts};
 use self::breakers::Health;
 pub use self::outbound::{Budgets, Outbound};
 use self::reply::{EndpointReply, Sending};
+use crate::live::Replica;
 
 /// How long after its deadline an action's answer is still listened for.
 pub const LATE_WINDOW: Duration = Duration::from_secs(60);
@@ -46,6 +47,8 @@ pub struct Exchange<'a> {
     pub call: &'a CallState,
     /// Finds the sensitive values of the call and of these arguments. None if there are none.
     pub sensitive: Option<&'a Arc<Masker>>,
+    /// Knows the secrets that the call gets while the request is out.
+    pub ledger: Option<&'a Replica>,
     pub tool_call_id: Option<&'a str>,
     pub traceparent: Option<&'a str>,
     pub tracestate: Option<&'a str>,

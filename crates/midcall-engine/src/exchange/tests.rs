@@ -240,6 +240,7 @@ impl Case {
             request: &endpoint.build(input).unwrap(),
             call: &call,
             sensitive: None,
+            ledger: None,
             tool_call_id: None,
             traceparent: None,
             tracestate: None,

@@ -153,6 +153,7 @@ impl CallSession {
             request: &dispatch.request,
             call: &dispatch.call,
             sensitive: dispatch.call.masker(),
+            ledger: Some(&self.live.ledger),
             tool_call_id: options.tool_call_id,
             traceparent: options.traceparent,
             tracestate: options.tracestate,

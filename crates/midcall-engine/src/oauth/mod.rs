@@ -65,6 +65,11 @@ pub struct TokenSource<'a> {
 }
 
 impl Tokens {
+    /// The newest that this node has been given, even if it has been given up.
+    pub fn latest(&self, oauth: &OAuth) -> Option<Arc<Token>> {
+        self.lock().get(&oauth.identity)?.latest.clone()
+    }
+
     fn lock(&self) -> MutexGuard<'_, HashMap<String, CachedToken>> {
         self.0.lock()
     }

@@ -7,7 +7,7 @@ use super::tool::Places;
 use super::{Loader, plain_key};
 use crate::arguments::Parameters;
 use crate::catalog::Settings;
-use crate::credential::Secrecy;
+use crate::credential::{self, Secrecy};
 use crate::fault::Place;
 use crate::profile::Profile;
 use crate::request::layout::Placement;
@@ -106,6 +106,7 @@ impl Loader<'_> {
             let place = place.at(&written);
             let name = self.header_name(&written, &place, endpoint.profile);
             let Some((name, value)) = name.zip(self.template(&value, &place)) else { continue };
+            endpoint.credentials.extend(credential::secrets_from_environment(&value));
             match Secrecy::of_name(&written) {
                 Secrecy::Secret => endpoint.add_secret_header(name, value),
                 Secrecy::Plain => endpoint.headers.push(Header::new(name, value, Secrecy::Plain)),

@@ -3,6 +3,7 @@
 //! A secret is found exactly. A sensitive value is something that a person said, so it is found whatever its spacing,
 //! dashes and letter case; and a short one only as a whole word, so that a security code of 500 leaves 12500 alone.
 
+mod ambiguous;
 mod escapes;
 mod finder;
 mod folding;
@@ -12,6 +13,8 @@ use std::ops::{ControlFlow, Range};
 
 use serde_json::Value;
 
+use self::ambiguous::tokens_in_cookies;
+pub use self::ambiguous::{SHORTEST_TOKEN, is_api_key, is_secret_in_environment, is_token_name};
 use self::finder::Finder;
 use self::folding::Folded;
 use crate::json;
@@ -128,7 +131,7 @@ enum Hides {
 impl Masker {
     pub fn for_secrets<'a>(secrets: impl IntoIterator<Item = &'a str>) -> Self {
         // A header sends a value trimmed.
-        let secrets = secrets.into_iter().map(str::trim);
+        let secrets = secrets.into_iter().map(str::trim).flat_map(|secret| tokens_in_cookies(secret).chain([secret]));
         let (long, short): (Vec<_>, Vec<_>) = secrets
             .filter(|secret| secret.chars().count() >= SHORTEST_SECRET_IN_A_FAILURE)
             .partition(|secret| secret.chars().count() >= SHORTEST_SECRET);
@@ -336,7 +339,7 @@ fn collect_texts(value: &Value, texts: &mut Vec<String>) {
                 let values = inner.root().with_descendants().flat_map(json::Node::children);
                 texts.extend(values.filter_map(json::Node::as_text).map(Cow::into_owned));
             }
-            texts.push(text.clone());
+            texts.extend(tokens_in_cookies(text).chain([text.as_str()]).map(str::to_owned));
         }
         Value::Null | Value::Bool(_) => {}
     }

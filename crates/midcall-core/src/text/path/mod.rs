@@ -12,7 +12,7 @@ pub use self::marks::Marks;
 use self::query::{Query, Segment, Selector};
 use self::search::Reach;
 pub use self::tree::{conceal, outermost, remove_within, select_within};
-use crate::json::{self, Node, Shape};
+use crate::json::{self, Kind, Node, Shape};
 
 /// A path whose cost is bounded by a small multiple of the size of what it is applied to.
 #[derive(Clone, Debug)]
@@ -91,10 +91,33 @@ impl Path {
 
     /// The last name in it, as `token` is in `$.sessions[0].token`.
     pub fn last_name(&self) -> Option<&str> {
-        self.for_documents.iter().rev().find_map(|segment| match &segment.selectors[..] {
-            [Selector::Name(name)] if !name.is_empty() => Some(name.as_str()),
-            _ => None,
-        })
+        names_in(&self.for_documents).next_back()
+    }
+
+    /// Whether its last name comes after another, as in `session.id`.
+    pub fn is_nested(&self) -> bool {
+        names_in(&self.for_documents).nth(1).is_some()
+    }
+
+    /// Visits each string that it would go on into, with the names that it has yet to pass there, if there are any.
+    pub fn each_string_entered<'p, 'd>(&'p self, root: Node<'d>, mut visit: impl FnMut(Node<'d>, &[&'p str])) {
+        for (index, segment) in self.for_documents.iter().enumerate() {
+            let (passed, ahead) = self.for_documents.split_at(index);
+            let names: Vec<_> = names_in(ahead).collect();
+            if names.is_empty() {
+                return;
+            }
+            let mut enter = |node: Node<'d>| {
+                if node.kind() == Kind::String {
+                    visit(node, &names);
+                }
+            };
+            search::each(passed, root, Reach::Wide, &mut |reached| match root.document().shape {
+                _ if segment.at_any_depth => reached.with_descendants().for_each(&mut enter),
+                Shape::Xml => reached.items().chain([reached]).for_each(&mut enter),
+                Shape::Json | Shape::Blocks => enter(reached),
+            });
+        }
     }
 
     /// At most how long it takes on a document, in walks over all of that document's values.
@@ -106,6 +129,13 @@ impl Path {
     pub fn searches(&self) -> bool {
         self.searches
     }
+}
+
+fn names_in(segments: &[Segment]) -> impl DoubleEndedIterator<Item = &str> {
+    segments.iter().filter_map(|segment| match &segment.selectors[..] {
+        [Selector::Name(name)] if !name.is_empty() => Some(name.as_str()),
+        _ => None,
+    })
 }
 
 /// None if a quote is left open, on which serde_json_path can panic.

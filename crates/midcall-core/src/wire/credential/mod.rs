@@ -39,6 +39,16 @@ pub fn secrets_in(template: &Template) -> Vec<String> {
     hidden.chain(whole).chain(without_scheme).chain(template.fallbacks().map(str::to_owned)).collect()
 }
 
+/// The values of those `${NAME}`s that are secrets by their own names. Of a whole URL, only the path is one.
+pub fn secrets_from_environment(template: &Template) -> impl Iterator<Item = String> {
+    template.0.iter().filter_map(|part| {
+        let Part::Environment { name, value } = part else { return None };
+        let url = url::Url::parse(value).ok().filter(url::Url::has_host);
+        let secret = url.as_ref().map_or(value.as_str(), |url| url.path().trim_matches('/'));
+        mask::is_secret_in_environment(name, secret).then(|| secret.to_owned())
+    })
+}
+
 /// The variables that make up a secret. One that midcall fills in itself, such as the call's id, is no secret.
 pub fn variables_in(template: &Template) -> impl Iterator<Item = String> {
     template.variables().filter(|name| !call::is_built_in(name) && *name != IDEMPOTENCY_KEY).map(str::to_owned)

@@ -34,7 +34,7 @@ pub struct UrlTemplate {
     /// Its path begins with the origin as it was written.
     shown: Target,
     keys: BTreeSet<String>,
-    /// The values of its secret query keys, and the variables in those.
+    /// The values of its secret query keys and `${NAME}`s, and the variables in those keys.
     pub secrets: Vec<String>,
     pub secret_variables: Vec<String>,
 }
@@ -98,7 +98,8 @@ impl UrlTemplate {
                 }
             }
         }
-        let (mut secrets, mut secret_variables) = (Vec::new(), Vec::new());
+        let mut secrets: Vec<_> = credential::secrets_from_environment(written).collect();
+        let mut secret_variables = Vec::new();
         let secret_pairs = real.query.iter().filter(|pair| pair.secrecy() == Secrecy::Secret);
         for value in secret_pairs.filter_map(|pair| pair.value.as_ref()) {
             secrets.extend(credential::secrets_in(value).into_iter().flat_map(|secret| [decode(&secret), secret]));
@@ -121,6 +122,7 @@ impl UrlTemplate {
                 *text = query::encode(text);
             }
         }
+        self.secrets.extend(credential::secrets_from_environment(value));
         if secrecy == Secrecy::Secret {
             self.secrets.extend(credential::secrets_in(value));
             self.secret_variables.extend(credential::variables_in(value));

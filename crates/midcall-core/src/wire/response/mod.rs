@@ -13,6 +13,7 @@ mod reader;
 mod secrets;
 mod sensitive;
 mod times;
+mod unparsed;
 mod unwrap;
 mod verdict;
 mod view;
@@ -88,6 +89,9 @@ pub struct Reading {
 pub struct ReadingContext<'a> {
     /// What nobody may see.
     pub secrets: &'a [&'a Masker],
+    /// The call's secrets, if they have changed since the request left. As with a secret that the answer is the first to
+    /// show, variables and guards still read them.
+    pub newer_secrets: Option<&'a Masker>,
     /// Variables that are secrets themselves. They are read before secrets are masked, since a tool that signs in may
     /// be given the same token again.
     pub secret_variables: Option<&'a BTreeSet<String>>,
@@ -157,11 +161,11 @@ impl Reading {
         let readings = || std::iter::once(self).chain(context.asked_about);
         let masks = |reading: &Self| !reading.sensitive.is_empty() || reading.secret_paths(context).next().is_some();
         let is_masked = context.sensitive.is_some() || readings().any(masks);
-        let may_hide_in_strings = !self.hide.is_empty() && response.body.contains(&b'\\');
+        let may_hide_in_strings = !self.hide.is_empty() && memchr::memchr2(b'\\', b'<', &response.body).is_some();
         let is_rewritten = is_masked || may_hide_in_strings || context.locale.is_some();
         let passes = if is_json && !is_rewritten { 1 } else { BY_CHARACTER };
         let walks: usize = readings().flat_map(Self::paths).map(Path::walks).sum();
-        let maskers = context.secrets.iter().copied().chain(context.sensitive);
+        let maskers = context.secrets.iter().copied().chain(context.newer_secrets).chain(context.sensitive);
         let unprepared: usize = maskers.map(Masker::unprepared_bytes).sum();
         response.body.len() * (passes + walks.div_ceil(WALKS_IN_A_PASS)) + unprepared * TO_PREPARE_A_MASKED_BYTE
     }

@@ -149,13 +149,13 @@ impl<'a> Reader<'a> {
         // Only the views lose these, since other variables, guards and undos may need the same value.
         let (mut secrets, _) = self.find(&document, |reading| reading.secret_paths(self.context).collect());
         if secrets.is_empty() {
-            secrets = self.secrets_in_stand_in(&document);
+            secrets = self.secrets_in_strings(&document);
         }
         let (of_secrets, of_headers) = (self.masker_for(&secrets), self.masker_for_headers());
         let shows_headers = !self.reading.headers.is_empty();
         let has_work = |masker: &&Masker| !masker.hides_nothing() && (shows_headers || masker.finds(document.text()));
-        let for_all: Vec<_> =
-            [&of_secrets, &of_headers].into_iter().chain(also_masked.iter().copied()).filter(has_work).collect();
+        let newly_known = [&of_secrets, &of_headers].into_iter().chain(self.context.newer_secrets);
+        let for_all: Vec<_> = newly_known.chain(also_masked.iter().copied()).filter(has_work).collect();
 
         let selected = (!select.is_empty()).then(|| {
             let of_errors = self.has_errors.then(|| ERROR_MESSAGES.as_ref()).flatten();
@@ -193,7 +193,13 @@ impl<'a> Reader<'a> {
     }
 
     fn short_secrets(&self) -> Vec<&'a Masker> {
-        self.context.secrets.iter().filter_map(|masker| masker.short_secrets()).collect()
+        self.context
+            .secrets
+            .iter()
+            .copied()
+            .chain(self.context.newer_secrets)
+            .filter_map(Masker::short_secrets)
+            .collect()
     }
 
     /// The values at some of the tool's paths, and at the same paths of the action that is asked about.
@@ -208,7 +214,7 @@ impl<'a> Reader<'a> {
     }
 
     /// Ends early once nobody waits for the result.
-    pub fn while_wanted<'i, T>(&self, items: &'i [T]) -> impl Iterator<Item = &'i T> {
+    pub fn while_wanted<'i, T>(&self, items: &'i [T]) -> impl Iterator<Item = &'i T> + Clone {
         items.iter().take_while(|_| self.context.abandoned.is_none_or(|abandoned| !abandoned.load(Ordering::Relaxed)))
     }
 
@@ -376,7 +382,9 @@ impl<'a> Reader<'a> {
     fn masked_text(&self, body: &Body, also_masked: &[&Masker]) -> String {
         let text = body.as_text();
         let (of_text, of_headers) = (self.masker_for(&self.secrets_in_text(&text)), self.masker_for_headers());
-        let maskers = [self.context.secrets, &[&of_text, &of_headers], also_masked].concat();
+        let maskers =
+            [self.context.secrets, self.context.newer_secrets.as_slice(), &[&of_text, &of_headers], also_masked]
+                .concat();
         json::prefix(&masked(&text, &maskers), MAX_OUTPUT).to_owned()
     }
 }

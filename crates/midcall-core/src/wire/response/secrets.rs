@@ -7,15 +7,21 @@ use serde_json::Value;
 
 use super::body::Body;
 use super::reader::Reader;
-use crate::json::Document;
-use crate::mask::{self, MASK, MOST_SENSITIVE_BYTES, Masker, SHORTEST_SENSITIVE, is_secret_field};
+use crate::json::{Document, Node};
+use crate::mask::{self, MASK, MOST_SENSITIVE_BYTES, Masker, SHORTEST_SENSITIVE, SHORTEST_TOKEN, is_secret_field};
 use crate::path::Path;
+use crate::request::url::decode;
 
 const CREDENTIAL_ENDINGS: [&str; 5] = ["auth", "authorization", "cookie", "sig", "signature"];
-/// After a colon, fewer letters than this are prose, as in `invalid token: expired`.
-const SHORTEST_TOKEN_OF_LETTERS: usize = 16;
-/// A shorter value of a header, such as `Required`, is in the body by chance, or is what the caller must be told.
-const SHORTEST_ECHO_OF_A_HEADER: usize = 16;
+
+/// Where text stands that may name a secret.
+#[derive(Clone, Copy, PartialEq)]
+enum Setting {
+    /// It is a whole answer or a header, so there is nowhere else for the secret to be.
+    Text,
+    /// It is one string of a document, and is most likely ordinary data.
+    Field,
+}
 
 impl Reader<'_> {
     /// Finds these secrets that the answer is the first to show, wherever else they stand.
@@ -29,7 +35,8 @@ impl Reader<'_> {
         let secrets = headers
             .iter()
             .flat_map(|(name, value)| self.secrets_in_header(name, value).into_iter().map(|span| &value[span]));
-        Masker::for_secrets(secrets.filter(|secret| secret.chars().count() >= SHORTEST_ECHO_OF_A_HEADER))
+        // A shorter value, such as `Required`, is in the body by chance, or is what the caller must be told.
+        Masker::for_secrets(secrets.filter(|secret| secret.chars().count() >= SHORTEST_TOKEN))
     }
 
     /// A header's value with a mask for each credential in it.
@@ -48,8 +55,9 @@ impl Reader<'_> {
 
     /// All of the value if its name is a credential's, and otherwise the credentials that it names, as a URL's query does.
     fn secrets_in_header(&self, name: &str, value: &str) -> Vec<Range<usize>> {
-        let is_secret = is_credential(name) || self.secret_names().any(|secret| secret.eq_ignore_ascii_case(name));
-        let named = self.secret_names().flat_map(|name| named_in_text(value, name));
+        let is_secret =
+            is_credential(name, value) || self.secret_names().any(|secret| secret.eq_ignore_ascii_case(name));
+        let named = self.named_in(value, Setting::Text);
         let secrets = if is_secret { vec![value] } else { in_queries(value).chain(named).collect() };
         let span_of = |secret: &str| {
             let start = secret.as_ptr().addr() - value.as_ptr().addr();
@@ -58,16 +66,27 @@ impl Reader<'_> {
         secrets.into_iter().filter(|secret| !secret.is_empty()).map(span_of).collect()
     }
 
-    /// Text is read as `{"data":"<text>"}`.
-    pub fn secrets_in_stand_in(&self, document: &Document) -> Vec<Value> {
-        let is_lone_field = document.root().positions().len() == 3;
-        let text = is_lone_field.then(|| document.root().get("data")?.as_str()).flatten();
-        text.map(|text| self.secrets_in_text(&text)).unwrap_or_default()
+    /// For a document that has nothing at its secret paths.
+    pub fn secrets_in_strings(&self, document: &Document) -> Vec<Value> {
+        if self.secret_paths().next().is_none() {
+            return Vec::new();
+        }
+        // Text is read as `{"data":"<text>"}`.
+        let is_stand_in = document.root().positions().len() == 3 && document.root().get("data").is_some();
+        let setting = if is_stand_in { Setting::Text } else { Setting::Field };
+        let (mut secrets, mut bytes) = (Vec::new(), 0);
+        for text in document.root().with_descendants().filter_map(Node::as_str) {
+            secrets.extend(self.named_in(&text, setting).inspect(|secret| bytes += secret.len()).map(Value::from));
+            if bytes > MOST_SENSITIVE_BYTES {
+                break;
+            }
+        }
+        secrets
     }
 
     /// No path applies to text, but it may name a secret as the path does, as `token=abc` does.
     pub fn secrets_in_text(&self, text: &str) -> Vec<Value> {
-        self.secret_names().flat_map(|name| named_in_text(text, name)).map(Value::from).collect()
+        self.named_in(text, Setting::Text).map(Value::from).collect()
     }
 
     /// Whether a page, or broken JSON or XML, has a key or an element that is named as a secret is.
@@ -81,19 +100,29 @@ impl Reader<'_> {
     }
 
     fn secret_names(&self) -> impl Iterator<Item = &str> {
-        self.readings().flat_map(|reading| reading.secret_paths(self.context)).filter_map(Path::last_name)
+        self.secret_paths().filter_map(Path::last_name)
+    }
+
+    fn secret_paths(&self) -> impl Iterator<Item = &Path> {
+        self.readings().flat_map(|reading| reading.secret_paths(self.context))
+    }
+
+    fn named_in<'t>(&self, text: &'t str, setting: Setting) -> impl Iterator<Item = &'t str> {
+        self.secret_paths().flat_map(move |path| named_in_text(text, path, setting))
     }
 }
 
-/// What stands after `name=` or `name:` in text.
-fn named_in_text<'t>(text: &'t str, name: &str) -> Vec<&'t str> {
-    let (lower_case, name) = (text.to_ascii_lowercase(), name.to_ascii_lowercase());
-    let begins_word = |start: &usize| !text[..*start].ends_with(char::is_alphanumeric);
-    let starts = lower_case.match_indices(&name).map(|(start, _)| start).filter(begins_word);
+/// What stands after `name=` or `name:` in text, where that is the path's last name.
+fn named_in_text<'t>(text: &'t str, path: &Path, setting: Setting) -> Vec<&'t str> {
     let (mut values, mut bytes) = (Vec::new(), 0);
-    for (sign, value) in starts.filter_map(|start| assigned(&text[start + name.len()..])) {
-        let is_prose = sign == ':' && value.len() < SHORTEST_TOKEN_OF_LETTERS && value.chars().all(char::is_alphabetic);
-        if is_prose || value.chars().count() < SHORTEST_SENSITIVE {
+    for (at, sign) in text.match_indices(['=', ':']) {
+        let Some(shortest) = shortest_secret_after(text[..at].trim_end_matches(is_padding), path, setting) else {
+            continue;
+        };
+        let value = value_at_start(&text[at + sign.len()..]);
+        // As in `invalid token: expired`.
+        let is_prose = sign == ":" && value.len() < SHORTEST_TOKEN && value.chars().all(char::is_alphabetic);
+        if is_prose || value.chars().count() < shortest {
             continue;
         }
         values.push(value);
@@ -106,27 +135,56 @@ fn named_in_text<'t>(text: &'t str, name: &str) -> Vec<&'t str> {
     values
 }
 
-/// The sign and the value in text such as `="abc"` or `: Bearer abc`.
-fn assigned(text: &str) -> Option<(char, &str)> {
-    let is_padding = |character: char| character.is_whitespace() || "\"'\\".contains(character);
-    let mut rest = text.trim_start_matches(is_padding).chars();
-    let sign = rest.next().filter(|sign| matches!(sign, '=' | ':'))?;
-    let rest = rest.as_str().trim_start_matches(is_padding);
-    let rest = rest.strip_prefix("Bearer ").unwrap_or(rest);
-    let value = rest.split(|character| is_padding(character) || "&,;<>()".contains(character)).next()?;
-    Some((sign, value.trim_end_matches('.')))
+/// How long a value must be to count as the path's secret, after text that ends so. None if the name there is another.
+fn shortest_secret_after(before: &str, path: &Path, setting: Setting) -> Option<usize> {
+    let name = path.last_name()?;
+    let lead = strip_name(before, name)?;
+    let is_of_a_name = |character: char| character.is_alphanumeric() || "_-".contains(character);
+    let written = &before[lead.trim_end_matches(is_of_a_name).len()..];
+    let is_whole_name = !lead.ends_with(is_of_a_name);
+    let begins_word = !lead.ends_with(char::is_alphanumeric);
+    // The `id` of `session.id` says nothing by itself.
+    let is_telling = !path.is_nested() || mask::is_secret_name(name) || mask::is_token_name(name);
+    match setting {
+        _ if !is_whole_name && mask::is_paging_name(written) => None,
+        Setting::Text if is_telling && begins_word => Some(SHORTEST_SENSITIVE),
+        Setting::Text if is_whole_name => Some(SHORTEST_TOKEN),
+        Setting::Text | Setting::Field => mask::is_token_name(written).then_some(SHORTEST_TOKEN),
+    }
+}
+
+/// The text before the name that it ends in, whatever that name's letter case and however its words are joined.
+fn strip_name<'t>(text: &'t str, name: &str) -> Option<&'t str> {
+    let is_joiner = |character: char| "_- ".contains(character);
+    let mut letters = name.chars().rev().filter(|character| !is_joiner(*character)).peekable();
+    letters.peek()?;
+    letters.try_fold(text, |text, letter| {
+        text.trim_end_matches(is_joiner).strip_suffix(|written: char| written.eq_ignore_ascii_case(&letter))
+    })
+}
+
+/// The value in text such as `"abc"` or ` Bearer abc`.
+fn value_at_start(text: &str) -> &str {
+    let text = text.trim_start_matches(is_padding);
+    let text = text.strip_prefix("Bearer ").unwrap_or(text);
+    let end = text.find(|character| is_padding(character) || "&,;<>()".contains(character));
+    text[..end.unwrap_or(text.len())].trim_end_matches('.')
+}
+
+fn is_padding(character: char) -> bool {
+    character.is_whitespace() || "\"'\\".contains(character)
 }
 
 /// The credentials in the queries of a header's URLs.
 fn in_queries(value: &str) -> impl Iterator<Item = &str> {
     let parameters = value.split(['?', '&', '#']).skip(1).filter_map(|pair| pair.split_once('='));
-    let secrets = parameters.filter(|(name, _)| is_credential(name));
-    secrets.filter_map(|(_, rest)| rest.split(['>', ';', ',', ' ', '"']).next())
+    let parameters = parameters.filter_map(|(name, rest)| Some((name, rest.split(['>', ';', ',', ' ', '"']).next()?)));
+    parameters.filter(|(name, value)| is_credential(name, &decode(value))).map(|(_, value)| value)
 }
 
 /// Only the name's end counts, since `X-Token-Expires` and `X-Auth-Status` hold no secret.
-fn is_credential(name: &str) -> bool {
+fn is_credential(name: &str, value: &str) -> bool {
     let lower_case = name.to_ascii_lowercase();
     let is_secret = is_secret_field(name) || CREDENTIAL_ENDINGS.iter().any(|ending| lower_case.ends_with(ending));
-    is_secret && !mask::is_paging_name(name)
+    (is_secret && !mask::is_paging_name(name)) || mask::is_api_key(name, value)
 }

@@ -1,8 +1,11 @@
 //! JSON that stands inside a string, and what `hide` leaves of it.
 //!
 //! A path goes through such a string as if it were the JSON itself: `d.ssn` and `$..ssn` name the field in
-//! `{"d":"{\"ssn\":1}"}`, and `ssn` does not.
+//! `{"d":"{\"ssn\":1}"}`, and `ssn` does not. In XML and broken JSON, it goes [by name](super::unparsed).
 
+use std::collections::BTreeMap;
+
+use super::unparsed;
 use crate::json::{self, Document, Kind, Node};
 use crate::mask::MASK;
 use crate::path::{Marks, Path};
@@ -26,6 +29,8 @@ pub struct Rewritten {
     /// The document, with what its strings hold in their places.
     opened: Document<'static>,
     hidden: Marks,
+    /// What is left of the opened document's strings that lose a field by its name, by their positions.
+    cut: BTreeMap<usize, String>,
     places: Places,
 }
 
@@ -34,23 +39,29 @@ pub struct Rewritten {
 struct Places {
     /// The positions in the opened document of the values that were inside strings, once for each wrapping.
     unwrapped: Vec<usize>,
-    /// For the outermost of those, the string's position in the first document, and then the value's.
+    /// For each of the first document's strings that may hold fields, its position there and in the opened one.
     sources: Vec<(usize, usize)>,
 }
 
 impl Rewritten {
     /// None if no string changes.
-    pub fn of<'p>(document: &Document, hide: impl IntoIterator<Item = &'p Path>) -> Option<Self> {
-        let mut hide = hide.into_iter().peekable();
-        hide.peek()?;
-        let holds_json = |node: Node| node.as_str().is_some_and(|text| parse_with_keys(&text).is_some());
-        if !document.has_escapes() || !document.root().with_descendants().any(holds_json) {
+    pub fn of<'p>(document: &Document, hide: impl IntoIterator<Item = &'p Path, IntoIter: Clone>) -> Option<Self> {
+        let hide = hide.into_iter();
+        hide.clone().next()?;
+        let text = document.text();
+        let may_wrap = document.has_escapes() || text.contains('<') || text.contains("{'");
+        let names_hidden = |text: &str| hide.clone().filter_map(Path::last_name).any(|name| mentions(text, name));
+        let is_worth_opening =
+            |text: &str| parse_with_keys(text).is_some() || (unparsed::may_have_fields(text) && names_hidden(text));
+        if !may_wrap || !document.root().with_descendants().filter_map(Node::as_str).any(|text| is_worth_opening(&text))
+        {
             return None;
         }
         let mut opener = Opener::default();
         opener.write(document.root(), MOST_WRAPPINGS);
         let opened = Document::written(opener.text).with_shape(document.shape);
-        let rewritten = Self { hidden: Marks::of(hide, opened.root()), opened, places: opener.places };
+        let (hidden, cut) = (Marks::of(hide.clone(), opened.root()), cut_by_name(&opened, hide));
+        let rewritten = Self { opened, hidden, cut, places: opener.places };
         let changes = |(_, position): &(usize, usize)| rewritten.changed_at(*position).is_some();
         (rewritten.is_too_deep() || rewritten.places.sources.iter().any(changes)).then_some(rewritten)
     }
@@ -63,8 +74,11 @@ impl Rewritten {
             return Some(MASK.to_owned());
         }
         let held = self.changed_at(sources[index].1)?;
-        // Whoever asks writes the outermost wrapping.
-        Some(wrap(self.text(held), self.wrappings(held) - 1))
+        match self.wrappings(held) {
+            0 => self.cut.get(&held.positions().start).cloned(),
+            // Whoever asks writes the outermost wrapping.
+            wrappings => Some(wrap(self.text(held), wrappings - 1)),
+        }
     }
 
     fn is_too_deep(&self) -> bool {
@@ -72,7 +86,8 @@ impl Rewritten {
     }
 
     fn changed_at(&self, position: usize) -> Option<Node<'_>> {
-        self.opened.node_at(position).filter(|held| self.hidden.touches(*held))
+        let is_cut = |held: &Node| self.cut.range(held.positions()).next().is_some();
+        self.opened.node_at(position).filter(|held| self.hidden.touches(*held) || is_cut(held))
     }
 
     fn wrappings(&self, node: Node) -> usize {
@@ -82,7 +97,9 @@ impl Rewritten {
 
     /// Without what is hidden, and with what came from strings back in them.
     fn text(&self, node: Node) -> String {
-        let Some((open, close)) = brackets(node) else { return node.literal().to_owned() };
+        let Some((open, close)) = brackets(node) else {
+            return self.cut.get(&node.positions().start).map_or_else(|| node.literal().to_owned(), json::text);
+        };
         let mut text = String::from(open);
         for (index, (key, value)) in members(node).filter(|(_, value)| !self.hidden.covers(*value)).enumerate() {
             text.extend((index > 0).then_some(','));
@@ -92,6 +109,38 @@ impl Rewritten {
         text.push(close);
         text
     }
+}
+
+/// What is left of each string that a path goes into, and that has all of the path's further names.
+fn cut_by_name<'p>(document: &Document, hide: impl Iterator<Item = &'p Path>) -> BTreeMap<usize, String> {
+    let strings = document.root().with_descendants().filter_map(|node| Some((node.positions().start, node.as_str()?)));
+    let mut entered: BTreeMap<_, _> = strings
+        .filter(|(_, text)| unparsed::may_have_fields(text))
+        .map(|(position, text)| (position, (text, Vec::new())))
+        .collect();
+    if entered.is_empty() {
+        return BTreeMap::new();
+    }
+    for path in hide {
+        path.each_string_entered(document.root(), |string, ahead| {
+            if let Some((text, names)) = entered.get_mut(&string.positions().start)
+                && ahead.iter().all(|name| mentions(text, name))
+            {
+                names.extend(ahead.last().copied());
+            }
+        });
+    }
+    entered.retain(|_, (_, names)| !names.is_empty());
+    let changed = entered.into_iter().filter_map(|(position, (text, names))| {
+        let left = unparsed::without(&text, &names);
+        (left != text).then_some((position, left))
+    });
+    changed.collect()
+}
+
+/// XML may give the name another prefix.
+fn mentions(text: &str, name: &str) -> bool {
+    name.rsplit(':').next().is_some_and(|local| text.contains(local))
 }
 
 /// Writes a document with each string that holds JSON replaced by what it holds.
@@ -104,14 +153,15 @@ struct Opener {
 
 impl Opener {
     fn write(&mut self, node: Node, wrappings_left: usize) {
-        if let Some(text) = node.as_str().filter(|_| wrappings_left > 0)
-            && let Some(inner) = parse_with_keys(&text)
-        {
-            self.places.unwrapped.push(self.next_position);
-            if wrappings_left == MOST_WRAPPINGS {
+        if let Some(text) = node.as_str().filter(|_| wrappings_left > 0) {
+            let inner = parse_with_keys(&text);
+            if wrappings_left == MOST_WRAPPINGS && (inner.is_some() || unparsed::may_have_fields(&text)) {
                 self.places.sources.push((node.positions().start, self.next_position));
             }
-            return self.write(inner.root(), wrappings_left - 1);
+            if let Some(inner) = inner {
+                self.places.unwrapped.push(self.next_position);
+                return self.write(inner.root(), wrappings_left - 1);
+            }
         }
         self.next_position += 1;
         let Some((open, close)) = brackets(node) else { return self.text.push_str(node.literal()) };

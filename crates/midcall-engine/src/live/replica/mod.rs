@@ -243,6 +243,11 @@ impl Replica {
         self.state.lock().loaded.as_ref()?.ledger.call().masker().cloned()
     }
 
+    /// Finds the call's secrets, as far as this copy knows them.
+    pub fn secret_masker(&self) -> Option<Arc<Masker>> {
+        self.state.lock().loaded.as_ref()?.ledger.call().secret_masker().cloned()
+    }
+
     fn with_context<T>(&self, setting: Setting, shared: &[Shared], apply: impl FnOnce(&Context) -> T) -> T {
         let (store, now) = (self.scope.store(), setting.now.unwrap_or_else(now));
         apply(&Context {
