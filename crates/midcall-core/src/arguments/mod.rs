@@ -202,6 +202,11 @@ impl Parameters {
         Ok(if let Value::Object(arguments) = arguments { arguments } else { Arguments::new() })
     }
 
+    /// Whether there are hidden properties.
+    pub fn has_constants(&self) -> bool {
+        !self.constants.is_empty()
+    }
+
     /// Lays the hidden properties over the arguments, keeping the keys sorted.
     pub fn complete(&self, arguments: &mut Arguments, call: &CallState) -> Result<(), Failure> {
         template::check_size(self.templates(), Values { call, arguments })?;
@@ -217,9 +222,7 @@ impl Parameters {
             value.sort_all_objects();
             arguments.insert(name.clone(), value);
         }
-        if !self.constants.is_empty() {
-            arguments.sort_keys();
-        }
+        arguments.sort_keys();
         Ok(())
     }
 }

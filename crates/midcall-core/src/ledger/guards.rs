@@ -1,5 +1,7 @@
 //! What guards need of a call's past: how tools ended, how often they were used, and their answers.
 
+use std::borrow::Cow;
+
 use super::decide::{Decision, UnsentResult};
 use super::{Context, Delivery, Entry, Ledger, Origin, State, confirm, order, steps};
 use crate::call::CallState;
@@ -72,12 +74,12 @@ pub fn check_values(
     ledger: &Ledger,
     tool: &Tool,
     arguments: &Arguments,
-    outgoing: &mut Arguments,
+    outgoing: &mut Cow<Arguments>,
     call: &CallState,
     context: &Context,
 ) -> Result<(), Refusal> {
     let Some(guard) = &tool.guard else { return Ok(()) };
-    with_facts(ledger, call, context, |facts| guard.check_values(tool, arguments, outgoing, facts))
+    with_facts(ledger, call, context, |facts| guard.check_values(tool, arguments, outgoing.to_mut(), facts))
 }
 
 pub fn with_facts<T>(ledger: &Ledger, call: &CallState, context: &Context, check: impl FnOnce(&Facts) -> T) -> T {

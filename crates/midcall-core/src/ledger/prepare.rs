@@ -74,11 +74,13 @@ pub fn with_variables(mut call: Arc<CallState>, variables: &Vars) -> Arc<CallSta
 }
 
 /// The model's arguments and the hidden ones, with times written the endpoint's way.
-pub fn outgoing(tool: &Tool, arguments: &Arguments, call: &CallState) -> Result<Arguments, Failure> {
-    let mut outgoing = arguments.clone();
-    tool.parameters.complete(&mut outgoing, call)?;
+pub fn outgoing<'a>(tool: &Tool, arguments: &'a Arguments, call: &CallState) -> Result<Cow<'a, Arguments>, Failure> {
+    let mut outgoing = Cow::Borrowed(arguments);
+    if tool.parameters.has_constants() {
+        tool.parameters.complete(outgoing.to_mut(), call)?;
+    }
     if tool.times.is_some() {
-        tool.for_endpoint(&mut outgoing, &Locale::of(&call.record));
+        tool.for_endpoint(outgoing.to_mut(), &Locale::of(&call.record));
     }
     Ok(outgoing)
 }
@@ -96,7 +98,7 @@ pub fn concealed<'a>(tool: &Tool, arguments: &'a Arguments, call: &CallState) ->
 
 pub fn request(
     tool: &Arc<Tool>,
-    arguments: Arguments,
+    arguments: Cow<Arguments>,
     entry: &Entry,
     ask: &Ask,
     mut call: Arc<CallState>,
@@ -104,7 +106,7 @@ pub fn request(
 ) -> Result<Prepared, Failure> {
     if !tool.reading.sensitive.is_empty() {
         // A hidden argument can be sensitive too, and the endpoint may echo it.
-        let values = tool.reading.sensitive_values(&Value::Object(arguments.clone()));
+        let values = tool.reading.sensitive_values(&Value::Object((*arguments).clone()));
         if !call.masks_all(&values) {
             Arc::make_mut(&mut call).remember_sensitive(values);
         }
@@ -124,7 +126,7 @@ pub fn request(
     }
     let is_matched_later = entry.is_action() && (!tool.undos.is_empty() || tool.reconcile.is_some());
     let keep_body = is_matched_later || context.catalog.is_source(&tool.name) || !tool.prefetch.is_empty();
-    let sent_arguments = tool.reconcile.is_some().then_some(arguments);
+    let sent_arguments = tool.reconcile.is_some().then(|| arguments.into_owned());
     Ok(Prepared { tool: tool.clone(), call, request, shown, keep_body, sent_arguments, resends: None })
 }
 

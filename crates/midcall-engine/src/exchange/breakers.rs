@@ -57,18 +57,17 @@ impl Failing {
 
 impl Breakers {
     /// Whether a request may go out. An open breaker lets one through now and then, as a probe.
-    pub fn admit(&self, tool: &str, destination: &Destination, now: Instant) -> bool {
+    pub fn admit(&self, tool: &str, destination: &Destination) -> bool {
         let mut failing = self.0.lock();
         if failing.is_empty() {
             return true;
         }
         // The tool's own comes first, so that a broken tool does not use up its origin's probes.
-        admits(&mut failing.tools, &ToolKey::new(tool, destination), now)
-            && admits(&mut failing.destinations, destination, now)
+        admits(&mut failing.tools, &ToolKey::new(tool, destination)) && admits(&mut failing.destinations, destination)
     }
 
     /// Counts a failure, or closes the breakers that a success clears.
-    pub fn record(&self, tool: &str, destination: &Destination, call: Id, health: Health, now: Instant) {
+    pub fn record(&self, tool: &str, destination: &Destination, call: Id, health: Health) {
         let mut failing = self.0.lock();
         match health {
             Health::Unknown => {}
@@ -78,11 +77,11 @@ impl Breakers {
                 failing.destinations.remove(destination);
             }
             Health::Failing => {
-                failing.tools.entry(ToolKey::new(tool, destination)).or_default().record_failure(call, now);
+                failing.tools.entry(ToolKey::new(tool, destination)).or_default().record_failure(call, now());
                 failing.destinations.remove(destination);
             }
             Health::Unreachable => {
-                failing.destinations.entry(destination.clone()).or_default().record_failure(call, now)
+                failing.destinations.entry(destination.clone()).or_default().record_failure(call, now())
             }
         }
     }
@@ -95,6 +94,10 @@ impl Breakers {
     }
 }
 
-fn admits<K: Eq + Hash>(breakers: &mut HashMap<K, Breaker>, key: &K, now: Instant) -> bool {
-    breakers.get_mut(key).is_none_or(|breaker| breaker.admits(now))
+fn admits<K: Eq + Hash>(breakers: &mut HashMap<K, Breaker>, key: &K) -> bool {
+    breakers.get_mut(key).is_none_or(|breaker| breaker.admits(now()))
+}
+
+fn now() -> Instant {
+    tokio::time::Instant::now().into_std()
 }

@@ -77,7 +77,7 @@ impl Exchange<'_> {
             return (Ending::unsent(Outcome::error(Code::NoEndpoint)), None);
         };
         self.outbound.heavy.note_use();
-        if !self.outbound.breakers.admit(&self.tool.name, &destination(endpoint), Instant::now().into_std()) {
+        if !self.outbound.breakers.admit(&self.tool.name, &destination(endpoint)) {
             return (Ending::unsent(Outcome::failed(Code::CircuitOpen.into(), self.in_doubt)), None);
         }
         let mut attempts = Attempts::new(self, endpoint, AttemptProgress::default());
@@ -109,8 +109,7 @@ impl Exchange<'_> {
     }
 
     fn record_health(&self, endpoint: &Endpoint, health: Health) {
-        let now = Instant::now().into_std();
-        self.outbound.breakers.record(&self.tool.name, &destination(endpoint), self.call.key, health, now);
+        self.outbound.breakers.record(&self.tool.name, &destination(endpoint), self.call.key, health);
     }
 }
 

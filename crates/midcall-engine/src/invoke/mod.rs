@@ -101,6 +101,7 @@ pub(crate) enum Cause {
 /// What an invocation has from the moment that it arrives.
 struct Arrival {
     id: InvocationId,
+    label: Option<Label>,
     stop: CancellationToken,
     replier: Replier,
     live: Held,
@@ -121,15 +122,15 @@ pub(crate) fn begin(call: &Call, mut invocations: Vec<Invocation>, cause: Cause)
     let node = call.tenant().node();
     let live = call.hold();
     let arrive = |invocation: &mut Invocation| {
-        let id = node.store.new_id();
+        let (id, label) = (node.store.new_id(), invocation.label());
         let stop = if let Cause::Step { stop, .. } = &cause { stop.child_token() } else { CancellationToken::new() };
         if matches!(cause, Cause::Runtime | Cause::CallStart(_)) {
-            live.activity.begin(Running { id, label: invocation.label(), stop: stop.clone() }, started);
+            live.activity.begin(Running { id, label, stop: stop.clone() }, started);
         }
         let (replier, awaited) = reply::channel(stop.clone());
         let traceparent = invocation.traceparent.take();
         let tracestate = invocation.tracestate.take();
-        (Arrival { id, stop, replier, live: live.clone(), traceparent, tracestate, admission: None }, awaited)
+        (Arrival { id, label, stop, replier, live: live.clone(), traceparent, tracestate, admission: None }, awaited)
     };
     let (arrivals, awaited) = invocations.iter_mut().map(arrive).unzip();
     let work = admit_and_run(node.work.token(), call.clone(), live, arrivals, invocations, cause, started);
@@ -224,8 +225,7 @@ async fn make_ask(session: &CallSession, arrival: &mut Arrival, invocation: Invo
     } else {
         None
     };
-    let id = arrival.id;
-    let label = invocation.label();
+    let (id, label) = (arrival.id, arrival.label);
     let catalog = session.catalog();
     let Invocation { name, arguments, tool_call_id, turn, .. } = invocation;
     let is_heavy = call::weight_of(&arguments) + catalog.named(&name).map_or(0, |tool| tool.cost) > HEAVY_BYTES;

@@ -26,7 +26,8 @@ pub fn utf8(bytes: &[u8]) -> Cow<'_, str> {
 
 pub fn bytes<T: Serialize + ?Sized>(value: &T) -> Vec<u8> {
     let mut out = Vec::with_capacity(512);
-    serde_json::to_writer(&mut out, value).map(|()| out).unwrap_or_default()
+    write(&mut out, value);
+    out
 }
 
 /// Adds the value's JSON to `out`.
