@@ -97,6 +97,34 @@ def test_a_rotation_with_no_node_running_keeps_later_data_from_the_old_key(endpo
     assert serve(database=database).http.get("/v1/calls/later").is_server_error
 
 
+def test_each_rotation_gives_later_calls_tokens_that_the_old_key_cannot_make(serve):
+    server, key, tokens = serve(), ENCRYPTION_KEY, {}
+    database = server.database
+
+    def opened_by_their_tokens():
+        return [call for call, token in tokens.items() if server.client(token).http.get(tools_of(call)).is_success]
+
+    def tools_of(call):
+        return f"/v1/calls/{call}/tools"
+
+    tokens["first"] = server.send("POST", "/v1/calls", {"id": "first"})["token"]
+    for call, new_key in [("second", base64.b64encode(bytes(32)).decode()), ("third", OTHER_KEY)]:
+        server.stop()
+        sql(database, f"CREATE TABLE before_{call} AS SELECT * FROM midcall_data_keys")
+        keys = {"MIDCALL_ENCRYPTION_KEY": key, "MIDCALL_NEW_ENCRYPTION_KEY": new_key}
+        midcall("rotate-key", "--database", database, env=keys)
+        server, old_key, key = serve(database=database, env={"MIDCALL_ENCRYPTION_KEY": new_key}), key, new_key
+        tokens[call] = server.send("POST", "/v1/calls", {"id": call})["token"]
+    assert opened_by_their_tokens() == ["first", "second", "third"]
+    server.stop()
+
+    # A call has one token, and a node that has only the old keys works out another.
+    sql(database, "UPDATE midcall_data_keys SET sealed = (SELECT sealed FROM before_third)")
+    server = serve(database=database, env={"MIDCALL_ENCRYPTION_KEY": old_key})
+    assert opened_by_their_tokens() == ["first", "second"]
+    assert server.client(tokens["third"]).http.get(tools_of("third")).status_code == 401
+
+
 @only_sqlite
 def test_a_generated_key_lives_in_a_private_file_and_rotates_there(endpoint, serve):
     server = serve(env=NO_KEY)

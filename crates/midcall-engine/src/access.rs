@@ -154,7 +154,7 @@ impl Tenant {
     /// The call's token. It is derived, so any node can check it and a retried start gives the same one.
     pub(crate) fn token_for(&self, call: Id) -> String {
         let named = format!("mct_{}_{call}_", self.key());
-        let proof = self.store().digest(&[b"token", named.as_bytes()]);
+        let proof = self.store().digest_for_call(call, &[b"token", named.as_bytes()]);
         named + &hex::encode(&proof[..20])
     }
 

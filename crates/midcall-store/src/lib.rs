@@ -78,6 +78,11 @@ impl Store {
     pub fn digest(&self, parts: &[&[u8]]) -> [u8; 32] {
         self.0.shared.sealer.digest(parts)
     }
+
+    /// The same for one call. Whoever has only the keys from before a rotation cannot make it for a call after that.
+    pub fn digest_for_call(&self, call: Id, parts: &[&[u8]]) -> [u8; 32] {
+        self.0.shared.sealer.digest_for_call(call, parts)
+    }
 }
 
 impl Scope {

@@ -4,6 +4,8 @@ use std::fs::{self, File};
 use std::io::Write;
 use std::path::Path;
 
+use serde::{Deserialize, Serialize};
+
 use crate::database::{Connection, Mode, params};
 use crate::location::{Location, beside, file_error, private_file};
 use crate::open::run_blocking;
@@ -24,6 +26,27 @@ fn write_key_file(database: &Path, key: &EncryptionKey) -> Result<()> {
 
 fn key_needed(why: &str) -> StoreError {
     StoreError::Setup(format!("set MIDCALL_ENCRYPTION_KEY: {why}"))
+}
+
+/// A store's data keys.
+#[derive(Serialize, Deserialize)]
+pub(super) struct DataKeys {
+    /// End to end, oldest first.
+    pub keys: Vec<u8>,
+    /// The newest call there was when each of the last keys was made. It is not known for keys before those.
+    pub made_after: Vec<i64>,
+}
+
+impl DataKeys {
+    /// Bare keys are stored while there is nothing more to say, since every version can read those.
+    fn seal(&self, operator: &Sealer) -> Vec<u8> {
+        if self.made_after.is_empty() { operator.seal(0, &self.keys) } else { operator.seal(0, self) }
+    }
+
+    fn open(sealed: Vec<u8>, operator: &Sealer) -> Option<Self> {
+        let bare = operator.open(0, sealed.clone()).map(|keys| Self { keys, made_after: Vec::new() });
+        bare.or_else(|_| operator.open(0, sealed)).ok()
+    }
 }
 
 /// Whether a store has a data key yet.
@@ -56,27 +79,28 @@ impl Location {
     /// What seals the rows.
     pub(crate) fn sealer(&self, connection: &mut dyn Connection, given: Option<EncryptionKey>) -> Result<Sealer> {
         let keys = self.data_keys(connection, given)?;
-        Sealer::of_keys(&keys).ok_or_else(|| StoreError::Corrupt("it has no data key".into()))
+        Sealer::of_keys(keys).ok_or_else(|| StoreError::Corrupt("it has no data key".into()))
     }
 
-    /// The store's data keys, end to end and oldest first. A new store gets one.
-    fn data_keys(&self, connection: &mut dyn Connection, given: Option<EncryptionKey>) -> Result<Vec<u8>> {
+    /// The store's data keys. A new store gets one.
+    fn data_keys(&self, connection: &mut dyn Connection, given: Option<EncryptionKey>) -> Result<DataKeys> {
         let stored = connection.query("SELECT sealed FROM midcall_data_keys", &[])?;
         let sealed = if stored.is_empty() { Sealed::NotYet } else { Sealed::Yes };
         let operator = Sealer::new(&given.map_or_else(|| self.key_by_default(sealed), Ok)?);
         if stored.is_empty() {
-            let key = EncryptionKey::random();
-            connection.execute("INSERT INTO midcall_data_keys VALUES (?1)", params![operator.seal(0, &key.0)])?;
-            return Ok(key.0.into());
+            let keys = DataKeys { keys: EncryptionKey::random().0.into(), made_after: Vec::new() };
+            connection.execute("INSERT INTO midcall_data_keys VALUES (?1)", params![keys.seal(&operator)])?;
+            return Ok(keys);
         }
-        stored.into_iter().find_map(|mut row| operator.open(0, row.maybe_bytes()?).ok()).ok_or(StoreError::WrongKey)
+        stored.into_iter().find_map(|mut row| DataKeys::open(row.maybe_bytes()?, &operator)).ok_or(StoreError::WrongKey)
     }
 }
 
 /// What a rotation did about the key that seals the rows.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum DataKey {
-    /// A new one seals what is written from now on, so the old key and an old copy cannot open that.
+    /// A new one seals what is written from now on, so the old key and an old copy cannot open that, or make a
+    /// token for a later call.
     Renewed,
     /// A node is running. It has only the old key, so it could not learn a new data key, or read what others sealed.
     Kept,
@@ -94,7 +118,7 @@ pub async fn rotate_key(location: Location, old: Option<EncryptionKey>, new: Enc
         schema::expect_current(&mut *connection)?;
         schema::lock(&mut *connection)?;
         let operator = Sealer::new(&new);
-        let sealed = operator.seal(0, &location.data_keys(&mut *connection, old)?);
+        let sealed = location.data_keys(&mut *connection, old)?.seal(&operator);
         connection.execute("INSERT INTO midcall_data_keys VALUES (?1)", params![sealed])?;
         connection.commit()?;
         if let (Location::Sqlite(database), true) = (&location, in_file) {
@@ -106,10 +130,11 @@ pub async fn rotate_key(location: Location, old: Option<EncryptionKey>, new: Enc
         let mut keys = location.data_keys(&mut *connection, Some(new))?;
         let data_key = if location.is_served(&mut *connection)? { DataKey::Kept } else { DataKey::Renewed };
         if data_key == DataKey::Renewed {
-            keys.extend(EncryptionKey::random().0);
+            keys.keys.extend(EncryptionKey::random().0);
+            keys.made_after.push(connection.number("SELECT max(key) FROM midcall_calls", &[])?.unwrap_or(0));
         }
         connection.execute("DELETE FROM midcall_data_keys", &[])?;
-        connection.execute("INSERT INTO midcall_data_keys VALUES (?1)", params![operator.seal(0, &keys)])?;
+        connection.execute("INSERT INTO midcall_data_keys VALUES (?1)", params![keys.seal(&operator)])?;
         connection.commit()?;
         connection.scrub();
         Ok(data_key)

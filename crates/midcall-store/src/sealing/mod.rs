@@ -14,12 +14,14 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
+use midcall_core::id::Id;
 use midcall_core::json;
 use midcall_core::signature::Key;
 use ring::aead::{AES_256_GCM, Aad, LessSafeKey, Nonce, UnboundKey};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use self::data_key::DataKeys;
 use crate::{Result, StoreError};
 
 /// 32 bytes, written in base64.
@@ -61,6 +63,8 @@ pub struct Sealer {
     root: Key,
     /// Oldest first.
     earlier: Vec<Key>,
+    /// The newest call there was when each of the latest keys was made, oldest first.
+    made_after: Vec<i64>,
     salt: Salt,
     own: LessSafeKey,
     sealed: AtomicU64,
@@ -79,14 +83,21 @@ fn nonce(count: [u8; 8]) -> Nonce {
 impl Sealer {
     pub fn new(key: &EncryptionKey) -> Self {
         let (root, salt) = (Key::from_bytes("", &key.0), rand::random());
-        Self { own: derive(&root, &salt), root, earlier: Vec::new(), salt, sealed: AtomicU64::new(0) }
+        Self {
+            own: derive(&root, &salt),
+            root,
+            earlier: Vec::new(),
+            made_after: Vec::new(),
+            salt,
+            sealed: AtomicU64::new(0),
+        }
     }
 
-    /// From data keys laid end to end, oldest first. None if there is none.
-    fn of_keys(keys: &[u8]) -> Option<Self> {
+    /// None if there is no key.
+    fn of_keys(DataKeys { keys, made_after }: DataKeys) -> Option<Self> {
         let (newest, earlier) = keys.as_chunks().0.split_last()?;
         let earlier = earlier.iter().map(|key| Key::from_bytes("", key)).collect();
-        Some(Self { earlier, ..Self::new(&EncryptionKey(*newest)) })
+        Some(Self { earlier, made_after, ..Self::new(&EncryptionKey(*newest)) })
     }
 
     /// `owner` binds the result to its row, so that it cannot be moved to another tenant's.
@@ -120,8 +131,24 @@ impl Sealer {
         Ok(open().ok_or_else(|| StoreError::Corrupt("its seal is broken".into()))??)
     }
 
-    /// A keyed hash. It keeps the first key, so that a rotation changes no call's token and loses no shared action.
+    /// A keyed hash. It keeps the first key, so that a rotation loses no shared action.
     pub fn digest(&self, parts: &[&[u8]]) -> [u8; 32] {
-        self.earlier.first().unwrap_or(&self.root).digest(b"\0", &[&[b"digest".as_slice()], parts].concat())
+        digest_with(self.first_key(), parts)
     }
+
+    /// A keyed hash, by the key that was the newest when the call began. So a rotation changes nothing for the calls
+    /// before it, and the keys before it give nothing for the calls after it.
+    pub fn digest_for_call(&self, call: Id, parts: &[&[u8]]) -> [u8; 32] {
+        let mut newest_first = self.earlier.iter().chain([&self.root]).rev().zip(self.made_after.iter().rev());
+        let key = newest_first.find(|(_, last_call)| call.0 > **last_call).map(|(key, _)| key);
+        digest_with(key.unwrap_or(self.first_key()), parts)
+    }
+
+    fn first_key(&self) -> &Key {
+        self.earlier.first().unwrap_or(&self.root)
+    }
+}
+
+fn digest_with(key: &Key, parts: &[&[u8]]) -> [u8; 32] {
+    key.digest(b"\0", &[&[b"digest".as_slice()], parts].concat())
 }

@@ -67,7 +67,7 @@ impl RotateKey {
             (None, new) => (new.unwrap_or_else(EncryptionKey::random), "It is in the .key file beside the database."),
         };
         let data = match midcall_store::rotate_key(self.database.location()?, old, new).await? {
-            DataKey::Renewed => "What is written from now on has a new data key.",
+            DataKey::Renewed => "What is written from now on, and new calls' tokens, have a new data key.",
             DataKey::Kept => {
                 "A node is running, so the data key is the same. If the old key has leaked, stop every node and rotate \
                     again."
