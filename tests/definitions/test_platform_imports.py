@@ -368,3 +368,46 @@ def test_the_page_s_example(endpoint, tmp_path):
     (tmp_path / "assistant.json").write_text(export)
     endpoint.answers["/vapi"] = {"results": [{"result": "9:00 is free"}]}
     assert "9:00 is free" in run_example("importing.md", "sh", {"VAPI_TOOL_SECRET": "a-secret"}, tmp_path)
+
+
+def posting_to(platform, url):
+    return {
+        "vapi": {"type": "function", "function": {"name": "send"}, "server": {"url": url}},
+        "retell": {"type": "custom", "name": "send", "url": url},
+        "elevenlabs": {"type": "webhook", "name": "send", "api_schema": {"url": url, "method": "POST"}},
+    }[platform]
+
+
+@pytest.mark.parametrize("platform", PLATFORMS)
+def test_a_hook_s_url_is_left_out_and_other_urls_stay(run_import, platform):
+    hooks = [
+        "https://hook.eu2.make.com/hidden",
+        "https://hooks.zapier.com/hooks/catch/123/hidden/",
+        "https://clinic.app.n8n.cloud/webhook/hidden",
+        "https://hooks.slack.com/services/T1/B1/hidden",
+        "https://hidden.m.pipedream.net",
+        "https://script.google.com/macros/s/hidden/exec",
+        "https://discord.com/api/webhooks/1/hiddenhiddenhiddenhiddenhidden",
+        "https://services.leadconnectorhq.com/hooks/a/webhook-trigger/hidden-2a26-4fb7-8f35",
+        "https://n8n.clinic.example:5678/webhook/hidden-2a53-48a9-b06c/chat",
+    ]
+    others = [
+        "https://clinic.example/webhooks/check-availability",
+        "https://hooks.clinic.example/v2/book",
+        "https://clinic.example/bases/app0123456789abcdef/rows",
+        "https://remake.com/book",
+    ]
+    done = run_import(platform, [posting_to(platform, url) for url in hooks + others])
+    assert "hidden" not in done.stdout + done.stderr
+    urls = [tool["url"] for tool in json.loads(done.stdout)["tools"]]
+    assert urls[len(hooks) :] == others
+    assert len({url for url in urls if re.fullmatch(r"\$\{\w+_HOOK_URL\w*\}", url)}) == len(hooks)
+
+
+def test_a_hook_still_gets_its_variables_and_its_query(imported, endpoint):
+    key = "0123456789abcdef"
+    tool = posting_to("retell", f"{endpoint.url}/hook/{key}/{{{{site}}}}/key/{key}0?via=phone")
+    server = imported("retell", tool, RETELL_TOOL_HOOK_URL=f"{endpoint.url}/hook/{key}", RETELL_TOOL_HOOK_KEY=f"{key}0")
+    assert server.use("send", vars={"site": "north"})["status"] == "ok"
+    assert endpoint.requests[0].target == f"/hook/{key}/north/key/{key}0?via=phone"
+    assert key not in json.dumps([server.notes, server.get("/v1/tools"), server.get("/v1/invocations")])

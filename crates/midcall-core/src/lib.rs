@@ -14,7 +14,7 @@ pub mod time;
 mod wire;
 
 pub use self::definitions::{advice, budget, catalog, document, fault, load, spec, tool, write_only};
-pub use self::policy::{address, breaker, rate, retry};
+pub use self::policy::{address, breaker, hook, rate, retry};
 pub use self::records::{log, notice, stats};
 pub use self::text::{json, mask, path, template};
 pub use self::wire::{credential, profile, redirect, request, response, signature, verify};

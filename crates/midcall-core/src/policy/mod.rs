@@ -2,5 +2,6 @@
 
 pub mod address;
 pub mod breaker;
+pub mod hook;
 pub mod rate;
 pub mod retry;

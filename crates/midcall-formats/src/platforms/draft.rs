@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use midcall_core::hook;
 use percent_encoding::percent_decode_str;
 use serde_json::{Value, json};
 
@@ -179,22 +180,19 @@ impl<'e> Draft<'e> {
         self.append(&["query_params"], json!({"key": key, "mode": "const", "value": value}));
     }
 
-    /// Sets the URL. An origin that is missing, or is a variable or a blank to fill in, comes from the environment.
+    /// Sets the URL. An origin that is missing, or is a variable or a blank to fill in, comes from the environment, and
+    /// so does a hook's URL.
     pub fn set_url(&mut self, written: &str, arguments: &[UrlArgument]) {
         let written = written.trim();
         let after_scheme = written.find("://").map_or(0, |at| at + 3);
         let end_of_origin = written[after_scheme..].find(['/', '?']).map_or(written.len(), |at| after_scheme + at);
         let (origin, rest) = written.split_at(end_of_origin);
-        let mut address = match url::absolute(origin).filter(|origin| !is_blank_to_fill(origin)) {
-            Some(origin) => origin.trim_end_matches('/').to_owned(),
-            None => {
-                let placeholder = self.environment.placeholder("url", origin);
-                self.lose(format!("the export has no fixed address for it, so its URL begins with {placeholder}"));
-                placeholder
-            }
-        };
         let (path, query) = rest.split_once('?').unwrap_or((rest, ""));
-        address += &self.request_text(path, arguments, &|text| with_arguments(text, arguments));
+        let mut address = if hook::is_hook(written) {
+            self.hook_address(origin, path, arguments)
+        } else {
+            self.origin(origin) + &self.url_text(path, arguments)
+        };
         for (index, pair) in query.split('&').filter(|pair| !pair.is_empty()).enumerate() {
             address.push(if index == 0 { '?' } else { '&' });
             address += &match pair.split_once('=') {
@@ -205,10 +203,44 @@ impl<'e> Draft<'e> {
         self.tool["url"] = address.into();
     }
 
+    fn origin(&mut self, written: &str) -> String {
+        match url::absolute(written).filter(|origin| !is_blank_to_fill(origin)) {
+            Some(origin) => origin.trim_end_matches('/').to_owned(),
+            None => {
+                let placeholder = self.environment.placeholder("url", written);
+                self.lose(format!("the export has no fixed address for it, so its URL begins with {placeholder}"));
+                placeholder
+            }
+        }
+    }
+
+    fn url_text(&mut self, written: &str, arguments: &[UrlArgument]) -> String {
+        self.request_text(written, arguments, &|text| with_arguments(text, arguments))
+    }
+
+    /// One variable stands for all of a hook's URL that comes before any placeholder, and another for each key after.
+    fn hook_address(&mut self, origin: &str, path: &str, arguments: &[UrlArgument]) -> String {
+        let end_of_fixed = path.find('{').map_or(path.len(), |at| path[..at].rfind('/').unwrap_or(0));
+        let (fixed, mut rest) = path.split_at(end_of_fixed);
+        let mut address = self.environment.placeholder("hook_url", &format!("{origin}{fixed}"));
+        self.lose(format!(
+            "its URL is a secret, so it is left out: {address} is that URL, up to any query or variable"
+        ));
+        while let Some(key) = rest.split('/').find(|segment| hook::looks_like_a_key(segment))
+            && let Some((before, after)) = rest.split_once(key)
+        {
+            let placeholder = self.environment.placeholder("hook_key", key);
+            self.lose(format!("{placeholder} is the key that comes after a variable in its URL"));
+            address += &(self.url_text(before, arguments) + &placeholder);
+            rest = after;
+        }
+        address + &self.url_text(rest, arguments)
+    }
+
     /// The value of a key in a URL, where both are still encoded.
     fn query_value(&mut self, key: &str, value: &str, arguments: &[UrlArgument]) -> String {
         if arguments.iter().any(|argument| value.replace(' ', "").contains(&argument.written)) {
-            return self.request_text(value, arguments, &|text| with_arguments(text, arguments));
+            return self.url_text(value, arguments);
         }
         let key = percent_decode_str(key).decode_utf8_lossy();
         self.named_value(&key, (self.secrets.parameter)(&key, value), value, &|text| with_arguments(text, &[]))

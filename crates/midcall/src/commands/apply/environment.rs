@@ -6,6 +6,7 @@
 use std::collections::HashMap;
 use std::path::PathBuf;
 
+use midcall_core::hook;
 use midcall_core::load::ENVIRONMENT;
 use serde_json::{Map, Value};
 use url::Url;
@@ -85,7 +86,7 @@ impl Environment {
                 filled.extend(["${", piece]);
                 continue;
             };
-            if is_url && filled.is_empty() && is_only_an_origin(&value) {
+            if is_url && filled.is_empty() && is_only_an_origin(&value) && !hook::is_hook(&value) {
                 // It is no secret, and whoever reads the tenant's tools wants to know where they go.
                 let origin = if rest.starts_with('/') { value.trim().trim_end_matches('/') } else { value.trim() };
                 filled.extend([origin, rest]);
