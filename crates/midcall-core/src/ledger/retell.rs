@@ -1,6 +1,7 @@
 //! An earlier action's result, worded for an invocation that sends nothing: once for the model, and once for the log.
 //!
-//! Retelling shows the model nothing sensitive that it did not give or get itself.
+//! Retelling shows the model nothing sensitive that it did not give or get itself. The log copies nothing that was said
+//! in another call, so that erasing that call leaves none of it behind.
 
 use serde_json::Value;
 
@@ -8,7 +9,7 @@ use super::decide::UnsentResult;
 use super::repeat::Earlier;
 use super::{Context, Entry, Ledger, identity};
 use crate::mask::{MASK, Masker};
-use crate::outcome::{Outcome, Status};
+use crate::outcome::{Failure, Outcome, Status};
 use crate::response::Ending;
 use crate::template::Arguments;
 use crate::{json, path};
@@ -20,8 +21,17 @@ struct Account {
 }
 
 impl Account {
-    fn for_log(action: &Entry) -> Self {
-        Self { arguments: action.record.shown_arguments(), outcome: action.record.outcome() }
+    fn for_log(ledger: &Ledger, action: &Entry) -> Self {
+        let outcome = action.record.outcome();
+        if !is_of_another_call(ledger, action) {
+            return Self { arguments: action.record.shown_arguments(), outcome };
+        }
+        let reference = format!("[see {}]", action.id());
+        let Outcome { output, error, .. } = match outcome.code() {
+            Some(code) => Outcome::failed(Failure::new(code, reference.clone()), outcome.status == Status::Unknown),
+            None => Outcome::ok(json::text(&reference)),
+        };
+        Self { arguments: reference.into(), outcome: Outcome { output, error, ..outcome } }
     }
 
     fn for_model(ledger: &Ledger, action: &Entry, context: &Context) -> Self {
@@ -55,7 +65,7 @@ pub fn arguments_for_model(action: &Entry) -> Arguments {
 }
 
 fn retell(ledger: &Ledger, action: &Entry, context: &Context, words: impl Fn(&Value, &Outcome) -> Outcome) -> Ending {
-    let [outcome, shown] = [Account::for_model(ledger, action, context), Account::for_log(action)]
+    let [outcome, shown] = [Account::for_model(ledger, action, context), Account::for_log(ledger, action)]
         .map(|account| words(&account.arguments, &account.outcome));
     let found = if outcome.status == Status::Ok { action.found.clone() } else { Vec::new() };
     Ending { shown: Some(shown), found, ..Ending::unsent(outcome) }
@@ -138,7 +148,7 @@ pub fn maybe_done(ledger: &Ledger, action: &Entry, undo: Option<&Entry>, context
         if is_earlier_call { doubt.of_earlier_call() } else { doubt }
     };
     let ending = Ending {
-        shown: Some(words(&Account::for_log)),
+        shown: Some(words(&|entry| Account::for_log(ledger, entry))),
         sensitive: if is_earlier_call { sensitive_values(action, context) } else { Vec::new() },
         ..Ending::unsent(words(&|entry| Account::for_model(ledger, entry, context)))
     };
