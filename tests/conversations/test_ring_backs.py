@@ -164,6 +164,37 @@ def test_erasing_a_call_erases_what_it_shared(tenant, diary):
     assert output(tenant.use("book", NINE, vars=ANN)) == {"number": 102, **NINE}
 
 
+@pytest.mark.parametrize("name", ["book", "sequence"])
+@pytest.mark.parametrize("fate", ["booked", "lost", "perhaps cancelled"])
+def test_nothing_said_in_an_erased_call_stays_in_a_later_one(tenant, endpoint, diary, fate, name):
+    steps = {"name": "sequence", "steps": [{"tool": "book", "arguments": NINE}]}
+    tenant.define(*diary.tools(across_calls=BY_PATIENT), steps)
+    tenant.send("POST", "/v1/webhooks", {"url": f"{endpoint.url}/events"})
+    if fate == "lost":
+        endpoint.answers["/book"] = (500, {"could not file": "a cough"})
+    first = tenant.start_call(vars=ANN)
+    booking = tenant.invoke(first, "book", {**NINE, "reason": "a cough"})
+    if fate == "perhaps cancelled":
+        tenant.invoke(first, "cancel", {"number": 7, "reason": "no cough now"})
+
+    later = tenant.start_call(vars=ANN)
+    told, again = (tenant.invoke(later, name, NINE, tool_call_id="a") for _ in range(2))
+    assert "a cough" in told["output"]
+    assert again["output"] == told["output"]
+    assert booking["id"] in logged(tenant, later, "book")[0]["output"]
+    assert len(endpoint.to("/book")) == 1
+
+    tenant.send("DELETE", f"/v1/calls/{first}")
+    lists = ["calls", "invocations", "activity", "unsettled", "deliveries"]
+    assert "cough" not in json.dumps([tenant.get(f"/v1/{path}") for path in lists])
+
+
+def test_a_repeat_within_one_call_is_logged_as_it_was_told(tenant, diary):
+    call = tenant.start_call(vars=ANN)
+    tenant.invoke(call, "book", {**NINE, "reason": "a cough"})
+    assert tenant.invoke(call, "book", NINE)["output"] == logged(tenant, call, "book")[1]["output"]
+
+
 @pytest.mark.parametrize("erased", [[1], [2, 1], [1, 2]])
 def test_a_booking_does_not_seem_to_stand_because_its_cancel_was_erased(tenant, diary, erased):
     uses = [("book", NINE), ("book", TEN), ("cancel", {"number": 101})]
@@ -250,3 +281,16 @@ def test_the_earlier_calls_sensitive_values_are_masked_in_the_next(tenant, diary
     heard = output(tenant.invoke(call, "book", NINE))["arguments"]["card"]
     tenant.invoke(call, "note", {"text": f"Paid with {heard}"})
     assert "4000111122223333" not in json.dumps(tenant.get("/v1/invocations"))
+
+
+@pytest.mark.parametrize("rings_back", [False, True])
+def test_the_retry_of_a_sequence_that_may_have_been_done_sends_nothing(tenant, diary, rings_back):
+    steps = {"name": "sequence", "steps": [{"tool": "book", "arguments": NINE}]}
+    tenant.define(*diary.tools(across_calls=BY_PATIENT), steps)
+    call = tenant.start_call(vars=ANN)
+    tenant.invoke(call, "book", NINE)
+    tenant.invoke(call, "cancel", {"number": 7})
+    call = tenant.start_call(vars=ANN) if rings_back else call
+    assert [verdict(tenant.invoke(call, "sequence", tool_call_id="a")) for _ in range(3)] == ["maybe_done"] * 3
+    assert diary.starts() == ["09:00"]
+    assert verdict(tenant.invoke(call, "sequence", tool_call_id="b")) == "ok"

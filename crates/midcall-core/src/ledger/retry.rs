@@ -126,7 +126,8 @@ fn turn(entry: &Entry) -> u32 {
 /// Whether a retry gets this invocation's result. Otherwise it is run again.
 pub fn is_given_again(bearer: &Entry, retry: &Entry) -> bool {
     match bearer.status() {
-        Status::Error if bearer.warns_of.is_some() => true,
+        // By its code, which a sequence takes from the step that warned.
+        Status::Error if bearer.record.detail.error.as_ref().is_some_and(|error| error.code == Code::MaybeDone) => true,
         // Once the caller has spoken, the same words may be the answer to a guard's question.
         Status::Error => bearer.record.detail.guard.is_some() && turn(bearer) == turn(retry),
         _ => bearer.is_action() || bearer.background && bearer.is_in_flight(),
