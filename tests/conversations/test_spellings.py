@@ -1,5 +1,8 @@
 """One value in two spellings is one booking, two values are two, and a time means what its endpoint meant."""
 
+import json
+from datetime import date, timedelta
+
 import pytest
 from conversation import TEXT, Conversation, clinic_fixture, ending, output, setting
 
@@ -119,3 +122,35 @@ def test_an_empty_number_is_no_filter_to_look_a_caller_up_by(tenant, clinic, wit
     assert ending(call.ask("patient")) == ("error", "missing_variable")
     call.ask("note")
     assert [request.json() for request in clinic.endpoint.requests] == [{"phone": "withheld"}]
+
+
+@pytest.mark.parametrize("times", ["utc", "unix"])
+def test_a_date_of_birth_stays_on_its_day_and_an_evening_slot_is_still_local(tenant, endpoint, times):
+    tenant.send("PATCH", "/v1/settings", {"timezone": "America/Chicago"})
+    tenant.define({"name": "find", "url": endpoint.url, "method": "GET", "times": times})
+    zone, recent = "Z" if times == "utc" else "", date.today() - timedelta(days=2)
+    answered_and_told = {
+        "geboren": ("1980-05-01T00:00:00", f"1980-05-01T00:00:00{zone}"),
+        "note": ("Since 1980-05-01T00:00:00+02:00.", "Since 1980-05-01T00:00:00+02:00."),
+        "birthDate": (f"{recent}T00:00:00Z", f"{recent}T00:00:00Z"),
+        "born": ("1980-05-01T05:00:00Z", "1980-05-01T00:00:00-05:00"),
+        "birthday_party": ("2090-01-31T00:00:00Z", "2090-01-30T18:00:00-06:00"),
+    }
+    answer = {name: pair[0] for name, pair in answered_and_told.items()}
+    endpoint.answers["/"] = answer | {"last_visit": f"{recent}T00:00:00Z"}
+    told = json.loads(tenant.use("find")["output"])
+    assert told.pop("last_visit").startswith(str(recent - timedelta(days=1)))
+    assert told == {name: pair[1] for name, pair in answered_and_told.items()}
+
+
+@pytest.mark.parametrize(("timezone", "start"), [("Europe/Paris", "01-30T23"), ("America/Chicago", "01-31T06")])
+def test_a_date_of_birth_is_said_and_sent_as_the_day_that_was_given(tenant, endpoint, timezone, start):
+    tenant.send("PATCH", "/v1/settings", {"timezone": timezone})
+    tool = {"name": "register", "url": endpoint.url, "profile": "plain", "times": "utc"}
+    parameters = {"properties": {"date_of_birth": DATE_TIME, "start": DATE_TIME}}
+    tenant.define(tool | {"parameters": parameters, "guard": {"confirm": "{date_of_birth}?"}})
+    call, arguments = tenant.start_call(), {"date_of_birth": "1980-05-01T00:00:00", "start": "2030-01-31T00:00"}
+    asked = tenant.invoke(call, "register", arguments, turn=1)
+    assert json.loads(asked["output"])["error"]["say"] == "Thursday, May 1, 1980?"
+    tenant.invoke(call, "register", arguments, turn=2)
+    assert endpoint.requests[0].json() == {"date_of_birth": "1980-05-01T00:00:00Z", "start": f"2030-{start}:00:00Z"}

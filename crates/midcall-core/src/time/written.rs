@@ -23,10 +23,22 @@ impl WrittenTime {
         Some(Self { local: pieces.date().to_datetime(pieces.time()?), offset: pieces.to_numeric_offset() })
     }
 
+    /// Whether it is 00:00 as written, which is how many systems write a date that has no time.
+    pub fn is_midnight(self) -> bool {
+        self.local.time() == Time::midnight()
+    }
+
     /// None without an offset.
     pub fn instant(self) -> Option<Timestamp> {
         self.offset?.to_timestamp(self.local).ok()
     }
+}
+
+/// Whether a field of this name holds a date of birth, as `dob`, `birthDate` and `date_of_birth` do.
+pub fn names_a_birth(name: &str) -> bool {
+    let letters = || name.bytes().rev().filter(u8::is_ascii_alphabetic).map(|letter| letter.to_ascii_lowercase());
+    let ends_with = |ending: &str| letters().take(ending.len()).eq(ending.bytes().rev());
+    ["dob", "born", "birth", "birthdate", "birthday"].into_iter().any(ends_with)
 }
 
 /// Reads `2027-01-05`.

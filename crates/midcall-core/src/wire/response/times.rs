@@ -2,8 +2,9 @@
 
 use jiff::tz::Offset;
 
+use crate::json::Node;
 use crate::spec::Times;
-use crate::time::{Locale, WrittenTime};
+use crate::time::{self, Locale, WrittenTime};
 
 /// The length of `2027-01-05T19:00`.
 const SHORTEST: usize = 16;
@@ -16,11 +17,19 @@ pub struct Retiming<'a> {
     pub written: Option<Times>,
     /// In whose zone they are shown. Without one, a time in UTC only gains the `Z` that it lacked.
     pub locale: Option<&'a Locale>,
+    /// They are in a field for a date of birth.
+    pub is_of_a_birth: bool,
 }
 
 impl Retiming<'_> {
     pub fn changes_nothing(self) -> bool {
         self.locale.is_none() && self.written != Some(Times::Utc)
+    }
+
+    /// How the value under this key is rewritten, where that is in another way.
+    pub fn under(self, key: Node) -> Option<Self> {
+        let is_of_a_birth = self.locale.is_some() && time::names_a_birth(&key.as_text()?);
+        is_of_a_birth.then_some(Self { is_of_a_birth, ..self })
     }
 
     /// None if the text holds no time to rewrite. One that is only part of a word, as in an id or an address, is left as
@@ -47,7 +56,9 @@ impl Retiming<'_> {
     fn time(self, time: WrittenTime) -> Option<String> {
         let implied = (self.written == Some(Times::Utc)).then_some(Offset::UTC);
         let instant = WrittenTime { offset: time.offset.or(implied), ..time }.instant()?;
-        match self.locale {
+        // In another zone it would be another day. Any other midnight may well be an evening's appointment there.
+        let is_a_date = |locale: &Locale| time.is_midnight() && (self.is_of_a_birth || locale.is_long_past(instant));
+        match self.locale.filter(|locale| !is_a_date(locale)) {
             Some(locale) => Some(locale.with_offset(instant)),
             None => time.offset.is_none().then(|| instant.to_string()),
         }

@@ -69,7 +69,11 @@ impl View<'_> {
                 self.write_scalar(key, out);
                 out.push(':');
             }
-            if self.write(value, out) { kept_any = true } else { out.truncate(start) }
+            let is_kept = match key.and_then(|key| self.times.under(key)) {
+                Some(times) => Self { times, ..*self }.write(value, out),
+                None => self.write(value, out),
+            };
+            if is_kept { kept_any = true } else { out.truncate(start) }
         };
         match node.kind() {
             Kind::Array => {
