@@ -5,6 +5,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { Future, getJobContext, llm, voice } from "@livekit/agents";
 
 import { type Answer, Conversation, type Message, type Runtime, type ToolOptions } from "./adapter/conversation.js";
+import { type CutOffTexts, watchForCutOff } from "./adapter/cut-off.js";
 import { type Declaration, declarations } from "./adapter/declarations.js";
 import { strict, withoutPlaceholders } from "./adapter/strict.js";
 import { type Call, warn } from "./call.js";
@@ -36,6 +37,7 @@ class Adapter implements Runtime {
   readonly #leftToModel = new Map<string, number>();
   /** The outputs that the model is to read but not answer, by tool call id. */
   readonly #silentOutputs = new Map<string, string>();
+  readonly #cutOff = new Set<CutOffTexts>();
   #repliesBegun = 0;
   #speechesUnderWay = 0;
   #closing: Promise<void> | undefined;
@@ -110,7 +112,8 @@ class Adapter implements Runtime {
     const speak = (line: string) => this.#canSay() && ctx.filler(line, () => finished.await);
     const { name } = ctx.functionCall;
     const request = { name, arguments: args, toolCallId, context: ctx, signal: interruption.signal, speak };
-    const answer = await this.conversation.run(request, wrap).finally(() => finished.resolve());
+    const cutOff = this.#takeCutOff(toolCallId);
+    const answer = await this.conversation.run({ ...request, cutOff }, wrap).finally(() => finished.resolve());
     if (!answer) return this.#silently(toolCallId, INTERRUPTED_OUTPUT);
     if (this.#isRealtime()) watchForDropping(answer, ctx.speechHandle);
     if (answer.question && this.#canSay() && !this.#repliesToEveryResult()) {
@@ -119,6 +122,13 @@ class Adapter implements Runtime {
     }
     if (answer.question) this.#leftToModel.set(toolCallId, Date.now());
     return verbatim(answer.output);
+  }
+
+  #takeCutOff(toolCallId: string): string | undefined {
+    const texts = [...this.#cutOff].find((each) => each.has(toolCallId));
+    const text = texts?.get(toolCallId);
+    texts?.delete(toolCallId);
+    return text;
   }
 
   /** LiveKit has the model answer every output but `undefined`, so the real one is put in its place afterwards. */
@@ -152,6 +162,8 @@ class Adapter implements Runtime {
 
   #onSpeech({ source, speechHandle }: voice.SpeechCreatedEvent): void {
     if (source !== "say") this.#repliesBegun++;
+    const agent = this.#agent();
+    if (agent) this.#cutOff.add(watchForCutOff(agent));
     this.#speechesUnderWay++;
     speechHandle.addDoneCallback(() => {
       this.#speechesUnderWay--;

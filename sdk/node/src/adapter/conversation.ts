@@ -43,6 +43,8 @@ export interface ToolOptions<Context> {
 /** What an adapter knows of a tool use. */
 export interface Request<Context> extends Omit<ToolUse<Context>, "invoke"> {
   speak?: (line: string) => unknown;
+  /** The model's text, if that stopped short. midcall gets it as it came, and refuses it. No wrapper runs. */
+  cutOff?: string;
 }
 
 /** A message for the model. With `wantsReply`, the model runs once nobody is speaking, unless it has by then. */
@@ -127,19 +129,19 @@ export class Conversation {
 
   /** Uses a tool. Gives nothing as soon as the request's signal is aborted, and the model then learns by notices. */
   async run<Context>(request: Request<Context>, wrap: ToolOptions<Context>["wrap"] = {}): Promise<Answer | undefined> {
-    const { speak, ...fields } = request;
+    const { speak, cutOff, ...fields } = request;
     const { name, toolCallId, signal } = request;
     if (signal.aborted) return undefined;
     const results: Result[] = [];
     let hasInvoked = false;
-    const invoke = async (args: object = request.arguments) => {
+    const invoke = async (args: object | string = cutOff ?? request.arguments) => {
       hasInvoked = true;
       const onSpeak = speak && ((line: string) => this.#isEcho(line) || speak(line));
       const result = await this.#call.invoke(name, args, { toolCallId, turn: this.#turn, onSpeak, signal });
       results.push(result);
       return result;
     };
-    const wrapper = Object.hasOwn(wrap, name) ? wrap[name]! : () => invoke();
+    const wrapper = !cutOff && Object.hasOwn(wrap, name) ? wrap[name]! : () => invoke();
     // Turns count from 1, also for a model that uses a tool before the caller has spoken.
     this.#turn ||= 1;
     this.#followEvents();

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 import time
 from collections.abc import Collection, Sequence
 from typing import Any
@@ -24,6 +25,7 @@ from livekit.agents.voice import SpeechHandle
 from livekit.agents.voice.agent_activity import ActivityClosedError, AgentActivity
 
 from ._adapter.conversation import Answer, Conversation, ToolUse, Wrapper, Wrappers
+from ._adapter.cut_off import CutOffWatch
 from ._adapter.declarations import Declaration, declarations
 from ._async import AsyncCall
 
@@ -90,6 +92,7 @@ class _Adapter(llm.Toolset):
         self._replies_begun = 0
         # When each question was left for the model to ask, by `tool_call_id`.
         self._left_to_model: dict[str, float] = {}
+        self._watches: set[CutOffWatch] = set()
         super().__init__(id="midcall-session")
 
     def attach(self, session: AgentSession[Any]) -> None:
@@ -127,6 +130,7 @@ class _Adapter(llm.Toolset):
                     await fillers.enter_async_context(context.with_filler(line))
 
             request = context.function_call
+            wrapper = self._refusal_if_cut_off(request.call_id) or wrapper
             use = ToolUse(request.name, arguments, request.call_id, context, self._conversation, speak)
             # LiveKit holds the caller's next turn until an interrupted tool returns, so it must return at once.
             answer = await self._conversation.run(use, wrapper, _interruption_of(context.speech_handle))
@@ -140,6 +144,13 @@ class _Adapter(llm.Toolset):
         if answer.question:
             self._left_to_model[request.call_id] = time.time()
         return llm.ToolResult(answer.output)
+
+    def _refusal_if_cut_off(self, tool_call_id: str) -> Wrapper[RunContext[Any]] | None:
+        """Gives midcall the text as it came, which it refuses and logs."""
+        for watch in self._watches:
+            if text := watch.texts.pop(tool_call_id, None):
+                return functools.partial(ToolUse.invoke, arguments=text)
+        return None
 
     def _watch_for_dropping(self, answer: Answer, speech: SpeechHandle) -> None:
         """LiveKit sends parallel results together, and Gemini ignores them all after an interruption."""
@@ -219,6 +230,7 @@ class _Adapter(llm.Toolset):
     def _on_speech(self, event: SpeechCreatedEvent) -> None:
         if event.source == "generate_reply":
             self._replies_begun += 1
+            self._watches.add(CutOffWatch.of(self._session().current_agent))
 
     def _session(self) -> AgentSession[Any]:
         assert self._attached

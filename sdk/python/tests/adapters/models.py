@@ -22,7 +22,8 @@ LATENCY = 0.3
 @dataclass
 class Use:
     name: str
-    arguments: dict
+    # A text model can also give text, which need not be JSON.
+    arguments: dict | str
 
 
 @dataclass
@@ -89,7 +90,8 @@ class ChatModel(Model):
 
 
 def _tool_call(index, call_id, use):
-    function = {"name": use.name, "arguments": json.dumps(use.arguments)}
+    text = use.arguments if isinstance(use.arguments, str) else json.dumps(use.arguments)
+    function = {"name": use.name, "arguments": text}
     return {"index": index, "id": call_id, "type": "function", "function": function}
 
 

@@ -1,6 +1,7 @@
 """What only one framework can get wrong."""
 
 import pytest
+from models import Use
 from phone import use
 from waiting import until
 
@@ -30,3 +31,15 @@ async def test_a_list_of_tools_that_sessions_share_is_left_alone(phone, call):
     phone.agent.models["tools"] = shared = []
     await phone.answer(call)
     assert shared == []
+
+
+@pytest.mark.parametrize("runtime", ["livekit/text", "livekit-js/text"])
+async def test_arguments_that_were_cut_off_are_not_completed_and_sent(phone, call, endpoint):
+    await phone.answer(call)
+    for cut_off in ['{"slot": "nine', '{"slot": "nine {}"']:
+        await phone.exchange("Book nine thirty", [Use("book", cut_off)], "One moment.")
+    assert phone.knows().count("invalid_arguments") == 2
+    assert endpoint.to("/book") == []
+
+    await phone.exchange("Try again", [Use("book", '{"slot": "\\"nine {thirty",}')], "Booked.")
+    assert [request.json()["args"] for request in endpoint.to("/book")] == [{"slot": '"nine {thirty'}]

@@ -1,0 +1,54 @@
+"""Arguments that a text model left unfinished.
+
+LiveKit completes them before any tool sees them, so `{"cents": 12` would be sent as 12 cents. Only an agent's
+`llm_node` has them as they came.
+"""
+
+import inspect
+import re
+from collections.abc import AsyncIterable, AsyncIterator
+from typing import Any
+
+from livekit.agents import Agent, llm
+
+_STRING = re.compile(r'"(?:[^"\\]|\\.)*"', re.DOTALL)
+
+
+def _is_cut_off(arguments: str) -> bool:
+    structure = _STRING.sub("", arguments)
+    return '"' in structure or structure.count("{") > structure.count("}")
+
+
+class CutOffWatch:
+    """Stands in for an agent's `llm_node`, and passes on all that it gives."""
+
+    def __init__(self, agent: Agent) -> None:
+        # The text of each tool call that was cut off, by its id.
+        self.texts: dict[str, str] = {}
+        self._node = agent.llm_node
+
+    @classmethod
+    def of(cls, agent: Agent) -> "CutOffWatch":
+        """The agent's watch, which begins now if it had none."""
+        node: object = agent.llm_node
+        if not isinstance(node, cls):
+            node = vars(agent)["llm_node"] = cls(agent)
+        return node
+
+    async def __call__(self, *arguments: Any, **named: Any) -> object:
+        reply: object = self._node(*arguments, **named)
+        if inspect.iscoroutine(reply):
+            reply = await reply
+        return self._watched(reply) if isinstance(reply, AsyncIterable) else reply
+
+    async def _watched(self, chunks: AsyncIterable[object]) -> AsyncIterator[object]:
+        try:
+            async for chunk in chunks:
+                if isinstance(chunk, llm.ChatChunk) and chunk.delta:
+                    for use in chunk.delta.tool_calls:
+                        if _is_cut_off(use.arguments):
+                            self.texts[use.call_id] = use.arguments
+                yield chunk
+        finally:
+            if hasattr(chunks, "aclose"):
+                await chunks.aclose()
