@@ -10,6 +10,7 @@ from rig import wait_until
 TOKEN = "MARK0token0123456789"
 HEX = "9e107d9d372bb6826bd81d3542a419d6"
 UUID = "3f2b8c1e-7a4d-4e9b-b1c2-5d6e7f8a9b0c"
+CURSOR = "eyJpZCI6IjQ3MTEiLCJkYXkiOiIyMDI3LTAxLTA0In0"
 READ = {"effect": "read"}
 TEXT = {"Content-Type": "text/plain"}
 USES_TOKEN = {**READ, "auth": {"type": "bearer", "token": "{{token}}"}}
@@ -45,8 +46,9 @@ def start(serve, endpoint):
     [
         ("Ocp-Apim-Subscription-Key", "{}", HEX),
         ("X-Functions-Key", "{}", "MARK-aB3_x9Qw7Lk2Zp5Rt8Yv1Nm4Hs6Df0Gj=="),
-        ("Location", "/a?key={}&n=2", "MARK-aB3_x9Qw7Lk2Zp5Rt8Yv1Nm4Hs6Df0Gj"),
-        ("Link", "</a?code={}>; rel=next", "MARK-aB3_x9Qw7Lk2Zp5Rt8Yv1Nm4Hs6Df0Gj%3D%3D"),
+        ("Location", "/a?key={}&n=2", "AIzaMARK-aB3_x9Qw7Lk2Zp5Rt8Yv1Nm4Hs6Df0"),
+        ("Link", "</a?subscription-key={}>; rel=next", UUID),
+        ("X-Master-Key", "{}", "MARK.master/key+0123"),
     ],
 )
 def test_an_apis_key_in_a_header_that_is_passed_on_is_masked(start, endpoint, name, value, key):
@@ -58,11 +60,11 @@ def test_an_apis_key_in_a_header_that_is_passed_on_is_masked(start, endpoint, na
 
 
 def test_a_records_key_in_a_header_stays(start, endpoint):
-    keys = ["PROJ-12", UUID, f"scans/2027/{HEX}.pdf", "annual-checkup-for-new-patients-in-2027"]
+    keys = ["PROJ-12", UUID, f"scans/2027/{HEX}.pdf", "annual-checkup-for-new-patients-in-2027", HEX, CURSOR]
     headers = dict.fromkeys(("Idempotency-Key", "X-Cache-Key", "X-Partition-Key", "X-Object-Key", "X-Next-Key"), HEX)
-    headers |= {"X-Subscription-Key": "gold-2027", "Location": f"/a?page_key={HEX}&code=SPRING"}
+    headers |= {"Location": f"/a?page_key={HEX}&code={HEX}"}
     headers["Link"] = ", ".join(f"</a?key={key}>" for key in keys)
-    body = {"keys": [*keys, HEX]}
+    body = {"keys": keys}
     endpoint.answers["/find"] = (200, body, headers)
     result = start(find={**READ, "response": {"headers": list(headers)}}).use("find")
     assert output(result) == {"headers": headers, "body": body}
@@ -92,7 +94,7 @@ def test_a_token_is_found_however_its_name_is_joined_and_inside_a_string(start, 
     server = start(sign_in={**READ, **setting(token=path)})
     for name in ("accessToken", "ACCESS-TOKEN", "access_token"):
         text = f"locked {name}={TOKEN}&n=2"
-        for answer in [(status, text.encode(), TEXT), (status, {"errors": [text]}), (status, text)]:
+        for answer in [(status, text.encode(), TEXT), (403, {"errors": [text]}), (403, text)]:
             endpoint.answers["/sign_in"] = answer
             result = server.use("sign_in")
             assert f"locked {name}=***&n=2" in result["output"]
@@ -106,6 +108,9 @@ def test_a_token_is_found_however_its_name_is_joined_and_inside_a_string(start, 
         ("token", {"note": "Your token: A117", "next": f"/a?page_token={HEX}"}),
         ("session.id", f"Booked, id: 4711, slot_id={UUID}, call_sid={HEX}"),
         ("session.id", {"link": f"/bookings?id={UUID}", "id": UUID}),
+        ("token", {"manage": f"/m?token={HEX}", "cancel": f"/c?cancel_token={UUID}", "ref": HEX}),
+        ("session.id", {"url": f"/pay?session_id=cs_{HEX}", "checkout": f"cs_{HEX}"}),
+        ("token.value", "Paid, value: 1250"),
         ("session.code", "Refused, code: 40412"),
     ],
 )
@@ -121,12 +126,18 @@ def test_data_that_is_named_much_as_a_secret_variable_stays(start, endpoint, pat
         ("session.id", f"id: {TOKEN}"),
         ("session.id", f"sessionId={TOKEN}"),
         ("pin", "pin=4821"),
+        ("data.pin", "locked pin=48213377"),
+        ("user.passcode", "passcode=8fK2pQ9xLm4T"),
+        ("data.ticket", "ticket=ST-8fK2pQ9xLm"),
         ("a.token", "token=k3y9"),
     ],
 )
 def test_text_loses_a_long_value_of_a_general_name_and_a_short_one_of_a_telling_name(start, endpoint, path, text):
     endpoint.answers["/sign_in"] = (200, text.encode(), TEXT)
-    assert output(start(sign_in=setting(token=path)).use("sign_in"))["data"].endswith("***")
+    server = start(sign_in=setting(token=path))
+    assert output(server.use("sign_in"))["data"].endswith("***")
+    endpoint.answers["/sign_in"] = (403, text.encode(), TEXT)
+    assert output(server.use("sign_in"))["error"]["message"].endswith("***")
 
 
 CUT_BY_NAME = {
@@ -138,7 +149,12 @@ CUT_BY_NAME = {
     "<r><town>Leeds</town><ssn>MARK": "<r><town>Leeds</town>***",
     'Bad record: {"ssn": "MA\\"RK", "town": "Leeds"}': 'Bad record: {"ssn": ***, "town": "Leeds"}',
     "{'town': 'Leeds', 'ssn': 123, 'n': 1}": "{'town': 'Leeds', 'ssn': ***, 'n': 1}",
-    '{"town":"Leeds","ssn":{"a":"MARK"},"n":': '{"town":"Leeds","ssn":***',
+    '{"town":"Leeds","ssn":{"a":"MARK"},"n":': '{"town":"Leeds","ssn":***,"n":',
+    '{"town":"Leeds","ssn":{"a":"MARK",': '{"town":"Leeds","ssn":***',
+    'Found:\n[{"ssn": [{"a": "]MARK"}]}, {"ssn": []}]\nCode AB12': 'Found:\n[{"ssn": ***}, {"ssn": ***}]\nCode AB12',
+    '```json\n{"ssn":{},"code":"AB12"}\n```': '```json\n{"ssn":***,"code":"AB12"}\n```',
+    'Deep: {"ssn":' + "[" * 20_000 + "]" * 20_000 + "} AB12": 'Deep: {"ssn":***} AB12',
+    "<p>Send <ssn> to us: <ssn>MARK</ssn></p><p>AB12</p>": "<p>Send <ssn> to us: </p><p>AB12</p>",
     '{"town":"Leeds","ssn":"MARK': '{"town":"Leeds","ssn":***',
     '{"d":"{\\"ssn\\":\\"MARK\\"}"': '{"d":"{\\"ssn\\":***',
 }
@@ -158,6 +174,33 @@ def test_hide_cuts_a_field_out_of_xml_or_broken_json_in_a_string(start, endpoint
         assert "MARK" not in server.use("find")["output"]
 
 
+@pytest.mark.parametrize(
+    ("path", "cut"),
+    [
+        ("$..patient['ssn','dob']", "<ssn>1</ssn><dob>2</dob>"),
+        ("$..['ssn','dob','absent']", "<ssn>1</ssn><dob>2</dob>"),
+        ("$..slots[1:]", ""),
+        ("d.r.slots.1", ""),
+        ("$..slots[?@.t=='9']", ""),
+    ],
+)
+def test_hide_cuts_from_a_string_only_the_names_that_its_path_ends_in(start, endpoint, path, cut):
+    xml = "<r><patient><name>Ann</name><ssn>1</ssn><dob>2</dob></patient><slots><t>9</t></slots><slots/></r>"
+    endpoint.answers["/find"] = {"d": xml}
+    assert output(start(find={**READ, "response": {"hide": [path]}}).use("find")) == {"d": xml.replace(cut, "")}
+
+
+def test_hide_leaves_unclosed_tags_and_addresses_in_html(start, endpoint):
+    answer = {
+        "blank": "<p>Send <email> to us.</p><p>Code AB12</p>",
+        "void": '<p>See <link> and <source src="a"> code AB12</p>',
+        "mail": 'From: Ann <ann@x.example><br/><a href="https://pay.example/1">Pay</a>',
+    }
+    endpoint.answers["/find"] = answer
+    hide = ["$..email", "$..link", "$..source", "$..href"]
+    assert output(start(find={**READ, "response": {"hide": hide}}).use("find")) == answer
+
+
 def test_hide_leaves_strings_that_its_paths_do_not_enter_or_that_only_mention_a_name(start, endpoint):
     answer = {
         "other": "<r><id>7</id></r>",
@@ -172,19 +215,21 @@ def test_hide_leaves_strings_that_its_paths_do_not_enter_or_that_only_mention_a_
 
 
 @pytest.mark.parametrize(
-    ("name", "value", "is_secret"),
+    ("name", "value", "masked_in"),
     [
-        ("BOT_TOKEN", "123:abcdefgh", True),
-        ("CRM_API_KEY", "abcdefgh", True),
-        ("WEATHER_KEY", HEX, True),
-        ("CHAT_WEBHOOK", f"T01/B02/{HEX}", True),
-        ("CLINIC_ID", UUID, False),
-        ("PROJECT_KEY", "PLATFORM", False),
-        ("AUTH_REALM", "riverside-dental-leeds", False),
+        ("BOT_TOKEN", f"123:{HEX}", {200, 404}),
+        ("CRM_API_KEY", "abcdefgh01234567", {200, 404}),
+        ("CRM_API_KEY", "abcdefgh0123456", {404}),
+        ("GREENHOUSE_BOARD_TOKEN", "riverside", {404}),
+        ("AIRTABLE_BASE_KEY", "appQ7Lk2Zp5Rt8Yv1", {404}),
+        ("EVENT_TYPE_KEY", "new-patient-exam-60", {404}),
+        ("SHEET_KEY", HEX, {404}),
+        ("CHAT_WEBHOOK", f"T01/B02/{HEX}", {404}),
+        ("CLINIC_ID", UUID, set()),
+        ("AUTH_REALM", "riverside-dental-leeds", set()),
     ],
 )
-def test_an_environment_variable_is_masked_if_its_own_name_is_a_secrets(start, endpoint, name, value, is_secret):
-    endpoint.answers["/echo"] = {"echo": value}
+def test_an_environment_variable_that_may_be_an_id_is_masked_only_in_a_failure(start, endpoint, name, value, masked_in):
     reference = "${" + name + "}"
     for use in [
         {"url": f"{endpoint.url}/{reference}/a"},
@@ -193,14 +238,42 @@ def test_an_environment_variable_is_masked_if_its_own_name_is_a_secrets(start, e
         {"headers": {"X-Clinic": reference}},
     ]:
         server = start({name: value}, uses={**READ, **use}, echo=READ)
-        assert output(server.use("echo")) == {"echo": "***" if is_secret else value}
+        for status in (200, 404):
+            endpoint.answers["/echo"] = (status, {"echo": f"at /{value}/a"})
+            assert f"at /{'***' if status in masked_in else value}/a" in server.use("echo")["output"]
         server.stop()
 
 
-def test_the_path_of_a_webhook_from_the_environment_is_masked(start, endpoint):
-    endpoint.answers[f"/hooks/{HEX}"] = (404, f"Cannot POST /hooks/{HEX}".encode(), TEXT)
-    server = start({"CHAT_WEBHOOK": f"{endpoint.url}/hooks/{HEX}"}, tell={"url": "${CHAT_WEBHOOK}"})
-    assert "Cannot POST /***" in server.use("tell")["output"]
+def test_an_id_from_the_environment_is_sent_onward_whole(start, endpoint):
+    calendar = "frontdesk@riverside.example"
+    endpoint.answers["/find"] = {"organizer": calendar}
+    find = {**READ, "url": endpoint.url + "/find?c=${CALENDAR_KEY}", **setting(calendar="organizer")}
+    server = start({"CALENDAR_KEY": calendar}, find=find, cancel={"request": {"body": {"calendar": "{{calendar}}"}}})
+    call = server.start_call()
+    assert output(server.invoke(call, "find")) == {"organizer": calendar}
+    server.invoke(call, "cancel")
+    assert endpoint.to("/cancel")[0].json() == {"calendar": calendar}
+
+
+@pytest.mark.parametrize(
+    ("name", "path", "echo", "left"),
+    [
+        ("N8N_WEBHOOK", "/webhook/appointments", "Cannot POST /webhook/appointments", "Cannot POST /***"),
+        ("ZAP_HOOK_URL", "/hooks/catch/1/abc", "Cannot POST /hooks/catch/1/abc", "Cannot POST /***"),
+        ("FLOW_URL", f"/webhook/{UUID}", f"POST {UUID} is not registered", "POST *** is not registered"),
+        (None, f"/hooks/{HEX}", f"Cannot POST /hooks/{HEX}", "Cannot POST /***"),
+        ("CRM_HOOK_URL", "/appointments", "No appointments", "No appointments"),
+    ],
+)
+def test_the_path_of_a_hook_is_masked_only_in_a_failure(start, endpoint, name, path, echo, left):
+    url = endpoint.url + path
+    server = start({name: url}, tell={"url": "${" + name + "}"}) if name else start(tell={"url": url})
+    endpoint.answers[path] = (404, echo.encode(), TEXT)
+    result = server.use("tell")
+    assert left in result["output"]
+    assert is_shown(echo, server, result) == (left == echo)
+    endpoint.answers[path] = {"cancel": f"{url}/cancel?id=7"}
+    assert output(server.use("tell")) == {"cancel": f"{url}/cancel?id=7"}
 
 
 def answered_after(change, server, call, endpoint, answer):

@@ -206,6 +206,12 @@ impl Catalog {
 
     /// Finds any of the tenant's secrets, since one server often stands behind several tools.
     pub fn masker(&self) -> &Masker {
-        self.masker.get_or_init(|| Masker::for_secrets(self.secrets()))
+        self.masker.get_or_init(|| Masker::for_secrets_and_possible(self.secrets(), self.possible_secrets()))
+    }
+
+    fn possible_secrets(&self) -> impl Iterator<Item = &str> {
+        let endpoints = self.tools.iter().filter_map(|tool| tool.endpoint.as_deref());
+        let of_webhooks = self.webhooks.iter().flat_map(|hook| &hook.url.possible_secrets);
+        endpoints.flat_map(|endpoint| &endpoint.possible_secrets).chain(of_webhooks).map(String::as_str)
     }
 }

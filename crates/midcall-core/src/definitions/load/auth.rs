@@ -94,6 +94,7 @@ impl Loader<'_> {
         };
         let (url, target) = address?;
         endpoint.credentials.extend(url.secrets);
+        endpoint.possible_secrets.extend(url.possible_secrets);
         let oauth = OAuth { identity: String::new(), origin: url.origin, target, scope, audience, grant: grant? };
         endpoint.oauth = Some(Arc::new(oauth.identified()));
         Some(())

@@ -70,6 +70,7 @@ impl Loader<'_> {
             tls: spec.tls.clone().and_then(|tls| self.tls(tls, &places.of("tls"))),
             credentials: Vec::new(),
             secret_variables: Vec::new(),
+            possible_secrets: Vec::new(),
             remote_name: spec.remote_name.clone(),
         };
         self.add_headers(spec, &places.of("headers"), &mut endpoint);
@@ -81,6 +82,7 @@ impl Loader<'_> {
         endpoint.credentials.extend(endpoint.layout.body.secrets());
         endpoint.credentials.extend(masked_body.secrets);
         endpoint.secret_variables.extend(endpoint.url.secret_variables.clone());
+        endpoint.possible_secrets.extend(endpoint.url.possible_secrets.clone());
 
         let in_url: Vec<_> = endpoint.url.templates().flat_map(Template::arguments).map(str::to_owned).collect();
         self.check_arguments(&in_url, parameters, &places.of("url"));
@@ -107,6 +109,7 @@ impl Loader<'_> {
             let name = self.header_name(&written, &place, endpoint.profile);
             let Some((name, value)) = name.zip(self.template(&value, &place)) else { continue };
             endpoint.credentials.extend(credential::secrets_from_environment(&value));
+            endpoint.possible_secrets.extend(credential::possible_secrets_in(&value));
             match Secrecy::of_name(&written) {
                 Secrecy::Secret => endpoint.add_secret_header(name, value),
                 Secrecy::Plain => endpoint.headers.push(Header::new(name, value, Secrecy::Plain)),

@@ -14,7 +14,7 @@ use std::ops::{ControlFlow, Range};
 use serde_json::Value;
 
 use self::ambiguous::tokens_in_cookies;
-pub use self::ambiguous::{SHORTEST_TOKEN, is_api_key, is_secret_in_environment, is_token_name};
+pub use self::ambiguous::{SHORTEST_TOKEN, is_token_name, may_name_secret};
 use self::finder::Finder;
 use self::folding::Folded;
 use crate::json;
@@ -120,7 +120,7 @@ enum Hides {
     #[default]
     Nothing,
     Secrets(Finder),
-    /// Found exactly, and only as whole words.
+    /// Found exactly, and only as whole words unless they are as long as a token.
     Words(Finder),
     /// Its patterns are folded.
     Sensitive(Finder),
@@ -130,11 +130,19 @@ enum Hides {
 
 impl Masker {
     pub fn for_secrets<'a>(secrets: impl IntoIterator<Item = &'a str>) -> Self {
+        Self::for_secrets_and_possible(secrets, [])
+    }
+
+    /// What is only `possible`, and may be an id, counts among the [`short_secrets`](Self::short_secrets).
+    pub fn for_secrets_and_possible<'a>(
+        secrets: impl IntoIterator<Item = &'a str>,
+        possible: impl IntoIterator<Item = &'a str>,
+    ) -> Self {
         // A header sends a value trimmed.
         let secrets = secrets.into_iter().map(str::trim).flat_map(|secret| tokens_in_cookies(secret).chain([secret]));
-        let (long, short): (Vec<_>, Vec<_>) = secrets
-            .filter(|secret| secret.chars().count() >= SHORTEST_SECRET_IN_A_FAILURE)
-            .partition(|secret| secret.chars().count() >= SHORTEST_SECRET);
+        let (long, mut short): (Vec<_>, Vec<_>) = secrets.partition(|secret| secret.chars().count() >= SHORTEST_SECRET);
+        short.extend(possible.into_iter().map(str::trim));
+        short.retain(|secret| secret.chars().count() >= SHORTEST_SECRET_IN_A_FAILURE);
         let finder = |secrets: Vec<&str>| Finder::new(secrets.into_iter().flat_map(forms));
         Self {
             hides: finder(long).map_or(Hides::Nothing, Hides::Secrets),
@@ -287,11 +295,11 @@ impl Masker {
     }
 }
 
-/// Visits the matches that are whole words.
+/// Visits the matches that are whole words, or too long to be part of one by chance.
 fn each_word(finder: &Finder, text: &[u8], mut visit: impl FnMut(Range<usize>) -> ControlFlow<()>) -> ControlFlow<()> {
     finder.each_match(text, |span| {
         let is_part = continues_word(text[..span.start].iter().rev()) || continues_word(text[span.end..].iter());
-        if is_part { ControlFlow::Continue(()) } else { visit(span) }
+        if is_part && span.len() < SHORTEST_TOKEN { ControlFlow::Continue(()) } else { visit(span) }
     })
 }
 

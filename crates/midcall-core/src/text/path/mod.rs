@@ -94,19 +94,17 @@ impl Path {
         names_in(&self.for_documents).next_back()
     }
 
-    /// Whether its last name comes after another, as in `session.id`.
-    pub fn is_nested(&self) -> bool {
-        names_in(&self.for_documents).nth(1).is_some()
+    /// The names that its last segment consists of. Empty if that has an index, a slice, a filter or `*`.
+    pub fn final_names(&self) -> Vec<&str> {
+        let selectors = self.for_documents.last().into_iter().flat_map(|segment| &segment.selectors);
+        selectors.map(name_of).collect::<Option<_>>().unwrap_or_default()
     }
 
-    /// Visits each string that it would go on into, with the names that it has yet to pass there, if there are any.
-    pub fn each_string_entered<'p, 'd>(&'p self, root: Node<'d>, mut visit: impl FnMut(Node<'d>, &[&'p str])) {
+    /// Visits each string that it would go on into, with the names that it has yet to pass before its last segment.
+    pub fn each_string_entered<'d>(&self, root: Node<'d>, mut visit: impl FnMut(Node<'d>, &[&str])) {
         for (index, segment) in self.for_documents.iter().enumerate() {
-            let (passed, ahead) = self.for_documents.split_at(index);
-            let names: Vec<_> = names_in(ahead).collect();
-            if names.is_empty() {
-                return;
-            }
+            let passed = &self.for_documents[..index];
+            let names: Vec<_> = names_in(&self.for_documents[index..self.for_documents.len() - 1]).collect();
             let mut enter = |node: Node<'d>| {
                 if node.kind() == Kind::String {
                     visit(node, &names);
@@ -133,9 +131,16 @@ impl Path {
 
 fn names_in(segments: &[Segment]) -> impl DoubleEndedIterator<Item = &str> {
     segments.iter().filter_map(|segment| match &segment.selectors[..] {
-        [Selector::Name(name)] if !name.is_empty() => Some(name.as_str()),
+        [selector] => name_of(selector),
         _ => None,
     })
+}
+
+fn name_of(selector: &Selector) -> Option<&str> {
+    match selector {
+        Selector::Name(name) if !name.is_empty() => Some(name),
+        _ => None,
+    }
 }
 
 /// None if a quote is left open, on which serde_json_path can panic.

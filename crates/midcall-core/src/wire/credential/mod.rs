@@ -6,10 +6,10 @@ use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
 
 pub use self::oauth::OAuth;
-use crate::call;
-use crate::mask::{self, MASK};
+use crate::mask::{self, MASK, SHORTEST_TOKEN};
 use crate::request::IDEMPOTENCY_KEY;
 use crate::template::{Part, Template};
+use crate::{call, hook};
 
 /// Whether the value of a header, a query parameter or a body's field is a credential.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -39,14 +39,32 @@ pub fn secrets_in(template: &Template) -> Vec<String> {
     hidden.chain(whole).chain(without_scheme).chain(template.fallbacks().map(str::to_owned)).collect()
 }
 
-/// The values of those `${NAME}`s that are secrets by their own names. Of a whole URL, only the path is one.
+/// What is secret in those `${NAME}`s whose name and length leave no doubt.
 pub fn secrets_from_environment(template: &Template) -> impl Iterator<Item = String> {
-    template.0.iter().filter_map(|part| {
-        let Part::Environment { name, value } = part else { return None };
-        let url = url::Url::parse(value).ok().filter(url::Url::has_host);
-        let secret = url.as_ref().map_or(value.as_str(), |url| url.path().trim_matches('/'));
-        mask::is_secret_in_environment(name, secret).then(|| secret.to_owned())
+    from_environment(template, mask::is_secret_field).filter(|secret| secret.chars().count() >= SHORTEST_TOKEN)
+}
+
+/// What may be a secret or an id: a `${NAME}` that is named as either is, and the path of a hook.
+pub fn possible_secrets_in(template: &Template) -> impl Iterator<Item = String> {
+    let start: String = template.0.iter().map_while(Part::fixed).collect();
+    let of_hook = if hook::is_hook(&start) { secret_parts(&start) } else { Vec::new() };
+    from_environment(template, mask::may_name_secret).chain(of_hook)
+}
+
+fn from_environment(template: &Template, is_wanted: fn(&str) -> bool) -> impl Iterator<Item = String> {
+    template.0.iter().flat_map(move |part| match part {
+        Part::Environment { name, value } if is_wanted(name) => secret_parts(value),
+        _ => Vec::new(),
     })
+}
+
+/// Of a URL, its path unless that is a plain word, and each key in its host or path. Of other text, all of it.
+fn secret_parts(text: &str) -> Vec<String> {
+    let Some(url) = url::Url::parse(text).ok().filter(url::Url::has_host) else { return vec![text.to_owned()] };
+    let path = url.path().trim_matches('/');
+    let pieces = url.host_str().unwrap_or_default().split('.').chain(path.split('/'));
+    let whole_path = Some(path).filter(|path| !path.chars().all(char::is_alphabetic));
+    pieces.filter(|piece| hook::looks_like_a_key(piece)).chain(whole_path).map(str::to_owned).collect()
 }
 
 /// The variables that make up a secret. One that midcall fills in itself, such as the call's id, is no secret.

@@ -58,6 +58,8 @@ pub struct Endpoint {
     pub credentials: Vec<String>,
     /// The call's variables that those are made from.
     pub secret_variables: Vec<String>,
+    /// What in its URLs and headers may as well be an id, so that only a failure's text loses it.
+    pub possible_secrets: Vec<String>,
     /// What a wrapper calls the tool, where that is not its own name.
     pub remote_name: Option<String>,
 }

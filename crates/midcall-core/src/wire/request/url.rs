@@ -37,6 +37,8 @@ pub struct UrlTemplate {
     /// The values of its secret query keys and `${NAME}`s, and the variables in those keys.
     pub secrets: Vec<String>,
     pub secret_variables: Vec<String>,
+    /// What may as well be an id, so that only a failure's text loses it.
+    pub possible_secrets: Vec<String>,
 }
 
 #[derive(Clone, Debug)]
@@ -111,7 +113,8 @@ impl UrlTemplate {
             pair.value = pair.value.as_ref().map(|value| credential::shown(value, pair.secrecy()));
         }
         let keys = real.query.iter().map(|pair| decode(&pair.key)).collect();
-        Ok(Self { origin: Arc::new(origin), real, shown, keys, secrets, secret_variables })
+        let possible_secrets = credential::possible_secrets_in(written).collect();
+        Ok(Self { origin: Arc::new(origin), real, shown, keys, secrets, secret_variables, possible_secrets })
     }
 
     /// Adds a parameter whose key and text are not encoded yet.
@@ -123,6 +126,7 @@ impl UrlTemplate {
             }
         }
         self.secrets.extend(credential::secrets_from_environment(value));
+        self.possible_secrets.extend(credential::possible_secrets_in(value));
         if secrecy == Secrecy::Secret {
             self.secrets.extend(credential::secrets_in(value));
             self.secret_variables.extend(credential::variables_in(value));

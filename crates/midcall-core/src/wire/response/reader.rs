@@ -48,6 +48,13 @@ pub enum Author {
     StandIn,
 }
 
+/// A failure's text loses more, since nothing is read from it.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Judged {
+    Success,
+    Failure,
+}
+
 /// Why an answer is not a success.
 #[derive(Clone, Copy)]
 pub enum Complaint<'a> {
@@ -79,7 +86,7 @@ impl<'a> Reader<'a> {
     pub fn success(&self, document: Document, author: Author) -> Ending {
         let secret_values = self.secret_variables(&document);
         let select = if author == Author::Endpoint { &self.reading.select[..] } else { &[] };
-        self.with_views(document, select, &[], |document, Views { for_model, for_log, redacted }| {
+        self.with_views(document, select, Judged::Success, |document, Views { for_model, for_log, redacted }| {
             let mut ending = self.without_values(self.output(document, &for_model));
             ending.shown = for_log.map(|view| self.output(document, &view));
             let output_is_the_body = for_model.changes_nothing() && self.reading.headers.is_empty();
@@ -126,7 +133,7 @@ impl<'a> Reader<'a> {
     pub fn failure(&self, body: Body, complaint: Complaint) -> Ending {
         let Body::Structured(document) = body else { return self.text_failure(&body, complaint) };
         let select = if self.selects_from(complaint) { &self.reading.select[..] } else { &[] };
-        self.with_views(document, select, &self.short_secrets(), |document, Views { for_model, for_log, redacted }| {
+        self.with_views(document, select, Judged::Failure, |document, Views { for_model, for_log, redacted }| {
             let outcome = |view: View| self.refusal(&view.fit(document).text, complaint);
             Ending {
                 shown: for_log.map(outcome),
@@ -136,26 +143,26 @@ impl<'a> Reader<'a> {
         })
     }
 
-    /// Masks the document's secrets, marks its paths, and has `tell` make an ending of that. Every view also
-    /// loses what `also_masked` finds.
+    /// Masks the document's secrets, marks its paths, and has `tell` make an ending of that.
     fn with_views(
         &self,
         document: Document,
         select: &[Path],
-        also_masked: &[&Masker],
+        judged: Judged,
         tell: impl FnOnce(&Document, Views) -> Ending,
     ) -> Ending {
         let document = self.without_secrets(document);
         // Only the views lose these, since other variables, guards and undos may need the same value.
         let (mut secrets, _) = self.find(&document, |reading| reading.secret_paths(self.context).collect());
         if secrets.is_empty() {
-            secrets = self.secrets_in_strings(&document);
+            secrets = self.secrets_in_strings(&document, judged);
         }
         let (of_secrets, of_headers) = (self.masker_for(&secrets), self.masker_for_headers());
         let shows_headers = !self.reading.headers.is_empty();
         let has_work = |masker: &&Masker| !masker.hides_nothing() && (shows_headers || masker.finds(document.text()));
         let newly_known = [&of_secrets, &of_headers].into_iter().chain(self.context.newer_secrets);
-        let for_all: Vec<_> = newly_known.chain(also_masked.iter().copied()).filter(has_work).collect();
+        let short_secrets = if judged == Judged::Failure { self.short_secrets() } else { Vec::new() };
+        let for_all: Vec<_> = newly_known.chain(short_secrets).filter(has_work).collect();
 
         let selected = (!select.is_empty()).then(|| {
             let of_errors = self.has_errors.then(|| ERROR_MESSAGES.as_ref()).flatten();

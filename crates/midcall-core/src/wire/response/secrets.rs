@@ -6,20 +6,22 @@ use memchr::memmem;
 use serde_json::Value;
 
 use super::body::Body;
-use super::reader::Reader;
+use super::reader::{Judged, Reader};
 use crate::json::{Document, Node};
 use crate::mask::{self, MASK, MOST_SENSITIVE_BYTES, Masker, SHORTEST_SENSITIVE, SHORTEST_TOKEN, is_secret_field};
 use crate::path::Path;
-use crate::request::url::decode;
 
-const CREDENTIAL_ENDINGS: [&str; 5] = ["auth", "authorization", "cookie", "sig", "signature"];
+const CREDENTIAL_ENDINGS: [&str; 8] =
+    ["auth", "authorization", "cookie", "sig", "signature", "subscriptionkey", "functionskey", "masterkey"];
+/// Last names that say nothing by themselves, as the `id` of `session.id` does not.
+const GENERAL_NAMES: [&str; 3] = ["id", "code", "value"];
 
 /// Where text stands that may name a secret.
 #[derive(Clone, Copy, PartialEq)]
 enum Setting {
     /// It is a whole answer or a header, so there is nowhere else for the secret to be.
     Text,
-    /// It is one string of a document, and is most likely ordinary data.
+    /// It is one string of a failure's document, and is most likely ordinary data.
     Field,
 }
 
@@ -67,13 +69,18 @@ impl Reader<'_> {
     }
 
     /// For a document that has nothing at its secret paths.
-    pub fn secrets_in_strings(&self, document: &Document) -> Vec<Value> {
+    pub fn secrets_in_strings(&self, document: &Document, judged: Judged) -> Vec<Value> {
         if self.secret_paths().next().is_none() {
             return Vec::new();
         }
         // Text is read as `{"data":"<text>"}`.
         let is_stand_in = document.root().positions().len() == 3 && document.root().get("data").is_some();
-        let setting = if is_stand_in { Setting::Text } else { Setting::Field };
+        let setting = match judged {
+            _ if is_stand_in => Setting::Text,
+            Judged::Failure => Setting::Field,
+            // Its links need their own `token=`.
+            Judged::Success => return Vec::new(),
+        };
         let (mut secrets, mut bytes) = (Vec::new(), 0);
         for text in document.root().with_descendants().filter_map(Node::as_str) {
             secrets.extend(self.named_in(&text, setting).inspect(|secret| bytes += secret.len()).map(Value::from));
@@ -143,8 +150,7 @@ fn shortest_secret_after(before: &str, path: &Path, setting: Setting) -> Option<
     let written = &before[lead.trim_end_matches(is_of_a_name).len()..];
     let is_whole_name = !lead.ends_with(is_of_a_name);
     let begins_word = !lead.ends_with(char::is_alphanumeric);
-    // The `id` of `session.id` says nothing by itself.
-    let is_telling = !path.is_nested() || mask::is_secret_name(name) || mask::is_token_name(name);
+    let is_telling = !GENERAL_NAMES.iter().any(|general| general.eq_ignore_ascii_case(name));
     match setting {
         _ if !is_whole_name && mask::is_paging_name(written) => None,
         Setting::Text if is_telling && begins_word => Some(SHORTEST_SENSITIVE),
@@ -179,12 +185,14 @@ fn is_padding(character: char) -> bool {
 fn in_queries(value: &str) -> impl Iterator<Item = &str> {
     let parameters = value.split(['?', '&', '#']).skip(1).filter_map(|pair| pair.split_once('='));
     let parameters = parameters.filter_map(|(name, rest)| Some((name, rest.split(['>', ';', ',', ' ', '"']).next()?)));
-    parameters.filter(|(name, value)| is_credential(name, &decode(value))).map(|(_, value)| value)
+    parameters.filter(|(name, value)| is_credential(name, value)).map(|(_, value)| value)
 }
 
 /// Only the name's end counts, since `X-Token-Expires` and `X-Auth-Status` hold no secret.
 fn is_credential(name: &str, value: &str) -> bool {
-    let lower_case = name.to_ascii_lowercase();
-    let is_secret = is_secret_field(name) || CREDENTIAL_ENDINGS.iter().any(|ending| lower_case.ends_with(ending));
-    (is_secret && !mask::is_paging_name(name)) || mask::is_api_key(name, value)
+    let joined = name.to_ascii_lowercase().replace(['-', '_'], "");
+    let is_secret = is_secret_field(name) || CREDENTIAL_ENDINGS.iter().any(|ending| joined.ends_with(ending));
+    // Any other bare `key` is as often a record's or a cursor.
+    let is_googles_key = name == "key" && value.starts_with("AIza");
+    (is_secret && !mask::is_paging_name(name)) || is_googles_key
 }

@@ -4,9 +4,11 @@
 //! it was written. HTML is prose, and keeps its own elements and attributes.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
+use serde::de::IgnoredAny;
 
 use super::html;
 use crate::mask::MASK;
@@ -46,26 +48,40 @@ impl Patterns {
     fn without_markup<'t>(&self, text: &'t str, names: &[&str]) -> Cow<'t, str> {
         // `Dear <name>,` is not markup.
         let is_markup = text.trim_start().starts_with('<') || text.contains("</") || text.contains("/>");
-        let Some(first) = self.tag.captures(text).filter(|_| is_markup) else { return Cow::Borrowed(text) };
+        let mut tags = self.tag.captures_iter(text).filter(|tag| !is_address(tag)).peekable();
+        let Some(first) = tags.peek().filter(|_| is_markup) else { return Cow::Borrowed(text) };
         let is_html = html::may_begin_page(&first["name"]);
         let is_named = |name: &str| names.iter().any(|hidden| hidden.rsplit(':').next() == Some(name));
         let unless_named = |found: &Captures| if is_named(&found["name"]) { "" } else { &found[0] }.to_owned();
 
-        let (mut kept, mut read_to, mut tags) = (String::new(), 0, self.tag.captures_iter(text));
-        while let Some(tag) = tags.next() {
-            let (whole, name) = (tag.get_match(), &tag["name"]);
+        // For each hidden name, where its elements that are still open begin in `kept`.
+        let mut open: BTreeMap<&str, Vec<usize>> = BTreeMap::new();
+        let (mut kept, mut read_to) = (String::new(), 0);
+        for tag in tags {
+            let (whole, name) = (tag.get_match(), tag.name("name").map_or("", |name| name.as_str()));
             kept.push_str(&text[read_to..whole.start()]);
             read_to = whole.end();
-            if is_named(name) && !(is_html && html::may_begin_page(name)) {
-                let Some(end) = end_of_element(&tag, &mut tags) else { return Cow::Owned(kept + MASK) };
-                read_to = end;
-            } else if is_html {
-                kept.push_str(whole.as_str());
-            } else {
-                kept.push_str(&self.attribute.replace_all(whole.as_str(), unless_named));
+            let is_hidden = is_named(name) && !(is_html && html::may_begin_page(name));
+            match whole.as_str() {
+                written if !is_hidden && is_html => kept.push_str(written),
+                written if !is_hidden => kept.push_str(&self.attribute.replace_all(written, unless_named)),
+                written if written.starts_with("</") => {
+                    let Some(start) = open.get_mut(name).and_then(Vec::pop) else { continue };
+                    kept.truncate(start);
+                    open.values_mut().for_each(|starts| starts.truncate(starts.partition_point(|at| *at < start)));
+                }
+                written if written.ends_with("/>") => {}
+                written => {
+                    open.entry(name).or_default().push(kept.len());
+                    kept.push_str(written);
+                }
             }
         }
-        Cow::Owned(kept + &text[read_to..])
+        // In HTML, a tag needs no end.
+        match open.values().flatten().min().filter(|_| !is_html) {
+            Some(unclosed) => Cow::Owned([&kept[..*unclosed], MASK].concat()),
+            None => Cow::Owned(kept + &text[read_to..]),
+        }
     }
 
     fn with_masked_values(&self, text: &str, names: &[&str]) -> String {
@@ -73,24 +89,23 @@ impl Patterns {
         while let Some(key) = self.key.captures_iter(rest).find(|key| names.contains(&&key["name"])) {
             let (before, value) = rest.split_at(key.get_match().end());
             kept.extend([before, MASK]);
-            let scalar = self.scalar.captures(value).and_then(|found| found.get(1));
-            rest = scalar.map_or("", |scalar| &value[scalar.end()..]);
+            rest = self.end_of_value(value).map_or("", |end| &value[end..]);
         }
         kept + rest
     }
+
+    /// Where the value ends that the text begins with, if that is certain.
+    fn end_of_value(&self, text: &str) -> Option<usize> {
+        if !text.starts_with(['{', '[']) {
+            return Some(self.scalar.captures(text)?.get(1)?.end());
+        }
+        // Skipping a value does not recurse, however deep it is.
+        let mut values = serde_json::Deserializer::from_str(text).into_iter::<IgnoredAny>();
+        values.next()?.ok().map(|_| values.byte_offset())
+    }
 }
 
-/// Takes the tags up to the one that closes `first`. None if none does.
-fn end_of_element<'t>(first: &Captures, later: impl Iterator<Item = Captures<'t>>) -> Option<usize> {
-    let mut depth = 0_usize;
-    let mut end_if_closed = |tag: &Captures| {
-        if tag[0].starts_with("</") {
-            depth = depth.saturating_sub(1);
-        } else if !tag[0].ends_with("/>") {
-            depth += 1;
-        }
-        (depth == 0).then(|| tag.get_match().end())
-    };
-    end_if_closed(first)
-        .or_else(|| later.filter(|tag| tag["name"] == first["name"]).find_map(|tag| end_if_closed(&tag)))
+/// As in `Ann <ann@clinic.example>`.
+fn is_address(tag: &Captures) -> bool {
+    tag["name"].contains('@')
 }

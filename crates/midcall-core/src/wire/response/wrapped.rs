@@ -50,7 +50,8 @@ impl Rewritten {
         hide.clone().next()?;
         let text = document.text();
         let may_wrap = document.has_escapes() || text.contains('<') || text.contains("{'");
-        let names_hidden = |text: &str| hide.clone().filter_map(Path::last_name).any(|name| mentions(text, name));
+        let names: Vec<_> = hide.clone().flat_map(Path::final_names).collect();
+        let names_hidden = |text: &str| names.iter().any(|name| mentions(text, name));
         let is_worth_opening =
             |text: &str| parse_with_keys(text).is_some() || (unparsed::may_have_fields(text) && names_hidden(text));
         if !may_wrap || !document.root().with_descendants().filter_map(Node::as_str).any(|text| is_worth_opening(&text))
@@ -122,11 +123,12 @@ fn cut_by_name<'p>(document: &Document, hide: impl Iterator<Item = &'p Path>) ->
         return BTreeMap::new();
     }
     for path in hide {
+        let final_names = path.final_names();
         path.each_string_entered(document.root(), |string, ahead| {
             if let Some((text, names)) = entered.get_mut(&string.positions().start)
                 && ahead.iter().all(|name| mentions(text, name))
             {
-                names.extend(ahead.last().copied());
+                names.extend(final_names.iter().copied().filter(|name| mentions(text, name)));
             }
         });
     }
