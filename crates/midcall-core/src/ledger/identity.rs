@@ -42,6 +42,7 @@ pub fn is_identical(ledger: &Ledger, tool: &Tool, entry: &Entry, earlier: &Entry
         && earlier.status() != Status::Error
         && comparison.agree(variables())
         && same_arguments()
+        && !(takes_after_its_steps && comparison.is_for_someone_else())
 }
 
 /// Whether the two ask for different things, although their identity is the same.
@@ -99,16 +100,31 @@ impl<'a> Comparison<'a> {
         plan.0.iter().map(|step| step.tool).zip(plan.outside_variables(named)).take(reached).collect()
     }
 
-    /// A variable agrees if it has the value that the earlier action used, or the one that it left.
-    fn agree(&self, names: Vec<&str>) -> bool {
-        names.into_iter().all(|name| {
-            let Some(used) = self.earlier.variables.get(name) else { return true };
-            let left = self.earlier.found.iter().find(|found| found.name == name);
-            let left = left.map(|found| found.value.as_ref().unwrap_or(&Value::Null));
-            let now = self.entry.variables.get(name).unwrap_or(&Value::Null);
-            [used].into_iter().chain(left).any(|value| json::as_text(value) == json::as_text(now))
-        })
+    /// In `[cancel {{booking}}, book]`, a changed `booking` says nothing by itself. With a changed patient, it is
+    /// another person's.
+    fn is_for_someone_else(&self) -> bool {
+        let plan = Plan::of(self.tool, self.catalog);
+        let is_anothers = |name: &String| {
+            let replacers = plan.replacers(name);
+            let is_replaced = replacers.iter().any(|later| self.ledger.call.was_set_by(name, &later.name));
+            let has_other_identity = replacers.iter().any(|later| !self.agree(self.defining_variables(later)));
+            !agree_on(name, self.entry, self.earlier) && !is_replaced && has_other_identity
+        };
+        self.earlier.variables.keys().any(is_anothers)
     }
+
+    fn agree(&self, names: Vec<&str>) -> bool {
+        names.into_iter().all(|name| agree_on(name, self.entry, self.earlier))
+    }
+}
+
+/// A variable agrees if it has the value that the earlier action used, or the one that it left.
+pub fn agree_on(name: &str, entry: &Entry, earlier: &Entry) -> bool {
+    let Some(used) = earlier.variables.get(name) else { return true };
+    let left = earlier.found.iter().find(|found| found.name == name);
+    let left = left.map(|found| found.value.as_ref().unwrap_or(&Value::Null));
+    let now = entry.variables.get(name).unwrap_or(&Value::Null);
+    [used].into_iter().chain(left).any(|value| json::as_text(value) == json::as_text(now))
 }
 
 fn target_variables(tool: &Tool) -> impl Iterator<Item = &str> {

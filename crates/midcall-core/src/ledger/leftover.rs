@@ -5,10 +5,11 @@
 
 use super::plan::steps_left;
 use super::steps::{ancestry, has_acted, steps_of};
-use super::{Context, Entry, Ledger, Origin, identity, order, rerun};
+use super::{Context, Entry, Ledger, Origin, identity, job, order, renewal, rerun};
 use crate::catalog::Catalog;
 use crate::log::SettledBy;
 use crate::outcome::Status;
+use crate::spec::Effect;
 use crate::template::Arguments;
 use crate::tool::Tool;
 
@@ -20,11 +21,27 @@ pub fn is_half_done(ledger: &Ledger, run: &Entry) -> bool {
     }
 }
 
-/// Whether a half-done run has this action's tool among its steps. If so, the action is remembered for that run's repeat.
-pub fn may_finish_a_run(ledger: &Ledger, action: &Entry, catalog: &Catalog) -> bool {
-    let half_done = ledger.entries().filter(|run| !run.steps.is_empty() && is_half_done(ledger, run));
-    let tools = half_done.filter_map(|run| catalog.tool(run.name()));
-    tools.flat_map(|tool| order::tools_run(tool, catalog)).any(|step| step.name == action.name())
+/// Whether an invocation may do a step of a half-done run, or renew one of its variables. If so, it is remembered for
+/// that run's repeat.
+pub fn may_finish_a_run(ledger: &Ledger, entry: &Entry, catalog: &Catalog) -> bool {
+    let Some(tool) = catalog.tool(entry.name()) else { return false };
+    let is_a_step_of = |run: &Entry| {
+        let mut steps = catalog.tool(run.name()).into_iter().flat_map(|tool| order::tools_run(tool, catalog));
+        entry.is_action() && steps.any(|step| step.name == tool.name)
+    };
+    let may_renew = |name: &str| tool.reading.sets(name) && renewal::may_renew(entry, name, catalog);
+    let mut half_done = ledger.entries().filter(|run| !run.steps.is_empty() && is_half_done(ledger, run));
+    half_done.any(|run| is_a_step_of(run) || run.found.iter().any(|found| may_renew(&found.name)))
+}
+
+/// Whether a repeat differs from a half-done run only from the step that was refused, and would do none of the others again.
+pub fn is_corrected_by(ledger: &Ledger, run: &Entry, repeat: &Entry, context: &Context) -> bool {
+    let is_left = |step: &Entry| {
+        let action = ledger.entry(step.action());
+        !step.is_action() || action.is_some_and(|action| is_left_for(ledger, repeat, action, context))
+    };
+    let was_refused = steps_of(ledger, run).last().is_some_and(|step| step.status() == Status::Error);
+    was_refused && is_same_job(ledger, repeat, run, context) && rerun::steps_done(ledger, run).into_iter().all(is_left)
 }
 
 /// The action that a step repeats is needed for as long as the step is. A `write` is now part of the sequence's result,
@@ -45,6 +62,9 @@ pub fn can_count_on(ledger: &Ledger, sequence: &Entry, step: &Entry, context: &C
     if sequence.steps.split_last().is_some_and(|(_, passed)| passed.contains(&step.id())) {
         return true;
     }
+    if is_for_someone_else(step, action, context.catalog) {
+        return false;
+    }
     let is_of_no_other_job = || {
         let is_another_step = |other: &&Entry| matches!(other.origin, Origin::Step(_)) && other.id() != step.id();
         let mut steps = ledger.entries().filter(|other| other.action() == action.id()).filter(is_another_step);
@@ -57,10 +77,21 @@ pub fn can_count_on(ledger: &Ledger, sequence: &Entry, step: &Entry, context: &C
     (is_the_very_same_write && is_of_no_other_job()) || is_left_for(ledger, sequence, action, context)
 }
 
+/// A booking whose identity is its slot alone may have been made for another patient.
+fn is_for_someone_else(step: &Entry, action: &Entry, catalog: &Catalog) -> bool {
+    let needed = catalog.tool(step.name()).into_iter().flat_map(|tool| &tool.needs);
+    let mut known = needed.filter(|name| !catalog.secret_variables().contains(*name));
+    known.any(|name| !identity::agree_on(name, step, action))
+}
+
 /// Whether the action was left by a run of the sequence that was half done, or was made since to finish that run.
 pub fn is_left_for(ledger: &Ledger, sequence: &Entry, action: &Entry, context: &Context) -> bool {
     let is_once = rerun::has_once(ledger, action);
-    if !is_once && is_overtaken(ledger, action) {
+    // Going on never sends a write of its own again.
+    let is_own_write = action.record.detail.effect == Some(Effect::Write)
+        && ancestry(ledger, action).any(|run| run.follows == Some(sequence.id()));
+    let is_outdated = !is_once && !is_own_write && is_overtaken(ledger, action);
+    if is_outdated || job::served(ledger, sequence, action, context).is_some() {
         return false;
     }
     let is_unfinished = |run: &Entry| {
@@ -82,7 +113,7 @@ pub fn is_left_for(ledger: &Ledger, sequence: &Entry, action: &Entry, context: &
 }
 
 /// Whether its tool has succeeded since, outside its own runs. That may have put another value in place of its own.
-fn is_overtaken(ledger: &Ledger, action: &Entry) -> bool {
+pub fn is_overtaken(ledger: &Ledger, action: &Entry) -> bool {
     let is_own = |place: u64| {
         let companions = rerun::companions(ledger, action.id());
         companions.into_iter().filter_map(|id| ledger.entry(id)).any(|own| own.finished == place)
@@ -107,7 +138,10 @@ fn is_same_job(ledger: &Ledger, sequence: &Entry, run: &Entry, context: &Context
     let Some(tool) = catalog.tool(run.name()).filter(|tool| tool.name == sequence.name()) else { return false };
     let [ours, theirs] = [sequence, run].map(|entry| {
         let steps = steps_left(tool, 0, &entry.arguments, &ledger.call, catalog).into_iter();
-        let comparable = |(tool, arguments): (&Tool, Arguments)| tool.comparable(&arguments, &ledger.call.record);
+        let comparable = |(tool, mut arguments): (&Tool, Arguments)| {
+            arguments.retain(|name, _| tool.effect() != Effect::Once || tool.is_in_identity(name));
+            tool.comparable(&arguments, &ledger.call.record)
+        };
         steps.filter(|(tool, _)| tool.steps.is_empty()).map(comparable).collect::<Vec<_>>()
     });
     let has_left_a_mark = |step: &Entry| {

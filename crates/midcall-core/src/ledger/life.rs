@@ -238,7 +238,7 @@ impl Ledger {
         entry.sent_at = Some(context.now.0);
         entry.finished_before = self.head.finished;
         entry.lasting |= ask.tool.as_deref().is_some_and(|tool| repeat::outlasts_sighting(tool, context.catalog));
-        entry.lasting |= entry.is_action() && leftover::may_finish_a_run(self, entry, context.catalog);
+        entry.lasting |= leftover::may_finish_a_run(self, entry, context.catalog);
         if entry.is_action() {
             self.head_mut().latest_action = self.head.latest_action.max(entry.position);
         }

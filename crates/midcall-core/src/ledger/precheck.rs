@@ -53,7 +53,7 @@ pub fn check(ledger: &Ledger, entry: &Entry, tool: &Tool, call: &CallState, cont
 }
 
 /// `changed` are the `given` arguments with other values in the variables that the sequence sets.
-fn known_arguments(step: &Tool, given: &Arguments, changed: &Arguments, call: &CallState) -> Option<Arguments> {
+pub fn known_arguments(step: &Tool, given: &Arguments, changed: &Arguments, call: &CallState) -> Option<Arguments> {
     let mut known = [given, changed].into_iter().find_map(|all| step.parameters.accept(all.clone().into()).ok())?;
     known.retain(|name, _| given.get(name) == changed.get(name));
     step.localize(&mut known, &Locale::of(&call.record)).ok()?;

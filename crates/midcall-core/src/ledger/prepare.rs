@@ -52,7 +52,7 @@ pub enum Lookup {
 
 /// The call as this invocation sees it.
 pub fn view(ledger: &Ledger, entry: &Entry, ask: &Ask, context: &Context) -> Arc<CallState> {
-    let mut call = with_variables(with_variables(ledger.call.clone(), &entry.variables), &entry.step_variables);
+    let mut call = with_variables_of(ledger, entry);
     if call.needs_protecting(context.catalog) {
         Arc::make_mut(&mut call).protect(context.catalog);
     }
@@ -62,6 +62,11 @@ pub fn view(ledger: &Ledger, entry: &Entry, ask: &Ask, context: &Context) -> Arc
         Arc::make_mut(&mut call).moment = Some(Moment { now: context.calendar, idempotency_key });
     }
     call
+}
+
+/// The call with the invocation's own variables, and those that its steps have set.
+pub fn with_variables_of(ledger: &Ledger, entry: &Entry) -> Arc<CallState> {
+    with_variables(with_variables(ledger.call.clone(), &entry.variables), &entry.step_variables)
 }
 
 pub fn with_variables(mut call: Arc<CallState>, variables: &Vars) -> Arc<CallState> {

@@ -5,7 +5,9 @@ use std::time::Duration;
 use super::decide::{Decision, Reconciled};
 use super::identity::{differs, is_identical};
 use super::undo::{self, Standing};
-use super::{Ask, Context, Delivery, Entry, Ledger, State, guards, leftover, order, rerun, retell, sharing, steps};
+use super::{
+    Ask, Context, Delivery, Entry, Ledger, State, guards, job, leftover, order, rerun, retell, sharing, steps,
+};
 use crate::call::CallState;
 use crate::catalog::Catalog;
 use crate::id::{InvocationId, Time};
@@ -66,6 +68,9 @@ pub fn decide<'l>(
     let is_identical = |earlier: &Entry| is_identical(ledger, tool, entry, earlier, context.catalog);
     let standing = |action: &Entry| rerun::standing(ledger, action, tool, key.as_deref(), context);
     if let Some(earlier) = ledger.entries().rev().find(|earlier| is_identical(earlier) && is_same_caller(earlier)) {
+        if let Some(repeat) = beside_another_job(ledger, entry, earlier, context) {
+            return repeat;
+        }
         let repeat = match unfinished(earlier, Earlier::in_this_call(earlier), standing(earlier), reconciled) {
             Some(decision) => Repeat::Decided(decision),
             None => judge(ledger, entry, tool, earlier, standing(earlier), key.as_deref(), context),
@@ -93,6 +98,18 @@ pub fn decide<'l>(
         (_, Status::Ok) if newer_to_undo.is_some() => maybe_done(ledger, entry, action, newer_to_undo, context),
         _ => Repeat::Decided(retell::from_earlier_call(ledger, action, earlier, context).into()),
     }
+}
+
+/// For a step that only looks like the write of another job. If the model has missed that job, it is told of it first,
+/// unless this one has begun.
+fn beside_another_job<'l>(ledger: &Ledger, step: &Entry, write: &Entry, context: &Context) -> Option<Repeat<'l>> {
+    let sequence = steps::ancestry(ledger, step).nth(1)?;
+    if job::is_in_use(ledger, sequence, write) {
+        return Some(Repeat::Decided(Decision::Wait { until: None }));
+    }
+    let other = steps::outermost(ledger, job::served(ledger, sequence, write, context)?);
+    let has_begun = steps::ancestry(ledger, sequence).any(|run| steps::has_acted(ledger, run));
+    (has_begun || other.delivery != Delivery::Missed).then_some(Repeat::New)
 }
 
 /// The repeat waits for an action that is still running, and asks the business about one in doubt.
@@ -130,8 +147,10 @@ fn judge<'l>(
     }
     if earlier.status() == Status::Unknown {
         return match (effect, seen) {
-            _ if differs(ledger, tool, entry, earlier, context.catalog) => given_again(),
             _ if !rerun::fits_definition(ledger, earlier, tool) => given_again(),
+            _ if differs(ledger, tool, entry, earlier, context.catalog) => {
+                if leftover::is_corrected_by(ledger, earlier, entry, context) { Repeat::New } else { given_again() }
+            }
             _ if !tool.steps.is_empty() => Repeat::Resend(earlier),
             (Effect::Once, _) => given_again(),
             // Under the old key, an endpoint would only repeat its old answer.

@@ -3,7 +3,7 @@
 use super::plan::{Plan, foreseen};
 use super::steps::{actions_shown, outermost, reason_to_stop, steps_of};
 use super::undo::{self, Standing};
-use super::{Context, Entry, Ledger, order, sharing};
+use super::{Context, Entry, Ledger, job, leftover, order, renewal, sharing};
 use crate::catalog::Catalog;
 use crate::id::InvocationId;
 use crate::outcome::Status;
@@ -31,14 +31,13 @@ pub fn steps_done<'l>(ledger: &'l Ledger, run: &Entry) -> Vec<&'l Entry> {
 /// A repeat of a sequence that was partly done keeps the steps that succeeded and still stand. Those that are left get
 /// today's variables, but where the model has meanwhile used a later step's tool, which replaced one.
 pub fn go_on_from(ledger: &Ledger, repeat: &mut Entry, earlier: &Entry, tool: &Tool, context: &Context) {
-    let is_kept =
-        |step: &&Entry| reason_to_stop(ledger, earlier, step, context).is_none() && !is_touched(ledger, step, context);
+    let is_kept = |step: &&Entry| {
+        let has_succeeded = reason_to_stop(ledger, earlier, step, context).is_none();
+        has_succeeded && !is_touched(ledger, step, context) && !is_used_up(ledger, repeat, step, context)
+    };
     repeat.steps = steps_of(ledger, earlier).take_while(is_kept).map(Entry::id).collect();
     repeat.stopped_step = earlier.steps.get(repeat.steps.len()).or(earlier.stopped_step.as_ref()).copied();
-    for found in steps_of(ledger, repeat).flat_map(|step| step.found.clone()).collect::<Vec<_>>() {
-        repeat.step_variables.insert(found.name.clone(), found.value.clone().unwrap_or_default());
-        repeat.found.push(found);
-    }
+    let has_new_values = take_variables_of_kept_steps(ledger, repeat, earlier, context.catalog);
     let plan = Plan::of(tool, context.catalog);
     let is_replaced = |name: &str| plan.replacers(name).iter().any(|later| ledger.call.was_set_by(name, &later.name));
     let replaced = earlier.variables.iter().filter(|(name, _)| is_replaced(name));
@@ -48,9 +47,33 @@ pub fn go_on_from(ledger: &Ledger, repeat: &mut Entry, earlier: &Entry, tool: &T
     let is_unchanged = |name: &String| {
         earlier.step_variables.contains_key(name) || earlier.variables.get(name) == repeat.variables.get(name)
     };
-    if is_untouched && repeat.variables.keys().all(is_unchanged) {
+    if is_untouched && !has_new_values && repeat.variables.keys().all(is_unchanged) {
         repeat.confirmed = earlier.confirmed.clone();
     }
+}
+
+/// Says whether any has been renewed, other than a credential.
+fn take_variables_of_kept_steps(ledger: &Ledger, repeat: &mut Entry, earlier: &Entry, catalog: &Catalog) -> bool {
+    let mut has_new_values = false;
+    for step in steps_of(ledger, repeat).collect::<Vec<_>>() {
+        for kept in &step.found {
+            let found = renewal::newer(ledger, repeat, step, &kept.name, catalog).unwrap_or(kept);
+            has_new_values |= found != kept && !catalog.secret_variables().contains(&kept.name);
+            // A step that found no value left the call's own.
+            let value = found.value.as_ref().or(earlier.step_variables.get(&found.name));
+            repeat.step_variables.insert(found.name.clone(), value.cloned().unwrap_or_default());
+            repeat.found.push(found.clone());
+        }
+    }
+    has_new_values
+}
+
+/// Whether a step's action no longer serves its run: another value has been set in its place, or another job has had it.
+fn is_used_up(ledger: &Ledger, repeat: &Entry, step: &Entry, context: &Context) -> bool {
+    ledger.entry(step.action()).is_some_and(|action| match action.record.detail.effect {
+        Some(Effect::Idempotent) => leftover::is_overtaken(ledger, action),
+        _ => job::served(ledger, repeat, action, context).is_some(),
+    })
 }
 
 /// The steps that a repeat keeps are part of its result: they set their variables again, as a look-up of the patient

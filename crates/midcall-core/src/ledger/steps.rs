@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::decide::{Decision, UnsentResult};
 use super::plan::DEEPEST;
-use super::{Ask, Context, Entry, Ledger, Origin, Rejection, State, leftover, order, prepare, rerun, undo};
+use super::{Ask, Context, Entry, Ledger, Origin, Rejection, State, job, leftover, order, prepare, rerun, undo};
 use crate::call::CallState;
 use crate::catalog::Catalog;
 use crate::id::InvocationId;
@@ -12,6 +12,7 @@ use crate::log::Record;
 use crate::mask::SHORTEST_SECRET;
 use crate::outcome::{Code, Failure, Outcome, Status};
 use crate::response::Ending;
+use crate::spec::Effect;
 use crate::template::{Arguments, Part};
 use crate::tool::Tool;
 use crate::{json, path};
@@ -138,6 +139,10 @@ pub fn next(ledger: &Ledger, parent: &Entry, ask: &Ask, context: &Context) -> De
             Failure::new(Code::InvalidArguments, "The tool's steps are nested too deep."),
         ));
     }
+    if let Some(action) = done_before_its_first_write(ledger, parent, &step.tool, context) {
+        let message = format!("`{}` had been done before, so nothing was changed.", action.name());
+        return end(stop(ledger, parent, Failure::new(Code::AlreadyDone, message)));
+    }
     let call = prepare::view(ledger, parent, ask, context);
     match step.arguments(&tool.with_hidden(&parent.arguments, &call), &call) {
         Ok(arguments) if would_undo_what_it_found(ledger, parent, &step.tool, &arguments, context) => {
@@ -150,6 +155,18 @@ pub fn next(ledger: &Ledger, parent: &Entry, ask: &Ask, context: &Context) -> De
         }
         Err(failure) => end(stop(ledger, parent, failure)),
     }
+}
+
+/// `[pay, book]` in other words must not pay again, only to find the booking made.
+fn done_before_its_first_write<'l>(
+    ledger: &'l Ledger,
+    parent: &Entry,
+    next: &str,
+    context: &Context,
+) -> Option<&'l Entry> {
+    let effect = context.catalog.effect_of(context.catalog.tool(next)?);
+    let is_first_write = effect.is_action() && effect != Effect::Once && !has_acted(ledger, parent);
+    (is_first_write && parent.stopped_step.is_none()).then(|| job::done_before(ledger, parent, context))?
 }
 
 /// Moving an appointment to its own time finds it booked, and must not go on to cancel it.

@@ -1,0 +1,48 @@
+//! The variables with which a half-done sequence goes on: what its kept steps found, unless that has been renewed.
+//!
+//! A newer value is taken only where it is plainly about the same thing. A look-up of another person is not, nor is one
+//! that may have found the very booking that the run has made.
+
+use serde_json::Value;
+
+use super::steps::steps_of;
+use super::{Entry, Ledger, identity};
+use crate::call::Found;
+use crate::catalog::Catalog;
+use crate::outcome::Status;
+
+/// Whether this invocation is of a kind that can renew the variable.
+pub fn may_renew(later: &Entry, variable: &str, catalog: &Catalog) -> bool {
+    later.is_action() || catalog.secret_variables().contains(variable)
+}
+
+/// The newer value of what one of the `repeat`'s kept steps found, if there is one.
+pub fn newer<'l>(
+    ledger: &'l Ledger,
+    repeat: &Entry,
+    step: &Entry,
+    variable: &str,
+    catalog: &Catalog,
+) -> Option<&'l Found> {
+    let is_credential = catalog.secret_variables().contains(variable);
+    let is_built_on = steps_of(ledger, repeat).any(|kept| kept.id() > step.id() && kept.is_action());
+    let since = ledger.entries().rev().take_while(|later| later.id() > step.id());
+    since.filter(|later| later.status() == Status::Ok && may_renew(later, variable, catalog)).find_map(|later| {
+        let found = later.found.iter().find(|found| found.name == variable && found.value.is_some())?;
+        let is_redone = (is_credential || !is_built_on) && is_done_again(ledger, step, later, catalog);
+        (is_redone || corrects(step, later, variable, found.value.as_ref()?)).then_some(found)
+    })
+}
+
+/// As a sign-in or a hold may be, once it has run out.
+fn is_done_again(ledger: &Ledger, step: &Entry, later: &Entry, catalog: &Catalog) -> bool {
+    let tool = catalog.tool(step.name()).filter(|_| later.name() == step.name() && later.follows.is_none());
+    tool.is_some_and(|tool| !identity::differs(ledger, tool, later, step, catalog))
+}
+
+/// Whether the model gave the new value, as of a phone number, for the record that the step found.
+fn corrects(step: &Entry, later: &Entry, variable: &str, value: &Value) -> bool {
+    let was_given = later.arguments.iter().any(|(name, given)| name == variable || given == value);
+    let names_the_record = |key: &Found| key.value.is_some() && later.variables.get(&key.name) == key.value.as_ref();
+    was_given && step.found.iter().any(|key| key.name != variable && names_the_record(key))
+}
