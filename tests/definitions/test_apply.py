@@ -115,11 +115,6 @@ headers: {X-Pin: 007, X-Note: "${TOKEN}"}
     assert tenant.get("/v1/tools/find")["description"] == "Costs ${price}"
 
 
-def test_an_origin_is_shown_unless_it_is_a_hook_s_key(apply, tenant):
-    apply([tool("find", "${A}/find"), tool("send", "${B}")], A="https://a.example", B="https://key.m.pipedream.net")
-    assert [tenant.get(f"/v1/tools/{name}")["url"] for name in ("find", "send")] == ["https://a.example/find", "${B}"]
-
-
 def test_a_replaced_secret_goes_on_signing_and_is_never_printed(apply, tenant, endpoint):
     content = [tool("book", endpoint.url, secret="${SECRET}")]
     apply(content, SECRET="the-first-secret")
@@ -136,7 +131,7 @@ def test_event_endpoints_keep_their_ids_and_change_only_if_the_file_has_the_list
     apply({"tools": [], "webhooks": [{"url": "https://clinic.example/events"}]})
     [first] = ids()
     apply({"tools": [], "webhooks": [{"url": "https://clinic.example/events", "statuses": ["unknown"]}]})
-    apply({"tools": [], "webhooks": [{"url": "https://clinic.example/corrected", "statuses": ["unknown"]}]})
+    apply({"tools": [], "webhooks": [{"url": "https://clinic.example/corrected"}]})
     apply({"tools": []})
     assert ids() == [first]
     assert apply({"tools": [], "webhooks": []}).stdout == f"removed webhook {first}\n"

@@ -8,18 +8,17 @@ use http::{HeaderMap, HeaderName};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use sha2::{Digest, Sha256};
 
 use crate::call::{CallRecord, CallState};
 use crate::catalog::Catalog;
 use crate::id::{DeliveryId, Time};
+use crate::json;
 use crate::log::Record;
 use crate::outcome::Status;
 use crate::profile::thunderphone;
 use crate::request::url::UrlTemplate;
 use crate::signature::{self, Key, Keys, Message};
 use crate::spec::{EventProfile, EventType};
-use crate::{hook, json};
 
 pub const AUDACT_SIGNATURE: HeaderName = HeaderName::from_static("x-audact-signature");
 pub const STANDARD_ID: HeaderName = HeaderName::from_static("webhook-id");
@@ -41,30 +40,6 @@ pub struct Webhook {
     pub statuses: Option<Vec<Status>>,
     /// As it was written, with its secrets.
     pub definition: Value,
-}
-
-/// What tells one event endpoint from another in a file, where none has an id. Both parts are hashes.
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub struct Subscription {
-    /// Its URL, with each `${NAME}` filled in.
-    pub url: String,
-    /// Who receives it, and what they asked for. A URL that changes while this stays has only been corrected.
-    pub subscriber: String,
-}
-
-impl Subscription {
-    /// A receiver is known by its secret. One with none is known by its server, unless others have hooks there too.
-    pub fn of(webhook: &Webhook) -> Self {
-        let Webhook { url, target, profile, keys, events, tools, statuses, .. } = webhook;
-        let (origin, url) = (url.origin.to_string(), format!("{}{target}", url.origin));
-        let receiver = match keys.newest() {
-            Some(key) => &key.secret,
-            None if hook::is_hook(&url) => &url,
-            None => &origin,
-        };
-        let subscriber = json::text(&(receiver, profile, events, tools, statuses));
-        Self { url: hex::encode(Sha256::digest(&url)), subscriber: hex::encode(Sha256::digest(subscriber)) }
-    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -6,8 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use midcall_core::catalog::{MAX_AGENTS, MAX_TOOLS, MAX_WEBHOOKS};
-use midcall_core::notice::Subscription;
-use midcall_core::{load, write_only};
+use midcall_core::write_only;
 use midcall_store::{Definition, DefinitionKind, Edit};
 use parking_lot::Mutex;
 use schemars::JsonSchema;
@@ -125,8 +124,7 @@ impl Tenant {
         self.plan_collection(Collection::Tools, &wanted.tools, snapshot, &mut plan)?;
         self.plan_collection(Collection::Agents, &wanted.agents, snapshot, &mut plan)?;
         if let Some(webhooks) = &wanted.webhooks {
-            let webhooks = self.with_ids(webhooks, &wanted.settings, snapshot);
-            self.plan_collection(Collection::Webhooks, &webhooks, snapshot, &mut plan)?;
+            self.plan_collection(Collection::Webhooks, &self.with_ids(webhooks, snapshot), snapshot, &mut plan)?;
         }
         Ok(plan)
     }
@@ -204,32 +202,20 @@ impl Tenant {
     }
 
     /// Gives each event endpoint an id. Waiting notices name that id, so an endpoint keeps the id of a stored one with
-    /// the same URL. If as many URLs are new as are gone, a new one with the old one's subscriber keeps its id too.
-    fn with_ids(&self, webhooks: &[Fields], settings: &Fields, snapshot: &Snapshot) -> Vec<(String, Fields)> {
-        let settings = load::settings(settings.clone(), &[], &snapshot.compiled.file.settings).ok();
-        // None if either does not load.
-        let subscriptions = |old: &Definition, new: &Fields| {
-            let old = snapshot.catalog.webhooks.iter().find(|webhook| webhook.id == old.name)?;
-            let new = load::webhook(old.id.clone(), new.clone().into(), &[], settings.as_ref()?).ok()?;
-            Some((Subscription::of(old), Subscription::of(&new)))
-        };
+    /// the same URL. If as many URLs are new as are gone, each new one is taken as a correction, and keeps an id too.
+    fn with_ids(&self, webhooks: &[Fields], snapshot: &Snapshot) -> Vec<(String, Fields)> {
         let stored = snapshot.compiled.definitions.values();
         let mut gone: Vec<_> = stored.filter(|old| old.kind == DefinitionKind::Webhook).collect();
         gone.sort_by_key(|old| old.position);
         let mut same_url = |fields: &Fields| {
-            let index = gone.iter().position(|old| {
-                let is_written_alike = old.fields.get("url") == fields.get("url");
-                subscriptions(old, fields).map_or(is_written_alike, |(old, new)| old.url == new.url)
-            })?;
+            let index = gone.iter().position(|old| old.fields.get("url") == fields.get("url"))?;
             Some(gone.remove(index))
         };
         let mut earlier: Vec<_> = webhooks.iter().map(&mut same_url).collect();
         let new: Vec<_> = earlier.iter_mut().zip(webhooks).filter(|(earlier, _)| earlier.is_none()).collect();
         if new.len() == gone.len() {
             for ((earlier, fields), old) in new.into_iter().zip(gone) {
-                let is_corrected =
-                    subscriptions(old, fields).is_some_and(|(old, new)| old.subscriber == new.subscriber);
-                *earlier = is_corrected.then_some(old);
+                *earlier = Some(old).filter(|old| old.fields.get("profile") == fields.get("profile"));
             }
         }
         let new_id = || self.new_webhook_id();

@@ -1,17 +1,16 @@
 //! Keeps the id of a tools file's event endpoint when its URL is corrected, since waiting notices name that id.
 //!
 //! Loading a file gives each endpoint an id that is a hash of its address. The store remembers which endpoints the file
-//! had last time, and an address that has never been seen takes over the id of the endpoint that it replaces, if both
-//! have the same subscriber.
+//! had last time, and an address that has never been seen takes over the id of the endpoint that it replaces.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use midcall_core::catalog::Catalog;
 use midcall_core::json;
-use midcall_core::notice::Subscription;
+use midcall_core::notice::DeliveryStatus;
 use midcall_core::spec::EventProfile;
-use midcall_store::{Definition, DefinitionKind, Edit, Scope};
+use midcall_store::{Definition, DefinitionKind, DeliveryFilter, Edit, Paging, Scope};
 use serde::{Deserialize, Serialize};
 
 use crate::{Error, Result};
@@ -33,21 +32,14 @@ struct FileWebhook {
     /// The id that loading gives it.
     address: String,
     id: String,
-    /// Only earlier versions read this.
+    /// A notice's body is in this format, so only an endpoint of the same profile can take it.
     profile: EventProfile,
-    /// None where an earlier version stored it.
-    subscription: Option<Subscription>,
 }
 
 /// Gives the file's event endpoints the ids that they had before.
 pub(crate) async fn restore(scope: &Scope, file: &mut Catalog) -> Result<()> {
     let loaded: Vec<_> = (file.webhooks.iter())
-        .map(|webhook| FileWebhook {
-            address: webhook.id.clone(),
-            id: webhook.id.clone(),
-            profile: webhook.profile,
-            subscription: Some(Subscription::of(webhook)),
-        })
+        .map(|webhook| FileWebhook { address: webhook.id.clone(), id: webhook.id.clone(), profile: webhook.profile })
         .collect();
     let kept = loop {
         let stored = scope.load().await?.ok_or(Error::NotFound("tenant"))?;
@@ -57,7 +49,7 @@ pub(crate) async fn restore(scope: &Scope, file: &mut Catalog) -> Result<()> {
         let next = match &history {
             Some(history) => history.followed_by(&loaded),
             None if loaded.is_empty() => return Ok(()),
-            None => History::default().followed_by(&loaded),
+            None => guess_history(scope, &definitions, &loaded).await?.followed_by(&loaded),
         };
         let fields = json::value(&next).as_object().cloned().unwrap_or_default();
         let put = Definition {
@@ -89,17 +81,27 @@ fn retention_days(file: &Catalog, definitions: &[Definition]) -> u32 {
     file.settings.retention_days.or(through_api).unwrap_or(file.settings.retention_days())
 }
 
-impl FileWebhook {
-    /// The address is a hash of the URL as it is written, so it stays when only the value of a `${NAME}` changes.
-    fn has_url_of(&self, other: &Self) -> bool {
-        let both = self.subscription.as_ref().zip(other.subscription.as_ref());
-        self.address == other.address && both.is_none_or(|(own, other)| own.url == other.url)
+/// For a store that has no history. One id with waiting notices and one endpoint that never had any are taken as a pair.
+async fn guess_history(scope: &Scope, definitions: &[Definition], loaded: &[FileWebhook]) -> Result<History> {
+    let waiting = DeliveryFilter { status: Some(DeliveryStatus::Pending), ..DeliveryFilter::default() };
+    let waiting = scope.deliveries(waiting, Paging::default()).await?.data;
+    let is_known = |id: &String| {
+        loaded.iter().any(|endpoint| endpoint.id == *id) || definitions.iter().any(|stored| stored.name == *id)
+    };
+    let mut stranded: BTreeSet<_> =
+        waiting.into_iter().map(|notice| notice.webhook_id).filter(|id| !is_known(id)).collect();
+    let mut last = loaded.to_vec();
+    let mut unused = Vec::new();
+    for endpoint in last.iter_mut().filter(|_| stranded.len() == 1) {
+        let its_own = DeliveryFilter { webhook_id: Some(endpoint.id.clone()), ..DeliveryFilter::default() };
+        if scope.deliveries(its_own, Paging::default()).await?.data.is_empty() {
+            unused.push(endpoint);
+        }
     }
-
-    fn has_subscriber_of(&self, other: &Self) -> bool {
-        let both = self.subscription.as_ref().zip(other.subscription.as_ref());
-        both.is_some_and(|(own, other)| own.subscriber == other.subscriber)
+    if let ([endpoint], Some(id)) = (unused.as_mut_slice(), stranded.pop_first()) {
+        endpoint.id = id;
     }
+    Ok(History { seen: last.clone(), last })
 }
 
 impl History {
@@ -107,7 +109,7 @@ impl History {
     fn followed_by(&self, loaded: &[FileWebhook]) -> Self {
         let (mut last, mut new, mut taken) = (loaded.to_vec(), Vec::new(), BTreeSet::new());
         for (position, endpoint) in last.iter_mut().enumerate() {
-            match self.seen.iter().find(|seen| seen.has_url_of(endpoint)) {
+            match self.seen.iter().find(|seen| seen.address == endpoint.address) {
                 Some(seen) if taken.insert(&seen.id) => endpoint.id = seen.id.clone(),
                 _ => new.push(position),
             }
@@ -117,12 +119,12 @@ impl History {
             // As many came as went: each replaces one. Otherwise only a change in place is a correction.
             let replaced =
                 if gone.len() == new.len() { gone.get(rank) } else { gone.iter().find(|(at, _)| at == position) };
-            match replaced.filter(|(_, old)| old.has_subscriber_of(&last[*position])) {
+            match replaced.filter(|(_, old)| old.profile == last[*position].profile) {
                 Some((_, old)) => last[*position].id = old.id.clone(),
                 None => last[*position].id = unused_id(&last[*position].address, self),
             }
         }
-        let earlier = self.seen.iter().filter(|seen| last.iter().all(|endpoint| !endpoint.has_url_of(seen)));
+        let earlier = self.seen.iter().filter(|seen| last.iter().all(|endpoint| endpoint.address != seen.address));
         Self { seen: last.iter().chain(earlier).take(MOST_ADDRESSES).cloned().collect(), last }
     }
 }
