@@ -1,7 +1,6 @@
 """One value in two spellings is one booking, two values are two, and a time means what its endpoint meant."""
 
 import json
-from datetime import date, timedelta
 
 import pytest
 from conversation import TEXT, Conversation, clinic_fixture, ending, output, setting
@@ -128,29 +127,52 @@ def test_an_empty_number_is_no_filter_to_look_a_caller_up_by(tenant, clinic, wit
 def test_a_date_of_birth_stays_on_its_day_and_an_evening_slot_is_still_local(tenant, endpoint, times):
     tenant.send("PATCH", "/v1/settings", {"timezone": "America/Chicago"})
     tenant.define({"name": "find", "url": endpoint.url, "method": "GET", "times": times})
-    zone, recent = "Z" if times == "utc" else "", date.today() - timedelta(days=2)
-    answered_and_told = {
-        "geboren": ("1980-05-01T00:00:00", f"1980-05-01T00:00:00{zone}"),
-        "note": ("Since 1980-05-01T00:00:00+02:00.", "Since 1980-05-01T00:00:00+02:00."),
-        "birthDate": (f"{recent}T00:00:00Z", f"{recent}T00:00:00Z"),
-        "born": ("1980-05-01T05:00:00Z", "1980-05-01T00:00:00-05:00"),
-        "birthday_party": ("2090-01-31T00:00:00Z", "2090-01-30T18:00:00-06:00"),
-    }
-    answer = {name: pair[0] for name, pair in answered_and_told.items()}
-    endpoint.answers["/"] = answer | {"last_visit": f"{recent}T00:00:00Z"}
+    midnight = "1980-05-01T00:00:00Z"
+    names = ["dob", "DOB", "birthDate", "birthdate", "date_of_birth", "patient_dob", "birthday", "born"]
+    births = dict.fromkeys(names, midnight)
+
+    def others(time):
+        names = ["last_visit", "Dearborn", "newborn", "birthday_party"]
+        return dict.fromkeys(names, time) | {"party": {"birthday": {"next": time}, "born": [time]}}
+
+    twins = [{"dob": "1980-05-01T00:00:00"}, {"dob": "1980-05-01T05:00:00Z"}]
+    endpoint.answers["/"] = births | others(midnight) | {"twins": twins}
     told = json.loads(tenant.use("find")["output"])
-    assert told.pop("last_visit").startswith(str(recent - timedelta(days=1)))
-    assert told == {name: pair[1] for name, pair in answered_and_told.items()}
+    bare = midnight if times == "utc" else "1980-05-01T00:00:00"
+    assert told.pop("twins") == [{"dob": bare}, {"dob": "1980-05-01T00:00:00-05:00"}]
+    assert told == births | others("1980-04-30T19:00:00-05:00")
 
 
-@pytest.mark.parametrize(("timezone", "start"), [("Europe/Paris", "01-30T23"), ("America/Chicago", "01-31T06")])
-def test_a_date_of_birth_is_said_and_sent_as_the_day_that_was_given(tenant, endpoint, timezone, start):
+@pytest.mark.parametrize("timezone", ["Europe/Paris", "America/New_York"])
+@pytest.mark.parametrize("given", ["1980-05-01T00:00:00Z", "1980-05-01T00:00:00"])
+def test_a_date_of_birth_is_said_as_the_day_that_was_given(tenant, endpoint, timezone, given):
     tenant.send("PATCH", "/v1/settings", {"timezone": timezone})
-    tool = {"name": "register", "url": endpoint.url, "profile": "plain", "times": "utc"}
-    parameters = {"properties": {"date_of_birth": DATE_TIME, "start": DATE_TIME}}
-    tenant.define(tool | {"parameters": parameters, "guard": {"confirm": "{date_of_birth}?"}})
-    call, arguments = tenant.start_call(), {"date_of_birth": "1980-05-01T00:00:00", "start": "2030-01-31T00:00"}
-    asked = tenant.invoke(call, "register", arguments, turn=1)
+    tool = {"name": "register", "url": endpoint.url, "times": "utc", "parameters": {"properties": {"dob": DATE_TIME}}}
+    tenant.define(tool | {"guard": {"confirm": "{dob}?"}})
+    asked = tenant.invoke(tenant.start_call(), "register", {"dob": given}, turn=1)
     assert json.loads(asked["output"])["error"]["say"] == "Thursday, May 1, 1980?"
-    tenant.invoke(call, "register", arguments, turn=2)
-    assert endpoint.requests[0].json() == {"date_of_birth": "1980-05-01T00:00:00Z", "start": f"2030-{start}:00:00Z"}
+
+
+@pytest.mark.parametrize(
+    ("on_file", "spellings", "sent"),
+    [
+        ("1980-05-01T04:00:00Z", ["1980-05-01T00:00:00", "1980-05-01T00:00:00-04:00"], "1980-05-01T04:00:00Z"),
+        ("1980-05-01T00:00:00", ["1980-05-01T00:00:00Z", "1980-05-01T00:00:00+00:00"], "1980-05-01T00:00:00Z"),
+    ],
+)
+def test_a_date_of_birth_on_file_passes_its_guard_and_is_sent_once(tenant, endpoint, on_file, spellings, sent):
+    tenant.send("PATCH", "/v1/settings", {"timezone": "America/New_York"})
+    find = {"name": "find", "url": f"{endpoint.url}/find", "method": "GET", "times": "utc"}
+    register = {"name": "register", "url": f"{endpoint.url}/register", "profile": "plain", "times": "utc"}
+    register |= {
+        "effect": "once",
+        "identity": ["dob"],
+        "undone_by": [],
+        "parameters": {"properties": {"dob": DATE_TIME}},
+    }
+    tenant.define(find, register | {"guard": {"from": {"dob": {"tool": "find", "path": "dob"}}}})
+    endpoint.answers["/find"] = {"dob": on_file}
+    call = tenant.start_call()
+    tenant.invoke(call, "find")
+    assert [tenant.invoke(call, "register", {"dob": dob})["status"] for dob in spellings] == ["ok", "ok"]
+    assert [request.json() for request in endpoint.to("/register")] == [{"dob": sent}]

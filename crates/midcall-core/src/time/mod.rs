@@ -5,15 +5,13 @@
 mod spoken;
 mod written;
 
-use std::time::Duration;
-
 use icu_datetime::DateTimeFormatterPreferences;
 use jiff::Timestamp;
 use jiff::civil::DateTime;
 use jiff::tz::{AmbiguousOffset, TimeZone};
 use serde_json::Value;
 
-pub use self::written::{WrittenTime, names_a_birth, parse_date, parse_time_of_day};
+pub use self::written::{WrittenTime, parse_date, parse_time_of_day};
 use crate::call::CallRecord;
 use crate::fault::suggestion;
 use crate::id::Time;
@@ -23,20 +21,17 @@ use crate::spec::Times;
 /// The variables that midcall fills in as it uses them, unless the call has its own of that name.
 pub const CLOCK_VARIABLES: [&str; 4] = ["now", "today", "weekday", "idempotency_key"];
 
-const YEAR: Duration = Duration::from_secs(365 * 24 * 3600);
-
 /// Whether this is one of [`CLOCK_VARIABLES`].
 pub fn is_clock_variable(name: &str) -> bool {
     CLOCK_VARIABLES.contains(&name)
 }
 
-/// Where and when a call takes place, and in what language.
+/// Where a call takes place, and in what language.
 #[derive(Clone, Debug, Default)]
 pub struct Locale {
     zone: Option<TimeZone>,
     /// None stands for English.
     language: Option<DateTimeFormatterPreferences>,
-    began: Time,
 }
 
 /// Why a wall-clock time names no single instant in a zone.
@@ -69,7 +64,6 @@ impl Locale {
         Self {
             zone: call.timezone.as_deref().and_then(zone_named),
             language: call.language.as_deref().and_then(language_tagged),
-            began: call.created_at,
         }
     }
 
@@ -82,11 +76,6 @@ impl Locale {
             "weekday" => self.say_weekday(self.wall_clock(now).date()),
             _ => None,
         }
-    }
-
-    /// Whether it was more than a year before the call.
-    pub fn is_long_past(&self, instant: Timestamp) -> bool {
-        Time(instant.as_millisecond()) < self.began - YEAR
     }
 
     /// RFC 3339, with this zone's offset.

@@ -5,6 +5,8 @@ use jiff::civil::{Date, DateTime, Time};
 use jiff::fmt::temporal::Pieces;
 use jiff::tz::Offset;
 
+use crate::mask::spaced;
+
 /// A date and a time, with the offset that was written after them.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct WrittenTime {
@@ -23,9 +25,10 @@ impl WrittenTime {
         Some(Self { local: pieces.date().to_datetime(pieces.time()?), offset: pieces.to_numeric_offset() })
     }
 
-    /// Whether it is 00:00 as written, which is how many systems write a date that has no time.
-    pub fn is_midnight(self) -> bool {
-        self.local.time() == Time::midnight()
+    /// Whether it is a midnight in a field such as `dob` or `birthDate`. That is only a date, which no zone may move to
+    /// another day. Any other midnight may well be an evening's appointment.
+    pub fn is_date_of_birth(self, field: &str) -> bool {
+        self.local.time() == Time::midnight() && names_a_birth(field)
     }
 
     /// None without an offset.
@@ -34,11 +37,13 @@ impl WrittenTime {
     }
 }
 
-/// Whether a field of this name holds a date of birth, as `dob`, `birthDate` and `date_of_birth` do.
-pub fn names_a_birth(name: &str) -> bool {
-    let letters = || name.bytes().rev().filter(u8::is_ascii_alphabetic).map(|letter| letter.to_ascii_lowercase());
-    let ends_with = |ending: &str| letters().take(ending.len()).eq(ending.bytes().rev());
-    ["dob", "born", "birth", "birthdate", "birthday"].into_iter().any(ends_with)
+fn names_a_birth(field: &str) -> bool {
+    let spaced = spaced(field);
+    let words: Vec<_> = spaced.split_whitespace().collect();
+    matches!(
+        words[..],
+        [.., "dob" | "born" | "birth" | "birthdate" | "birthday" | "dateofbirth"] | [.., "birth", "date" | "day"]
+    )
 }
 
 /// Reads `2027-01-05`.

@@ -1,6 +1,5 @@
 //! A tool's dates and times, between the model, the endpoint and the caller's ear.
 
-use jiff::tz::Offset;
 use serde_json::Value;
 
 use super::Tool;
@@ -12,20 +11,12 @@ use crate::spec::Times;
 use crate::template::{Arguments, MAX_SAID_CHARACTERS, Part, Template};
 use crate::time::{self, Locale, WrittenTime};
 
-/// Such a date-time is only a date, which no zone may move to another day.
-fn is_date_of_birth(argument: &str, time: WrittenTime) -> bool {
-    time.is_midnight() && time::names_a_birth(argument)
-}
-
 impl Tool {
     /// With `times`, gives each date-time that has no offset the zone's. Refuses one that a clock change skips or repeats.
     pub fn localize(&self, arguments: &mut Arguments, locale: &Locale) -> Result<(), Failure> {
         let Some(times) = self.times else { return Ok(()) };
         let mut refusal = None;
         self.parameters.each_date_time(arguments, |name, time| {
-            if times == Times::Utc && time.offset.is_none() && is_date_of_birth(name, time) {
-                return Some(WrittenTime { offset: Some(Offset::UTC), ..time }.instant()?.to_string().into());
-            }
             let resolved = match time.instant() {
                 // An endpoint that takes no offset could not tell the two passes of a repeated hour apart.
                 Some(instant) if times == Times::Local => locale.resolve(locale.wall_clock(instant)),
@@ -68,7 +59,7 @@ impl Tool {
         let (mut value, locale) = (value.clone(), Locale::of(&call.record));
         self.parameters.rewrite(Format::DateTime, name, &mut value, |text| {
             let time = WrittenTime::parse(text)?;
-            let words = if is_date_of_birth(name, time) {
+            let words = if time.is_date_of_birth(name) {
                 locale.say_date(time.local.date())
             } else {
                 locale.say_date_time(time)

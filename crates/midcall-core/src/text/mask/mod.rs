@@ -84,7 +84,7 @@ pub fn is_paging_name(name: &str) -> bool {
 }
 
 /// A name's words in lower case, with spaces between them.
-fn spaced(name: &str) -> String {
+pub(crate) fn spaced(name: &str) -> String {
     let (mut spaced, mut after_lower) = (String::new(), false);
     for character in name.chars() {
         if after_lower && character.is_uppercase() {

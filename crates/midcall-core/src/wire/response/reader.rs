@@ -339,12 +339,12 @@ impl<'a> Reader<'a> {
     }
 
     fn times_for_model(&self) -> Retiming<'_> {
-        Retiming { written: self.reading.times, locale: self.context.locale, ..Retiming::default() }
+        Retiming { written: self.reading.times, locale: self.context.locale }
     }
 
     /// For variables and guards, which would take a time with no offset for one in the call's zone.
     fn times_to_keep(&self) -> Retiming<'_> {
-        Retiming { written: self.reading.times, ..Retiming::default() }
+        Retiming { written: self.reading.times, locale: None }
     }
 
     fn whole_if_small(&self, document: &Document) -> Option<String> {

@@ -4,7 +4,7 @@ use jiff::tz::Offset;
 
 use crate::json::Node;
 use crate::spec::Times;
-use crate::time::{self, Locale, WrittenTime};
+use crate::time::{Locale, WrittenTime};
 
 /// The length of `2027-01-05T19:00`.
 const SHORTEST: usize = 16;
@@ -17,8 +17,6 @@ pub struct Retiming<'a> {
     pub written: Option<Times>,
     /// In whose zone they are shown. Without one, a time in UTC only gains the `Z` that it lacked.
     pub locale: Option<&'a Locale>,
-    /// They are in a field for a date of birth.
-    pub is_of_a_birth: bool,
 }
 
 impl Retiming<'_> {
@@ -26,10 +24,11 @@ impl Retiming<'_> {
         self.locale.is_none() && self.written != Some(Times::Utc)
     }
 
-    /// How the value under this key is rewritten, where that is in another way.
-    pub fn under(self, key: Node) -> Option<Self> {
-        let is_of_a_birth = self.locale.is_some() && time::names_a_birth(&key.as_text()?);
-        is_of_a_birth.then_some(Self { is_of_a_birth, ..self })
+    /// How this field's own value is rewritten, if it is a date of birth: without the call's zone.
+    pub fn for_date_of_birth(self, key: Node, value: Node) -> Option<Self> {
+        self.locale?;
+        let time = WrittenTime::parse(&value.as_text()?)?;
+        time.is_date_of_birth(&key.as_text()?).then_some(Self { locale: None, ..self })
     }
 
     /// None if the text holds no time to rewrite. One that is only part of a word, as in an id or an address, is left as
@@ -56,9 +55,7 @@ impl Retiming<'_> {
     fn time(self, time: WrittenTime) -> Option<String> {
         let implied = (self.written == Some(Times::Utc)).then_some(Offset::UTC);
         let instant = WrittenTime { offset: time.offset.or(implied), ..time }.instant()?;
-        // In another zone it would be another day. Any other midnight may well be an evening's appointment there.
-        let is_a_date = |locale: &Locale| time.is_midnight() && (self.is_of_a_birth || locale.is_long_past(instant));
-        match self.locale.filter(|locale| !is_a_date(locale)) {
+        match self.locale {
             Some(locale) => Some(locale.with_offset(instant)),
             None => time.offset.is_none().then(|| instant.to_string()),
         }

@@ -69,7 +69,7 @@ impl View<'_> {
                 self.write_scalar(key, out);
                 out.push(':');
             }
-            let is_kept = match key.and_then(|key| self.times.under(key)) {
+            let is_kept = match key.and_then(|key| self.times.for_date_of_birth(key, value)) {
                 Some(times) => Self { times, ..*self }.write(value, out),
                 None => self.write(value, out),
             };
