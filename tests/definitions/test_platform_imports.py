@@ -380,6 +380,7 @@ def posting_to(platform, url):
 
 @pytest.mark.parametrize("platform", PLATFORMS)
 def test_a_hook_s_url_is_left_out_and_other_urls_stay(run_import, platform):
+    uuid = "3f2b8c1e-2a53-48a9-b06c-1234567890ab"
     hooks = [
         "https://hook.eu2.make.com/hidden",
         "https://hooks.zapier.com/hooks/catch/123/hidden/",
@@ -387,12 +388,18 @@ def test_a_hook_s_url_is_left_out_and_other_urls_stay(run_import, platform):
         "https://hooks.slack.com/services/T1/B1/hidden",
         "https://hidden.m.pipedream.net",
         "https://script.google.com/macros/s/hidden/exec",
-        "https://discord.com/api/webhooks/1/hiddenhiddenhiddenhiddenhidden",
-        "https://services.leadconnectorhq.com/hooks/a/webhook-trigger/hidden-2a26-4fb7-8f35",
-        "https://n8n.clinic.example:5678/webhook/hidden-2a53-48a9-b06c/chat",
+        "https://discord.com/api/webhooks/1/x-hidden0hidden1hidden_y",
+        f"https://services.leadconnectorhq.com/hooks/hidden/webhook-trigger/{uuid}",
+        f"https://n8n.clinic.example:5678/webhook-test/{uuid}/hidden",
+        f"https://mcp.clinic.example/{uuid}/hidden",
     ]
     others = [
-        "https://clinic.example/webhooks/check-availability",
+        "https://clinic.example/webhooks/check-availability-v2",
+        "https://clinic.example/api/webhook/send_2fa_code_by_sms",
+        "https://clinic.example/webhook/getAvailableAppointmentSlots",
+        f"https://api.mcphersondental.example/v1/locations/{uuid}/slots",
+        "https://redhookvet.example/api/v2-check-availability",
+        f"https://redhookvet.example/pets/{uuid}",
         "https://hooks.clinic.example/v2/book",
         "https://clinic.example/bases/app0123456789abcdef/rows",
         "https://remake.com/book",
@@ -402,6 +409,12 @@ def test_a_hook_s_url_is_left_out_and_other_urls_stay(run_import, platform):
     urls = [tool["url"] for tool in json.loads(done.stdout)["tools"]]
     assert urls[len(hooks) :] == others
     assert len({url for url in urls if re.fullmatch(r"\$\{\w+_HOOK_URL\w*\}", url)}) == len(hooks)
+
+
+def test_a_hook_whose_host_is_a_variable_keeps_that_apart_from_its_key(run_import):
+    done = run_import("retell", posting_to("retell", "https://{{host}}/webhook/3f2b8c1e-2a53-48a9-b06c-1234567890ab"))
+    assert json.loads(done.stdout)["tools"][0]["url"] == "${RETELL_TOOL_URL}/webhook/${RETELL_TOOL_HOOK_KEY}"
+    assert "no fixed address" in done.stderr
 
 
 def test_a_hook_still_gets_its_variables_and_its_query(imported, endpoint):

@@ -204,7 +204,7 @@ impl<'e> Draft<'e> {
     }
 
     fn origin(&mut self, written: &str) -> String {
-        match url::absolute(written).filter(|origin| !is_blank_to_fill(origin)) {
+        match fixed_origin(written) {
             Some(origin) => origin.trim_end_matches('/').to_owned(),
             None => {
                 let placeholder = self.environment.placeholder("url", written);
@@ -220,13 +220,18 @@ impl<'e> Draft<'e> {
 
     /// One variable stands for all of a hook's URL that comes before any placeholder, and another for each key after.
     fn hook_address(&mut self, origin: &str, path: &str, arguments: &[UrlArgument]) -> String {
-        let end_of_fixed = path.find('{').map_or(path.len(), |at| path[..at].rfind('/').unwrap_or(0));
-        let (fixed, mut rest) = path.split_at(end_of_fixed);
-        let mut address = self.environment.placeholder("hook_url", &format!("{origin}{fixed}"));
-        self.lose(format!(
-            "its URL is a secret, so it is left out: {address} is that URL, up to any query or variable"
-        ));
-        while let Some(key) = rest.split('/').find(|segment| hook::looks_like_a_key(segment))
+        let (mut address, mut rest) = if fixed_origin(origin).is_some() {
+            let end_of_fixed = path.find('{').map_or(path.len(), |at| path[..at].rfind('/').unwrap_or(0));
+            let (fixed, rest) = path.split_at(end_of_fixed);
+            let address = self.environment.placeholder("hook_url", &format!("{origin}{fixed}"));
+            self.lose(format!(
+                "its URL is a secret, so it is left out: {address} is that URL, up to any query or variable"
+            ));
+            (address, rest)
+        } else {
+            (self.origin(origin), path)
+        };
+        while let Some(key) = rest.split('/').find(|segment| hook::is_key(segment))
             && let Some((before, after)) = rest.split_once(key)
         {
             let placeholder = self.environment.placeholder("hook_key", key);
@@ -281,6 +286,11 @@ fn with_arguments(text: &str, arguments: &[UrlArgument]) -> String {
         |text: String, argument: &UrlArgument| text.replace(&url::literal(&argument.written), &argument.replacement);
     // A dollar before an argument would make it a `${NAME}`.
     arguments.iter().fold(url::literal(text).replace("$%7B", "%24%7B"), fill)
+}
+
+/// None if it is missing, or is a variable or a blank to fill in.
+fn fixed_origin(written: &str) -> Option<String> {
+    url::absolute(written).filter(|origin| !is_blank_to_fill(origin))
 }
 
 /// `a.b[0].c` as `a.b.0.c`. JSONPath stays as it is.
