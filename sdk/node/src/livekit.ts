@@ -37,7 +37,7 @@ class Adapter implements Runtime {
   readonly #leftToModel = new Map<string, number>();
   /** The outputs that the model is to read but not answer, by tool call id. */
   readonly #silentOutputs = new Map<string, string>();
-  readonly #cutOff = new Set<CutOffTexts>();
+  readonly #cutOff: CutOffTexts = new Map();
   #repliesBegun = 0;
   #speechesUnderWay = 0;
   #closing: Promise<void> | undefined;
@@ -112,7 +112,8 @@ class Adapter implements Runtime {
     const speak = (line: string) => this.#canSay() && ctx.filler(line, () => finished.await);
     const { name } = ctx.functionCall;
     const request = { name, arguments: args, toolCallId, context: ctx, signal: interruption.signal, speak };
-    const cutOff = this.#takeCutOff(toolCallId);
+    const cutOff = this.#cutOff.get(toolCallId);
+    this.#cutOff.delete(toolCallId);
     const answer = await this.conversation.run({ ...request, cutOff }, wrap).finally(() => finished.resolve());
     if (!answer) return this.#silently(toolCallId, INTERRUPTED_OUTPUT);
     if (this.#isRealtime()) watchForDropping(answer, ctx.speechHandle);
@@ -122,13 +123,6 @@ class Adapter implements Runtime {
     }
     if (answer.question) this.#leftToModel.set(toolCallId, Date.now());
     return verbatim(answer.output);
-  }
-
-  #takeCutOff(toolCallId: string): string | undefined {
-    const texts = [...this.#cutOff].find((each) => each.has(toolCallId));
-    const text = texts?.get(toolCallId);
-    texts?.delete(toolCallId);
-    return text;
   }
 
   /** LiveKit has the model answer every output but `undefined`, so the real one is put in its place afterwards. */
@@ -163,7 +157,7 @@ class Adapter implements Runtime {
   #onSpeech({ source, speechHandle }: voice.SpeechCreatedEvent): void {
     if (source !== "say") this.#repliesBegun++;
     const agent = this.#agent();
-    if (agent) this.#cutOff.add(watchForCutOff(agent));
+    if (agent) watchForCutOff(agent, this.#cutOff);
     this.#speechesUnderWay++;
     speechHandle.addDoneCallback(() => {
       this.#speechesUnderWay--;

@@ -19,11 +19,11 @@ function isCutOff(args: string): boolean {
   return structure.includes('"') || structure.split("{").length > structure.split("}").length;
 }
 
-/** Watches the agent's `llmNode` from now on, and passes on all that it gives. */
-export function watchForCutOff(agent: voice.Agent): CutOffTexts {
-  const texts = watched.get(agent) ?? new Map<string, string>();
-  if (watched.has(agent)) return texts;
+/** Watches the agent's `llmNode` from now on, keeps `texts` up to date, and passes on all that it gives. */
+export function watchForCutOff(agent: voice.Agent, texts: CutOffTexts): void {
+  const isWatched = watched.has(agent);
   watched.set(agent, texts);
+  if (isWatched) return;
   const node = agent.llmNode.bind(agent);
   agent.llmNode = async (...input) => {
     const reply = await node(...input);
@@ -32,11 +32,14 @@ export function watchForCutOff(agent: voice.Agent): CutOffTexts {
       new TransformStream({
         transform(chunk, output) {
           const uses = typeof chunk === "object" && "delta" in chunk ? chunk.delta?.toolCalls : undefined;
-          for (const { callId, args } of uses ?? []) if (isCutOff(args)) texts.set(callId, args);
+          for (const { callId, args } of uses ?? []) {
+            // Some models use an id again.
+            if (isCutOff(args)) watched.get(agent)?.set(callId, args);
+            else watched.get(agent)?.delete(callId);
+          }
           output.enqueue(chunk);
         },
       }),
     );
   };
-  return texts;
 }

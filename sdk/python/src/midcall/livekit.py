@@ -92,7 +92,7 @@ class _Adapter(llm.Toolset):
         self._replies_begun = 0
         # When each question was left for the model to ask, by `tool_call_id`.
         self._left_to_model: dict[str, float] = {}
-        self._watches: set[CutOffWatch] = set()
+        self._cut_off: dict[str, str] = {}
         super().__init__(id="midcall-session")
 
     def attach(self, session: AgentSession[Any]) -> None:
@@ -147,9 +147,8 @@ class _Adapter(llm.Toolset):
 
     def _refusal_if_cut_off(self, tool_call_id: str) -> Wrapper[RunContext[Any]] | None:
         """Gives midcall the text as it came, which it refuses and logs."""
-        for watch in self._watches:
-            if text := watch.texts.pop(tool_call_id, None):
-                return functools.partial(ToolUse.invoke, arguments=text)
+        if text := self._cut_off.pop(tool_call_id, None):
+            return functools.partial(ToolUse.invoke, arguments=text)
         return None
 
     def _watch_for_dropping(self, answer: Answer, speech: SpeechHandle) -> None:
@@ -230,7 +229,7 @@ class _Adapter(llm.Toolset):
     def _on_speech(self, event: SpeechCreatedEvent) -> None:
         if event.source == "generate_reply":
             self._replies_begun += 1
-            self._watches.add(CutOffWatch.of(self._session().current_agent))
+            CutOffWatch.keep(self._session().current_agent, self._cut_off)
 
     def _session(self) -> AgentSession[Any]:
         assert self._attached

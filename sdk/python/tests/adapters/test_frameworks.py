@@ -43,3 +43,12 @@ async def test_arguments_that_were_cut_off_are_not_completed_and_sent(phone, cal
 
     await phone.exchange("Try again", [Use("book", '{"slot": "\\"nine {thirty",}')], "Booked.")
     assert [request.json()["args"] for request in endpoint.to("/book")] == [{"slot": '"nine {thirty'}]
+
+
+@pytest.mark.parametrize("runtime", ["livekit/text", "livekit-js/text"])
+async def test_a_whole_tool_call_is_sent_under_the_id_of_one_that_was_cut_off(phone, provider, call, endpoint):
+    provider.new_id = lambda kind: "call_0"
+    await phone.answer(call)
+    await phone.exchange("Hello", [Use("not_a_tool", '{"slot": "ni')], "One moment.")
+    await phone.exchange("Book nine", [Use("book", {"slot": "nine"})], "Booked.")
+    assert [request.json()["args"] for request in endpoint.to("/book")] == [{"slot": "nine"}]

@@ -23,17 +23,16 @@ class CutOffWatch:
     """Stands in for an agent's `llm_node`, and passes on all that it gives."""
 
     def __init__(self, agent: Agent) -> None:
-        # The text of each tool call that was cut off, by its id.
-        self.texts: dict[str, str] = {}
+        self._texts: dict[str, str] = {}
         self._node = agent.llm_node
 
     @classmethod
-    def of(cls, agent: Agent) -> "CutOffWatch":
-        """The agent's watch, which begins now if it had none."""
+    def keep(cls, agent: Agent, texts: dict[str, str]) -> None:
+        """From now on, `texts` gets the text of each of the agent's tool calls that was cut off, by its id."""
         node: object = agent.llm_node
         if not isinstance(node, cls):
             node = vars(agent)["llm_node"] = cls(agent)
-        return node
+        node._texts = texts
 
     async def __call__(self, *arguments: Any, **named: Any) -> object:
         reply: object = self._node(*arguments, **named)
@@ -47,7 +46,10 @@ class CutOffWatch:
                 if isinstance(chunk, llm.ChatChunk) and chunk.delta:
                     for use in chunk.delta.tool_calls:
                         if _is_cut_off(use.arguments):
-                            self.texts[use.call_id] = use.arguments
+                            self._texts[use.call_id] = use.arguments
+                        else:
+                            # Some models use an id again.
+                            self._texts.pop(use.call_id, None)
                 yield chunk
         finally:
             if hasattr(chunks, "aclose"):
