@@ -112,9 +112,27 @@ def test_the_second_persons_move_cancels_their_own_booking(define, endpoint, cli
     assert (clinic.got("cancel"), clinic.slots()) == ([{"number": "1"}, {"number": "2"}], ["Tuesday"])
 
 
-def test_a_corrected_person_does_not_pay_for_the_first_ones_booking(define, clinic, call):
-    define(FIND, BOOK, PAY, changes={"book": {**FOR_THE_PATIENT, "identity": ["slot"]}})
-    clinic.fail_once("pay", 402)
-    call.ask("go", name="Ann", slot="Monday")
-    assert ending(call.ask("go", name="Anne", slot="Monday")) == ("error", "already_done")
+def test_a_sequence_that_cancels_first_may_book_the_same_slot_again(define, clinic, call):
+    undone_by_number = {"undone_by": [{"tool": "cancel", "by": ["number"]}]}
+    define(
+        {"tool": "cancel", "arguments": {"number": "{{booking}}"}},
+        BOOK_WITH_A_REASON,
+        changes={"book": undone_by_number},
+    )
+    call.ask("book", slot="Friday")
+    assert [ending(call.ask("go", slot="Monday", reason=reason)) for reason in ["pain", "check-up"]] == [OK, OK]
+    assert (clinic.slots(), clinic.got("book")[-1]["name"]) == (["Monday"], "check-up")
+
+
+def test_a_missed_run_with_no_booking_to_tell_it_by_is_not_paid_for_again(define, clinic, call):
+    define({"tool": "text", "arguments": {"text": "{reason}"}}, PAY)
+    call.miss("go", reason="check-up")
+    call.ask("go", reason="a checkup")
     assert len(clinic.got("pay")) == 1
+
+
+def test_two_runs_that_each_repeat_a_write_of_the_other_do_not_wait_for_each_other(define, clinic, call):
+    define(*({"tool": "text", "arguments": {"text": place}} for place in ["{start}", "{end}"]), BOOK)
+    there, back = {"start": "York", "end": "Leeds", "slot": "9"}, {"start": "Leeds", "end": "York", "slot": "5"}
+    call.batch(("a", "go", there), ("b", "go", back))
+    assert clinic.slots() == ["5", "9"]

@@ -55,11 +55,11 @@ def test_it_confirms_the_hold_that_the_model_has_made_again(tenant, endpoint, cl
 
 @pytest.mark.parametrize(("person", "number"), [("Ann", "222"), ("Bob", "111")])
 def test_it_texts_the_number_that_was_corrected_for_its_own_patient(tenant, endpoint, clinic, call, person, number):
-    endpoint.answers["/find"] = lambda request: {"id": request.json()["name"], "phone": "111"}
+    endpoint.answers["/find"] = lambda request: {"id": request.json()["name"], "practice": "north", "phone": "111"}
     endpoint.answers["/set_phone"] = lambda request: request.json()
-    of_patient = {"patient": {**TEXT, "const": "{{patient}}"}}
+    of_patient = {name: {**TEXT, "const": "{{" + name + "}}"} for name in ["patient", "practice"]}
     tenant.define(
-        *clinic.tools(find={"response_vars": setting(patient="id", phone="phone")}),
+        *clinic.tools(find={"response_vars": setting(patient="id", practice="practice", phone="phone")}),
         clinic.tool("set_phone", "phone", properties=of_patient, response_vars=setting(phone="phone")),
         clinic.tool("sms", "to"),
         sequence(FIND, BOOK, {"tool": "sms", "arguments": {"to": "{{phone}}"}}),
@@ -85,6 +85,21 @@ def test_a_second_look_up_does_not_make_it_cancel_its_own_booking(tenant, endpoi
     call.ask("find", name="Ann")
     assert ending(call.ask("go", name="Ann", slot="Monday")) == OK
     assert clinic.slots() == ["Monday"]
+
+
+def test_nor_does_one_after_a_booking_in_doubt(tenant, endpoint, clinic, call):
+    bookings = ["old"]
+    endpoint.answers["/find"] = lambda _: {"latest": bookings[-1]}
+    find = {"effect": "write", "response_vars": setting(old="latest")}
+    steps = FIND, {**BOOK, "tool": "reserve"}, {"tool": "drop", "arguments": {"number": "{{old}}"}}
+    reserve = clinic.tool("reserve", "slot", effect="idempotent", execution={"retry": "never"})
+    tenant.define(*clinic.tools(find=find), reserve, clinic.tool("drop", "number"), sequence(*steps))
+    clinic.fail_once("reserve", 500)
+    call.ask("go", name="Ann", slot="Monday")
+    bookings.append("new")
+    call.ask("find", name="Ann")
+    assert ending(call.ask("go", name="Ann", slot="Monday")) == OK
+    assert clinic.got("drop") == [{"number": "old"}]
 
 
 def test_going_back_sets_the_first_address_again_and_does_not_pay_again(tenant, clinic, call):

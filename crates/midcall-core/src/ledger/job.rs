@@ -1,50 +1,90 @@
-//! Whether a sequence is doing the same job as an earlier run of its tool.
+//! Whether a sequence is doing the same job as another run of its tool. A run's job is told by its `once` steps.
 //!
-//! A run's job is its `once` actions or, if it has none, all of its actions. With `[pay, book]`, Monday and Tuesday are
-//! two jobs although their payments look alike, and Monday in other words is one.
+//! With `[pay, book]`, Monday and Tuesday are two jobs although their payments look alike, and Monday in other words is
+//! one. Where neither is certain, each step answers for itself.
 
 use std::sync::Arc;
 
-use super::plan::{UNKNOWN_VALUE, steps_left};
+use serde_json::Value;
+
+use super::plan::{Plan, UNKNOWN_VALUE, steps_left};
 use super::steps::{actions_shown, ancestry, steps_of};
 use super::{Context, Entry, Ledger, identity, order, precheck, prepare, rerun};
 use crate::call::CallState;
+use crate::json;
 use crate::log::Record;
 use crate::outcome::Status;
 use crate::spec::Effect;
 use crate::template::Arguments;
 use crate::tool::Tool;
 
-/// The `once` of a finished run that has done this sequence's job.
+/// A `once` of a finished run that has done this sequence's job.
 pub fn done_before<'l>(ledger: &'l Ledger, sequence: &Entry, context: &Context) -> Option<&'l Entry> {
+    let plan = Plan::of(context.catalog.tool(sequence.name())?, context.catalog);
     let mut runs = other_runs(ledger, sequence).filter(|run| run.status() == Status::Ok).peekable();
-    runs.peek()?;
-    let job = Job::of(ledger, sequence, context);
-    let mut same = runs.filter(|run| job.repeats_all_of(run, None) && stands(ledger, run, context));
-    same.find_map(|run| actions_of(ledger, run).find(|action| is_once(action)))
+    runs.peek().filter(|_| plan.has_once() && !plan.undoes_a_later_step())?;
+    let upcoming = upcoming(ledger, sequence, context);
+    let is_repeated = |action: &Entry| {
+        upcoming.iter().any(|(tool, step)| identity::is_identical(ledger, tool, step, action, context.catalog))
+    };
+    let onces = |run| actions_of(ledger, run).filter(|action| is_once(action));
+    let latest = runs.rfind(|run| onces(run).all(is_repeated))?;
+    onces(latest).next().filter(|_| stands(ledger, latest, context))
 }
 
-/// The finished run for whose own, other job this write has served.
-pub fn served<'l>(ledger: &'l Ledger, sequence: &Entry, write: &Entry, context: &Context) -> Option<&'l Entry> {
+/// The run of another job that has this write, and is finished or still going.
+pub fn other_with<'l>(ledger: &'l Ledger, sequence: &Entry, write: &Entry, context: &Context) -> Option<&'l Entry> {
+    if write.record.detail.effect != Some(Effect::Write) {
+        return None;
+    }
     ancestry(ledger, sequence).find_map(|sequence| {
-        let mut runs = runs_with(ledger, sequence, write).filter(|run| run.status() == Status::Ok);
-        let is_other = |run: &Entry| !Job::of(ledger, sequence, context).repeats_all_of(run, Some(write));
-        runs.find(|run| is_other(run) && stands(ledger, run, context))
+        let has_it = |run: &&Entry| actions_shown(ledger, run.id()).contains(&write.id());
+        let mut runs = other_runs(ledger, sequence).filter(|run| run.is_in_flight() || run.status() == Status::Ok);
+        runs.rfind(|run| has_it(run) && are_two_jobs(ledger, [sequence, run], context) && stands(ledger, run, context))
     })
 }
 
-/// Whether another run that has this write is still going. Only its end shows whether the write is left over.
-pub fn is_in_use(ledger: &Ledger, sequence: &Entry, write: &Entry) -> bool {
-    ancestry(ledger, sequence).any(|sequence| runs_with(ledger, sequence, write).any(Entry::is_in_flight))
+/// Whether the sequence has made a `once` of its own, and so is better finished than stopped.
+pub fn has_begun(ledger: &Ledger, sequence: &Entry) -> bool {
+    let mut steps = ancestry(ledger, sequence).flat_map(|run| steps_of(ledger, run));
+    steps.any(|step| is_once(step) && step.was_sent() && step.status() == Status::Ok)
 }
 
-fn other_runs<'l>(ledger: &'l Ledger, sequence: &Entry) -> impl Iterator<Item = &'l Entry> {
+/// An action that sets a variable counts too, since it may hold what a `once` then confirms.
+fn are_two_jobs(ledger: &Ledger, runs: [&Entry; 2], context: &Context) -> bool {
+    let catalog = context.catalog;
+    if !catalog.tool(runs[0].name()).is_some_and(|tool| Plan::of(tool, catalog).has_once()) {
+        return false;
+    }
+    let to_come = runs.map(|run| upcoming(ledger, run, context));
+    let [ours, theirs] = [0, 1].map(|side| {
+        to_come[side].iter().map(|(_, step)| step).chain(actions_of(ledger, runs[side])).collect::<Vec<_>>()
+    });
+    theirs.iter().any(|their_step| {
+        let is_telling = |tool: &&Arc<Tool>| tool.effect() == Effect::Once || !tool.reading.variables.is_empty();
+        let Some(tool) = catalog.tool(their_step.name()).filter(is_telling) else { return false };
+        let mut alike = ours.iter().filter(|step| step.name() == tool.name).peekable();
+        alike.peek().is_some() && alike.all(|step| certainly_differ(ledger, tool, step, their_step))
+    })
+}
+
+fn certainly_differ(ledger: &Ledger, tool: &Tool, one: &Entry, other: &Entry) -> bool {
+    let is_known = |value: &&Value| !value.is_null() && !json::as_text(value).contains(UNKNOWN_VALUE);
+    let differ = |values: [Option<&Value>; 2]| {
+        let texts = values.map(|value| value.filter(is_known).map(json::as_text));
+        matches!(texts, [Some(one), Some(other)] if one != other)
+    };
+    let [ours, theirs] = [one, other].map(|step| tool.comparable(&step.arguments, &ledger.call.record));
+    let has_other_argument =
+        ours.keys().any(|name| tool.is_in_identity(name) && differ([ours.get(name), theirs.get(name)]));
+    let has_other_variable = |name: &String| {
+        differ([one.variables.get(name), other.variables.get(name)]) && !identity::agree_on(name, one, other)
+    };
+    has_other_argument || tool.rules.variables.iter().any(has_other_variable)
+}
+
+fn other_runs<'l>(ledger: &'l Ledger, sequence: &Entry) -> impl DoubleEndedIterator<Item = &'l Entry> {
     ledger.entries().filter(|run| run.name() == sequence.name() && run.was_sent() && run.id() != sequence.id())
-}
-
-fn runs_with<'l>(ledger: &'l Ledger, sequence: &Entry, write: &Entry) -> impl Iterator<Item = &'l Entry> {
-    let is_write = write.record.detail.effect == Some(Effect::Write);
-    other_runs(ledger, sequence).filter(move |run| is_write && actions_shown(ledger, run.id()).contains(&write.id()))
 }
 
 fn stands(ledger: &Ledger, run: &Entry, context: &Context) -> bool {
@@ -61,53 +101,29 @@ fn is_once(action: &Entry) -> bool {
     action.record.detail.effect == Some(Effect::Once)
 }
 
-/// What a sequence has done, and what it is certain to ask for.
-struct Job<'a> {
-    ledger: &'a Ledger,
-    context: &'a Context<'a>,
-    done: Vec<&'a Entry>,
-    upcoming: Vec<(&'a Tool, Entry)>,
-}
-
-impl<'a> Job<'a> {
-    fn of(ledger: &'a Ledger, sequence: &Entry, context: &'a Context<'a>) -> Self {
-        let mut job = Self { ledger, context, done: actions_of(ledger, sequence).collect(), upcoming: Vec::new() };
-        let Some(tool) = context.catalog.tool(sequence.name()) else { return job };
-        let ended = steps_of(ledger, sequence).filter(|step| !step.is_in_flight()).count();
-        let mut call = prepare::with_variables_of(ledger, sequence);
-        let left = |call: &CallState| steps_left(tool, ended, &sequence.arguments, call, context.catalog);
-        let mut steps = left(&call);
-        for index in 0..steps.len() {
-            let (step, given) = &steps[index];
-            job.upcoming.extend(as_entry(step, given, &call, context).map(|entry| (*step, entry)));
-            if !step.reading.variables.is_empty() {
-                for (name, _) in &step.reading.variables {
-                    Arc::make_mut(&mut call).substitute(name, UNKNOWN_VALUE.into());
-                }
-                steps = left(&call);
+/// The actions that a run has yet to end. What one of them will set is unknown to those after it.
+fn upcoming<'c>(ledger: &Ledger, run: &Entry, context: &Context<'c>) -> Vec<(&'c Tool, Entry)> {
+    let Some(tool) = context.catalog.tool(run.name()) else { return Vec::new() };
+    let ended = steps_of(ledger, run).filter(|step| !step.is_in_flight()).count();
+    let left = |call: &CallState| steps_left(tool, ended, &run.arguments, call, context.catalog);
+    let mut call = prepare::with_variables_of(ledger, run);
+    let (mut steps, mut actions) = (left(&call), Vec::new());
+    for index in 0..steps.len() {
+        let (step, given) = &steps[index];
+        actions.extend(as_entry(step, given, &call, context).map(|entry| (*step, entry)));
+        if !step.reading.variables.is_empty() {
+            for (name, _) in &step.reading.variables {
+                Arc::make_mut(&mut call).substitute(name, UNKNOWN_VALUE.into());
             }
+            steps = left(&call);
         }
-        job
     }
-
-    /// Leaves out the write that is in question.
-    fn repeats_all_of(&self, run: &Entry, but: Option<&Entry>) -> bool {
-        let has_once = actions_of(self.ledger, run).any(is_once);
-        let counts = |action: &&Entry| is_once(action) == has_once && but.is_none_or(|but| but.id() != action.id());
-        actions_of(self.ledger, run).filter(counts).all(|action| self.repeats(action))
-    }
-
-    fn repeats(&self, action: &Entry) -> bool {
-        let is_identical = |(tool, step): &(&Tool, Entry)| {
-            identity::is_identical(self.ledger, tool, step, action, self.context.catalog)
-        };
-        self.done.iter().any(|done| done.id() == action.id()) || self.upcoming.iter().any(is_identical)
-    }
+    actions
 }
 
-/// As much of a step that has yet to begin as its identity needs.
+/// As much of an action that has yet to begin as its identity needs.
 fn as_entry(step: &Tool, given: &Arguments, call: &CallState, context: &Context) -> Option<Entry> {
-    let arguments = precheck::known_arguments(step, given, given, call)?;
+    let arguments = step.is_single_action().then(|| precheck::known_arguments(step, given, given, call))??;
     let named = order::variables_named(step, context.catalog);
     let variables = named.map(|name| (name.clone(), call.own_variable(name).unwrap_or_default())).collect();
     Some(Entry {

@@ -36,9 +36,10 @@ pub fn may_finish_a_run(ledger: &Ledger, entry: &Entry, catalog: &Catalog) -> bo
 
 /// Whether a repeat differs from a half-done run only from the step that was refused, and would do none of the others again.
 pub fn is_corrected_by(ledger: &Ledger, run: &Entry, repeat: &Entry, context: &Context) -> bool {
-    let is_left = |step: &Entry| {
-        let action = ledger.entry(step.action());
-        !step.is_action() || action.is_some_and(|action| is_left_for(ledger, repeat, action, context))
+    let is_left = |step: &Entry| match step.is_action() {
+        true => ledger.entry(step.action()).is_some_and(|action| is_left_for(ledger, repeat, action, context)),
+        // Run again, it could find a value that makes a later action new.
+        false => step.found.is_empty(),
     };
     let was_refused = steps_of(ledger, run).last().is_some_and(|step| step.status() == Status::Error);
     was_refused && is_same_job(ledger, repeat, run, context) && rerun::steps_done(ledger, run).into_iter().all(is_left)
@@ -62,9 +63,6 @@ pub fn can_count_on(ledger: &Ledger, sequence: &Entry, step: &Entry, context: &C
     if sequence.steps.split_last().is_some_and(|(_, passed)| passed.contains(&step.id())) {
         return true;
     }
-    if is_for_someone_else(step, action, context.catalog) {
-        return false;
-    }
     let is_of_no_other_job = || {
         let is_another_step = |other: &&Entry| matches!(other.origin, Origin::Step(_)) && other.id() != step.id();
         let mut steps = ledger.entries().filter(|other| other.action() == action.id()).filter(is_another_step);
@@ -77,13 +75,6 @@ pub fn can_count_on(ledger: &Ledger, sequence: &Entry, step: &Entry, context: &C
     (is_the_very_same_write && is_of_no_other_job()) || is_left_for(ledger, sequence, action, context)
 }
 
-/// A booking whose identity is its slot alone may have been made for another patient.
-fn is_for_someone_else(step: &Entry, action: &Entry, catalog: &Catalog) -> bool {
-    let needed = catalog.tool(step.name()).into_iter().flat_map(|tool| &tool.needs);
-    let mut known = needed.filter(|name| !catalog.secret_variables().contains(*name));
-    known.any(|name| !identity::agree_on(name, step, action))
-}
-
 /// Whether the action was left by a run of the sequence that was half done, or was made since to finish that run.
 pub fn is_left_for(ledger: &Ledger, sequence: &Entry, action: &Entry, context: &Context) -> bool {
     let is_once = rerun::has_once(ledger, action);
@@ -91,7 +82,7 @@ pub fn is_left_for(ledger: &Ledger, sequence: &Entry, action: &Entry, context: &
     let is_own_write = action.record.detail.effect == Some(Effect::Write)
         && ancestry(ledger, action).any(|run| run.follows == Some(sequence.id()));
     let is_outdated = !is_once && !is_own_write && is_overtaken(ledger, action);
-    if is_outdated || job::served(ledger, sequence, action, context).is_some() {
+    if is_outdated || job::other_with(ledger, sequence, action, context).is_some() {
         return false;
     }
     let is_unfinished = |run: &Entry| {
@@ -113,7 +104,7 @@ pub fn is_left_for(ledger: &Ledger, sequence: &Entry, action: &Entry, context: &
 }
 
 /// Whether its tool has succeeded since, outside its own runs. That may have put another value in place of its own.
-pub fn is_overtaken(ledger: &Ledger, action: &Entry) -> bool {
+fn is_overtaken(ledger: &Ledger, action: &Entry) -> bool {
     let is_own = |place: u64| {
         let companions = rerun::companions(ledger, action.id());
         companions.into_iter().filter_map(|id| ledger.entry(id)).any(|own| own.finished == place)

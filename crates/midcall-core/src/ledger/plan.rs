@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::call::CallState;
 use crate::catalog::{Catalog, MAX_NESTED_STEPS};
+use crate::spec::Effect;
 use crate::template::{Arguments, Template};
 use crate::tool::{Step, Tool};
 
@@ -122,6 +123,18 @@ impl<'c> Plan<'c> {
             of_steps.push(outside);
         }
         of_steps
+    }
+
+    pub fn has_once(&self) -> bool {
+        self.0.iter().any(|step| step.tool.effect() == Effect::Once)
+    }
+
+    /// As in `[cancel, book]`, which may free the very booking that it then makes.
+    pub fn undoes_a_later_step(&self) -> bool {
+        let follows_its_undo = |(index, step): (usize, &Planned)| {
+            self.0[..index].iter().any(|earlier| step.tool.undos.iter().any(|undo| undo.tool == earlier.tool.name))
+        };
+        self.0.iter().enumerate().any(follows_its_undo)
     }
 
     /// The actions that set the variable after a step has used it.

@@ -5,7 +5,6 @@
 
 use serde_json::Value;
 
-use super::steps::steps_of;
 use super::{Entry, Ledger, identity};
 use crate::call::Found;
 use crate::catalog::Catalog;
@@ -16,20 +15,19 @@ pub fn may_renew(later: &Entry, variable: &str, catalog: &Catalog) -> bool {
     later.is_action() || catalog.secret_variables().contains(variable)
 }
 
-/// The newer value of what one of the `repeat`'s kept steps found, if there is one.
-pub fn newer<'l>(
-    ledger: &'l Ledger,
-    repeat: &Entry,
-    step: &Entry,
-    variable: &str,
-    catalog: &Catalog,
-) -> Option<&'l Found> {
+/// The newer value of what a kept step found, if there is one.
+pub fn newer<'l>(ledger: &'l Ledger, step: &Entry, variable: &str, catalog: &Catalog) -> Option<&'l Found> {
     let is_credential = catalog.secret_variables().contains(variable);
-    let is_built_on = steps_of(ledger, repeat).any(|kept| kept.id() > step.id() && kept.is_action());
+    let may_have_changed_things = |other: &&Entry| {
+        let is_another_action = other.is_action() && other.steps.is_empty() && other.name() != step.name();
+        other.id() > step.id() && is_another_action && other.status() != Status::Error
+    };
+    let first_change = ledger.entries().find(may_have_changed_things);
     let since = ledger.entries().rev().take_while(|later| later.id() > step.id());
     since.filter(|later| later.status() == Status::Ok && may_renew(later, variable, catalog)).find_map(|later| {
         let found = later.found.iter().find(|found| found.name == variable && found.value.is_some())?;
-        let is_redone = (is_credential || !is_built_on) && is_done_again(ledger, step, later, catalog);
+        let is_before_any_change = first_change.is_none_or(|change| later.id() < change.id());
+        let is_redone = (is_credential || is_before_any_change) && is_done_again(ledger, step, later, catalog);
         (is_redone || corrects(step, later, variable, found.value.as_ref()?)).then_some(found)
     })
 }
@@ -43,6 +41,7 @@ fn is_done_again(ledger: &Ledger, step: &Entry, later: &Entry, catalog: &Catalog
 /// Whether the model gave the new value, as of a phone number, for the record that the step found.
 fn corrects(step: &Entry, later: &Entry, variable: &str, value: &Value) -> bool {
     let was_given = later.arguments.iter().any(|(name, given)| name == variable || given == value);
-    let names_the_record = |key: &Found| key.value.is_some() && later.variables.get(&key.name) == key.value.as_ref();
-    was_given && step.found.iter().any(|key| key.name != variable && names_the_record(key))
+    let mut keys =
+        step.found.iter().filter(|key| key.name != variable && later.variables.contains_key(&key.name)).peekable();
+    was_given && keys.peek().is_some() && keys.all(|key| later.variables.get(&key.name) == key.value.as_ref())
 }

@@ -104,12 +104,13 @@ pub fn decide<'l>(
 /// unless this one has begun.
 fn beside_another_job<'l>(ledger: &Ledger, step: &Entry, write: &Entry, context: &Context) -> Option<Repeat<'l>> {
     let sequence = steps::ancestry(ledger, step).nth(1)?;
-    if job::is_in_use(ledger, sequence, write) {
+    let other = job::other_with(ledger, sequence, write, context)?;
+    // Only its end shows whether the write is left over. Waiting for a later run too could leave both waiting.
+    if other.is_in_flight() && other.position < sequence.position {
         return Some(Repeat::Decided(Decision::Wait { until: None }));
     }
-    let other = steps::outermost(ledger, job::served(ledger, sequence, write, context)?);
-    let has_begun = steps::ancestry(ledger, sequence).any(|run| steps::has_acted(ledger, run));
-    (has_begun || other.delivery != Delivery::Missed).then_some(Repeat::New)
+    let was_missed = steps::outermost(ledger, other).delivery == Delivery::Missed;
+    (!was_missed || job::has_begun(ledger, sequence)).then_some(Repeat::New)
 }
 
 /// The repeat waits for an action that is still running, and asks the business about one in doubt.

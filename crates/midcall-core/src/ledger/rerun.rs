@@ -1,9 +1,9 @@
 //! A tool with `steps` that is asked for again: what still stands of the earlier run, and where a repeat goes on.
 
 use super::plan::{Plan, foreseen};
-use super::steps::{actions_shown, outermost, reason_to_stop, steps_of};
+use super::steps::{actions_shown, ancestry, outermost, reason_to_stop, steps_of};
 use super::undo::{self, Standing};
-use super::{Context, Entry, Ledger, job, leftover, order, renewal, sharing};
+use super::{Context, Entry, Ledger, job, order, renewal, sharing};
 use crate::catalog::Catalog;
 use crate::id::InvocationId;
 use crate::outcome::Status;
@@ -57,7 +57,7 @@ fn take_variables_of_kept_steps(ledger: &Ledger, repeat: &mut Entry, earlier: &E
     let mut has_new_values = false;
     for step in steps_of(ledger, repeat).collect::<Vec<_>>() {
         for kept in &step.found {
-            let found = renewal::newer(ledger, repeat, step, &kept.name, catalog).unwrap_or(kept);
+            let found = renewal::newer(ledger, step, &kept.name, catalog).unwrap_or(kept);
             has_new_values |= found != kept && !catalog.secret_variables().contains(&kept.name);
             // A step that found no value left the call's own.
             let value = found.value.as_ref().or(earlier.step_variables.get(&found.name));
@@ -68,12 +68,21 @@ fn take_variables_of_kept_steps(ledger: &Ledger, repeat: &mut Entry, earlier: &E
     has_new_values
 }
 
-/// Whether a step's action no longer serves its run: another value has been set in its place, or another job has had it.
+/// Whether a step's action no longer serves its run: another run has set another value in its place, or has had it.
 fn is_used_up(ledger: &Ledger, repeat: &Entry, step: &Entry, context: &Context) -> bool {
-    ledger.entry(step.action()).is_some_and(|action| match action.record.detail.effect {
-        Some(Effect::Idempotent) => leftover::is_overtaken(ledger, action),
-        _ => job::served(ledger, repeat, action, context).is_some(),
-    })
+    let Some(action) = ledger.entry(step.action()) else { return false };
+    if action.record.detail.effect != Some(Effect::Idempotent) {
+        return job::other_with(ledger, repeat, action, context).is_some();
+    }
+    let mut since = ledger.entries().rev().take_while(|later| later.id() > step.id());
+    since
+        .find(|later| later.name() == action.name() && later.was_sent() && later.status() != Status::Error)
+        .is_some_and(|latest| {
+            let is_of_a_run = ancestry(ledger, latest).any(|run| run.name() == repeat.name());
+            is_of_a_run
+                && latest.arguments != action.arguments
+                && !companions(ledger, action.id()).contains(&latest.id())
+        })
 }
 
 /// The steps that a repeat keeps are part of its result: they set their variables again, as a look-up of the patient
