@@ -53,23 +53,20 @@ def test_it_confirms_the_hold_that_the_model_has_made_again(tenant, endpoint, cl
     assert clinic.got("confirm") == [{"hold": "H1"}, {"hold": "H2"}]
 
 
-@pytest.mark.parametrize(("person", "number"), [("Ann", "222"), ("Bob", "111")])
-def test_it_texts_the_number_that_was_corrected_for_its_own_patient(tenant, endpoint, clinic, call, person, number):
-    endpoint.answers["/find"] = lambda request: {"id": request.json()["name"], "practice": "north", "phone": "111"}
-    endpoint.answers["/set_phone"] = lambda request: request.json()
-    of_patient = {name: {**TEXT, "const": "{{" + name + "}}"} for name in ["patient", "practice"]}
+def test_amending_its_new_booking_does_not_make_it_cancel_that(tenant, endpoint, clinic, call):
+    clinic.diary[1] = "Friday"
+    endpoint.answers |= {"/find": {"id": "ann", "booking": "1"}, "/amend": lambda request: request.json()}
+    of_patient = {"patient": {**TEXT, "const": "{{patient}}"}}
+    find = {"response_vars": setting(patient="id", booking="booking")}
     tenant.define(
-        *clinic.tools(find={"response_vars": setting(patient="id", practice="practice", phone="phone")}),
-        clinic.tool("set_phone", "phone", properties=of_patient, response_vars=setting(phone="phone")),
-        clinic.tool("sms", "to"),
-        sequence(FIND, BOOK, {"tool": "sms", "arguments": {"to": "{{phone}}"}}),
+        *clinic.tools(find=find, book={"response_vars": []}),
+        clinic.tool("amend", "number", properties=of_patient, response_vars=setting(booking="number")),
+        sequence(FIND, BOOK, {"tool": "cancel", "arguments": {"number": "{{booking}}"}}),
     )
-    clinic.fail_once("sms", 422)
+    clinic.fail_once("cancel", 409)
     call.ask("go", name="Ann", slot="Monday")
-    call.ask("find", name=person)
-    call.ask("set_phone", phone="222")
-    assert ending(call.ask("go", name="Ann", slot="Monday")) == OK
-    assert clinic.got("sms")[-1] == {"to": number}
+    call.ask("amend", number="17")
+    assert (ending(call.ask("go", name="Ann", slot="Monday")), clinic.slots()) == (OK, ["Monday"])
 
 
 @pytest.mark.parametrize("effect", ["write", "read"])

@@ -202,9 +202,14 @@ impl CallState {
         };
     }
 
+    /// The tool from whose answer the variable's value came.
+    pub fn setter_of(&self, name: &str) -> Option<&str> {
+        self.stored_by.get(name).map(String::as_str)
+    }
+
     /// Whether the variable's value came from an answer of this tool.
     pub fn was_set_by(&self, name: &str, tool: &str) -> bool {
-        self.stored_by.get(name).is_some_and(|setter| setter == tool)
+        self.setter_of(name) == Some(tool)
     }
 
     /// Replaces a variable with what `tool` found. A value that there is no room for is dropped, from `found` too.

@@ -100,17 +100,23 @@ impl<'a> Comparison<'a> {
         plan.0.iter().map(|step| step.tool).zip(plan.outside_variables(named)).take(reached).collect()
     }
 
-    /// In `[cancel {{booking}}, book]`, a changed `booking` says nothing by itself. With a changed patient, it is
-    /// another person's.
+    /// In `[cancel {{booking}}, book]`, a changed `booking` says nothing by itself. It is another person's if the
+    /// look-up that found it has found nothing the same of what `book` goes by.
     fn is_for_someone_else(&self) -> bool {
-        let plan = Plan::of(self.tool, self.catalog);
+        let (plan, call) = (Plan::of(self.tool, self.catalog), &self.ledger.call);
+        let has_changed = |name: &str| {
+            let is_set = |entry: &Entry| entry.variables.get(name).is_some_and(|value| !value.is_null());
+            is_set(self.entry) && is_set(self.earlier) && !agree_on(name, self.entry, self.earlier)
+        };
         let is_anothers = |name: &String| {
             let replacers = plan.replacers(name);
-            let is_replaced = replacers.iter().any(|later| self.ledger.call.was_set_by(name, &later.name));
-            let has_other_identity = replacers.iter().any(|later| !self.agree(self.defining_variables(later)));
-            !agree_on(name, self.entry, self.earlier) && !is_replaced && has_other_identity
+            let is_look_up = |setter: &&str| replacers.iter().all(|later| later.name != *setter);
+            let Some(look_up) = call.setter_of(name).filter(is_look_up) else { return false };
+            let defining = replacers.iter().flat_map(|later| self.defining_variables(later));
+            let mut found_with_it = defining.filter(|other| call.setter_of(other) == Some(look_up)).peekable();
+            found_with_it.peek().is_some() && found_with_it.all(has_changed)
         };
-        self.earlier.variables.keys().any(is_anothers)
+        self.earlier.variables.keys().filter(|name| has_changed(name)).any(is_anothers)
     }
 
     fn agree(&self, names: Vec<&str>) -> bool {

@@ -9,7 +9,8 @@ use serde_json::Value;
 
 use super::plan::{Plan, UNKNOWN_VALUE, steps_left};
 use super::steps::{actions_shown, ancestry, steps_of};
-use super::{Context, Entry, Ledger, identity, order, precheck, prepare, rerun};
+use super::undo::{self, Standing};
+use super::{Context, Entry, Ledger, Origin, guards, identity, order, precheck, prepare, rerun, sharing};
 use crate::call::CallState;
 use crate::json;
 use crate::log::Record;
@@ -18,50 +19,75 @@ use crate::spec::Effect;
 use crate::template::Arguments;
 use crate::tool::Tool;
 
-/// A `once` of a finished run that has done this sequence's job.
-pub fn done_before<'l>(ledger: &'l Ledger, sequence: &Entry, context: &Context) -> Option<&'l Entry> {
-    let plan = Plan::of(context.catalog.tool(sequence.name())?, context.catalog);
-    let mut runs = other_runs(ledger, sequence).filter(|run| run.status() == Status::Ok).peekable();
-    runs.peek().filter(|_| plan.has_once() && !plan.undoes_a_later_step())?;
+/// A `once` that the sequence would find done, but only after it had sent its next `write` a second time.
+pub fn done_before<'l>(ledger: &'l Ledger, sequence: &Entry, context: &Context<'l>) -> Option<&'l Entry> {
+    let catalog = context.catalog;
+    let has_rival = !context.shared.is_empty() || other_runs(ledger, sequence).any(|run| run.status() == Status::Ok);
+    let plan = Plan::of(catalog.tool(sequence.name()).filter(|_| has_rival)?, catalog);
+    if !plan.has_once() || plan.undoes_a_later_step() {
+        return None;
+    }
     let upcoming = upcoming(ledger, sequence, context);
-    let is_repeated = |action: &Entry| {
-        upcoming.iter().any(|(tool, step)| identity::is_identical(ledger, tool, step, action, context.catalog))
+    let next_write = upcoming.first().filter(|(tool, _)| tool.effect() == Effect::Write)?;
+    let repeats = |(tool, step): &(&Tool, Entry), action| identity::is_identical(ledger, tool, step, action, catalog);
+    let has_done_it_all = |run: &&Entry| {
+        let mut onces = actions_of(ledger, run).filter(|action| is_once(action));
+        actions_of(ledger, run).any(|action| repeats(next_write, action))
+            && onces.all(|once| upcoming.iter().any(|step| repeats(step, once)))
     };
-    let onces = |run| actions_of(ledger, run).filter(|action| is_once(action));
-    let latest = runs.rfind(|run| onces(run).all(is_repeated))?;
-    onces(latest).next().filter(|_| stands(ledger, latest, context))
+    let latest = other_runs(ledger, sequence).filter(|run| run.status() == Status::Ok).rfind(has_done_it_all);
+    match latest.filter(|run| stands(ledger, run, context)) {
+        Some(run) => actions_of(ledger, run).find(|action| is_once(action)),
+        None => upcoming.iter().find_map(|(tool, step)| step_of_another_call(ledger, sequence, tool, step, context)),
+    }
 }
 
-/// The run of another job that has this write, and is finished or still going.
+/// The same step, if a sequence has done it in one of the caller's earlier calls and this call may be told so.
+fn step_of_another_call<'l>(
+    ledger: &Ledger,
+    sequence: &Entry,
+    tool: &Tool,
+    step: &Entry,
+    context: &Context<'l>,
+) -> Option<&'l Entry> {
+    let key = sharing::key_of(ledger, step, tool)?;
+    let is_identical = |earlier: &Entry| identity::is_identical(ledger, tool, step, earlier, context.catalog);
+    let action = &sharing::latest(&key, tool, is_identical, context)?.entry;
+    let is_done = matches!(action.origin, Origin::Step(_))
+        && action.status() == Status::Ok
+        && matches!(undo::standing(ledger, action, tool, Some(&key), context), Standing::Stands);
+    (is_done && guards::check_after(ledger, sequence, tool, context).is_ok()).then_some(action)
+}
+
+/// The run of another job that has this write, and has made its own `once` or is still going.
 pub fn other_with<'l>(ledger: &'l Ledger, sequence: &Entry, write: &Entry, context: &Context) -> Option<&'l Entry> {
     if write.record.detail.effect != Some(Effect::Write) {
         return None;
     }
+    let is_own_once = |step: &Entry| is_once(step) && step.was_sent() && step.status() == Status::Ok;
+    let needs_it = |run: &Entry| {
+        let is_in_force = run.is_in_flight() || run.status() == Status::Ok || steps_of(ledger, run).any(is_own_once);
+        is_in_force && actions_shown(ledger, run.id()).contains(&write.id()) && stands(ledger, run, context)
+    };
     ancestry(ledger, sequence).find_map(|sequence| {
-        let has_it = |run: &&Entry| actions_shown(ledger, run.id()).contains(&write.id());
-        let mut runs = other_runs(ledger, sequence).filter(|run| run.is_in_flight() || run.status() == Status::Ok);
-        runs.rfind(|run| has_it(run) && are_two_jobs(ledger, [sequence, run], context) && stands(ledger, run, context))
+        other_runs(ledger, sequence).rfind(|run| needs_it(run) && are_two_jobs(ledger, [sequence, run], context))
     })
 }
 
-/// Whether the sequence has made a `once` of its own, and so is better finished than stopped.
-pub fn has_begun(ledger: &Ledger, sequence: &Entry) -> bool {
-    let mut steps = ancestry(ledger, sequence).flat_map(|run| steps_of(ledger, run));
-    steps.any(|step| is_once(step) && step.was_sent() && step.status() == Status::Ok)
-}
-
-/// An action that sets a variable counts too, since it may hold what a `once` then confirms.
+/// An action counts too if it sets a variable of a `once`, as one does that holds what the `once` confirms.
 fn are_two_jobs(ledger: &Ledger, runs: [&Entry; 2], context: &Context) -> bool {
     let catalog = context.catalog;
-    if !catalog.tool(runs[0].name()).is_some_and(|tool| Plan::of(tool, catalog).has_once()) {
+    let Some(plan) = catalog.tool(runs[0].name()).map(|tool| Plan::of(tool, catalog)).filter(Plan::has_once) else {
         return false;
-    }
+    };
+    let is_telling = |tool: &&Arc<Tool>| {
+        tool.effect() == Effect::Once || tool.reading.variables.iter().any(|(name, _)| plan.identifies_a_once(name))
+    };
     let to_come = runs.map(|run| upcoming(ledger, run, context));
     let [ours, theirs] = [0, 1].map(|side| {
         to_come[side].iter().map(|(_, step)| step).chain(actions_of(ledger, runs[side])).collect::<Vec<_>>()
     });
     theirs.iter().any(|their_step| {
-        let is_telling = |tool: &&Arc<Tool>| tool.effect() == Effect::Once || !tool.reading.variables.is_empty();
         let Some(tool) = catalog.tool(their_step.name()).filter(is_telling) else { return false };
         let mut alike = ours.iter().filter(|step| step.name() == tool.name).peekable();
         alike.peek().is_some() && alike.all(|step| certainly_differ(ledger, tool, step, their_step))
@@ -74,9 +100,8 @@ fn certainly_differ(ledger: &Ledger, tool: &Tool, one: &Entry, other: &Entry) ->
         let texts = values.map(|value| value.filter(is_known).map(json::as_text));
         matches!(texts, [Some(one), Some(other)] if one != other)
     };
-    let [ours, theirs] = [one, other].map(|step| tool.comparable(&step.arguments, &ledger.call.record));
-    let has_other_argument =
-        ours.keys().any(|name| tool.is_in_identity(name) && differ([ours.get(name), theirs.get(name)]));
+    let [ours, theirs] = [one, other].map(|step| tool.identifying(&step.arguments, &ledger.call.record));
+    let has_other_argument = ours.iter().any(|(name, value)| differ([Some(value), theirs.get(name)]));
     let has_other_variable = |name: &String| {
         differ([one.variables.get(name), other.variables.get(name)]) && !identity::agree_on(name, one, other)
     };

@@ -9,7 +9,6 @@ use super::{Context, Entry, Ledger, Origin, identity, job, order, renewal, rerun
 use crate::catalog::Catalog;
 use crate::log::SettledBy;
 use crate::outcome::Status;
-use crate::spec::Effect;
 use crate::template::Arguments;
 use crate::tool::Tool;
 
@@ -79,9 +78,7 @@ pub fn can_count_on(ledger: &Ledger, sequence: &Entry, step: &Entry, context: &C
 pub fn is_left_for(ledger: &Ledger, sequence: &Entry, action: &Entry, context: &Context) -> bool {
     let is_once = rerun::has_once(ledger, action);
     // Going on never sends a write of its own again.
-    let is_own_write = action.record.detail.effect == Some(Effect::Write)
-        && ancestry(ledger, action).any(|run| run.follows == Some(sequence.id()));
-    let is_outdated = !is_once && !is_own_write && is_overtaken(ledger, action);
+    let is_outdated = !is_once && !rerun::is_own_write(ledger, sequence, action) && is_overtaken(ledger, action);
     if is_outdated || job::other_with(ledger, sequence, action, context).is_some() {
         return false;
     }
@@ -119,7 +116,7 @@ fn is_spent(ledger: &Ledger, sequence: &Entry, run: &Entry, context: &Context) -
     let mut sent = since.filter(|later| later.name() == stopped.name() && later.is_action() && later.was_sent());
     sent.any(|later| {
         let may_stand = later.status() != Status::Error && !rerun::is_touched(ledger, later, context);
-        may_stand && !rerun::would_make(ledger, sequence, later, context.catalog)
+        may_stand && !rerun::would_make(ledger, sequence, later, Tool::telling, context.catalog)
     })
 }
 
@@ -129,10 +126,7 @@ fn is_same_job(ledger: &Ledger, sequence: &Entry, run: &Entry, context: &Context
     let Some(tool) = catalog.tool(run.name()).filter(|tool| tool.name == sequence.name()) else { return false };
     let [ours, theirs] = [sequence, run].map(|entry| {
         let steps = steps_left(tool, 0, &entry.arguments, &ledger.call, catalog).into_iter();
-        let comparable = |(tool, mut arguments): (&Tool, Arguments)| {
-            arguments.retain(|name, _| tool.effect() != Effect::Once || tool.is_in_identity(name));
-            tool.comparable(&arguments, &ledger.call.record)
-        };
+        let comparable = |(tool, arguments): (&Tool, Arguments)| tool.telling(&arguments, &ledger.call.record);
         steps.filter(|(tool, _)| tool.steps.is_empty()).map(comparable).collect::<Vec<_>>()
     });
     let has_left_a_mark = |step: &Entry| {

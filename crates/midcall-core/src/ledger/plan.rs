@@ -129,6 +129,14 @@ impl<'c> Plan<'c> {
         self.0.iter().any(|step| step.tool.effect() == Effect::Once)
     }
 
+    /// Whether the variable is part of the identity of a `once` step.
+    pub fn identifies_a_once(&self, variable: &str) -> bool {
+        let mut onces = self.0.iter().filter(|step| step.tool.effect() == Effect::Once);
+        onces.any(|step| {
+            step.in_identity.contains(&variable) || step.tool.rules.variables.iter().any(|name| name == variable)
+        })
+    }
+
     /// As in `[cancel, book]`, which may free the very booking that it then makes.
     pub fn undoes_a_later_step(&self) -> bool {
         let follows_its_undo = |(index, step): (usize, &Planned)| {

@@ -3,8 +3,6 @@
 //! A newer value is taken only where it is plainly about the same thing. A look-up of another person is not, nor is one
 //! that may have found the very booking that the run has made.
 
-use serde_json::Value;
-
 use super::{Entry, Ledger, identity};
 use crate::call::Found;
 use crate::catalog::Catalog;
@@ -28,7 +26,7 @@ pub fn newer<'l>(ledger: &'l Ledger, step: &Entry, variable: &str, catalog: &Cat
         let found = later.found.iter().find(|found| found.name == variable && found.value.is_some())?;
         let is_before_any_change = first_change.is_none_or(|change| later.id() < change.id());
         let is_redone = (is_credential || is_before_any_change) && is_done_again(ledger, step, later, catalog);
-        (is_redone || corrects(step, later, variable, found.value.as_ref()?)).then_some(found)
+        is_redone.then_some(found)
     })
 }
 
@@ -36,12 +34,4 @@ pub fn newer<'l>(ledger: &'l Ledger, step: &Entry, variable: &str, catalog: &Cat
 fn is_done_again(ledger: &Ledger, step: &Entry, later: &Entry, catalog: &Catalog) -> bool {
     let tool = catalog.tool(step.name()).filter(|_| later.name() == step.name() && later.follows.is_none());
     tool.is_some_and(|tool| !identity::differs(ledger, tool, later, step, catalog))
-}
-
-/// Whether the model gave the new value, as of a phone number, for the record that the step found.
-fn corrects(step: &Entry, later: &Entry, variable: &str, value: &Value) -> bool {
-    let was_given = later.arguments.iter().any(|(name, given)| name == variable || given == value);
-    let mut keys =
-        step.found.iter().filter(|key| key.name != variable && later.variables.contains_key(&key.name)).peekable();
-    was_given && keys.peek().is_some() && keys.all(|key| later.variables.get(&key.name) == key.value.as_ref())
 }

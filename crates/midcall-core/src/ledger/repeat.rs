@@ -11,7 +11,7 @@ use super::{
 use crate::call::CallState;
 use crate::catalog::Catalog;
 use crate::id::{InvocationId, Time};
-use crate::outcome::{Code, Status};
+use crate::outcome::{Code, Failure, Status};
 use crate::spec::{Effect, Retry};
 use crate::tool::Tool;
 
@@ -67,9 +67,11 @@ pub fn decide<'l>(
     };
     let is_identical = |earlier: &Entry| is_identical(ledger, tool, entry, earlier, context.catalog);
     let standing = |action: &Entry| rerun::standing(ledger, action, tool, key.as_deref(), context);
-    if let Some(earlier) = ledger.entries().rev().find(|earlier| is_identical(earlier) && is_same_caller(earlier)) {
-        if let Some(repeat) = beside_another_job(ledger, entry, earlier, context) {
-            return repeat;
+    let mut identical = ledger.entries().rev().filter(|earlier| is_identical(earlier) && is_same_caller(earlier));
+    if let Some(latest) = identical.next() {
+        let earlier = rerun::own_write(ledger, entry, latest, identical, context).unwrap_or(latest);
+        if let Some(decision) = beside_another_job(ledger, entry, earlier, context) {
+            return Repeat::Decided(decision);
         }
         let repeat = match unfinished(earlier, Earlier::in_this_call(earlier), standing(earlier), reconciled) {
             Some(decision) => Repeat::Decided(decision),
@@ -100,17 +102,25 @@ pub fn decide<'l>(
     }
 }
 
-/// For a step that only looks like the write of another job. If the model has missed that job, it is told of it first,
-/// unless this one has begun.
-fn beside_another_job<'l>(ledger: &Ledger, step: &Entry, write: &Entry, context: &Context) -> Option<Repeat<'l>> {
+/// A step that looks just like another job's write cannot share its result. Nor is it sent before the model has seen
+/// that one, since the two may be one refund.
+fn beside_another_job(ledger: &Ledger, step: &Entry, write: &Entry, context: &Context) -> Option<Decision> {
     let sequence = steps::ancestry(ledger, step).nth(1)?;
     let other = job::other_with(ledger, sequence, write, context)?;
     // Only its end shows whether the write is left over. Waiting for a later run too could leave both waiting.
-    if other.is_in_flight() && other.position < sequence.position {
-        return Some(Repeat::Decided(Decision::Wait { until: None }));
+    if write.is_in_flight() || (other.is_in_flight() && other.position < sequence.position) {
+        return Some(Decision::Wait { until: None });
     }
-    let was_missed = steps::outermost(ledger, other).delivery == Delivery::Missed;
-    (!was_missed || job::has_begun(ledger, sequence)).then_some(Repeat::New)
+    match (write.status(), seen(ledger, write, step, context)) {
+        (Status::Ok, Seen::No) => {
+            Some(retell::already_done(ledger, write, step, &succeeded_since(ledger, write), context).into())
+        }
+        (Status::Unknown, _) => {
+            let message = "Just the same was sent for an earlier request, and is in doubt. Finish that one first.";
+            Some(Failure::new(Code::MaybeDone, message).into())
+        }
+        _ => None,
+    }
 }
 
 /// The repeat waits for an action that is still running, and asks the business about one in doubt.

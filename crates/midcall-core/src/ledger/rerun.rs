@@ -3,13 +3,17 @@
 use super::plan::{Plan, foreseen};
 use super::steps::{actions_shown, ancestry, outermost, reason_to_stop, steps_of};
 use super::undo::{self, Standing};
-use super::{Context, Entry, Ledger, job, order, renewal, sharing};
+use super::{Context, Entry, Ledger, Origin, job, order, renewal, sharing};
+use crate::call::CallRecord;
 use crate::catalog::Catalog;
 use crate::id::InvocationId;
 use crate::outcome::Status;
 use crate::spec::Effect;
 use crate::template::Arguments;
 use crate::tool::Tool;
+
+/// Which of an action's arguments count.
+type Compared = fn(&Tool, &Arguments, &CallRecord) -> Arguments;
 
 /// Whether the steps that a run may have done are still its tool's first. If not, nobody can say what is left to do.
 pub fn fits_definition(ledger: &Ledger, run: &Entry, tool: &Tool) -> bool {
@@ -85,6 +89,31 @@ fn is_used_up(ledger: &Ledger, repeat: &Entry, step: &Entry, context: &Context) 
         })
 }
 
+/// Of a step's identical writes, the one that its own run made before it stopped, where the `latest` is another run's.
+pub fn own_write<'l>(
+    ledger: &Ledger,
+    step: &Entry,
+    latest: &Entry,
+    mut older: impl Iterator<Item = &'l Entry>,
+    context: &Context,
+) -> Option<&'l Entry> {
+    let sequence = ancestry(ledger, step).nth(1).filter(|sequence| sequence.record.detail.resend_of.is_some())?;
+    let is_of_another_run = matches!(latest.origin, Origin::Step(parent) if parent != sequence.id())
+        && !is_own_write(ledger, sequence, latest);
+    let serves_it = |write: &&Entry| {
+        is_own_write(ledger, sequence, write)
+            && !is_touched(ledger, write, context)
+            && !is_used_up(ledger, sequence, write, context)
+    };
+    is_of_another_run.then(|| older.find(serves_it))?
+}
+
+/// Whether the action is a `write` of a run that the sequence goes on from.
+pub fn is_own_write(ledger: &Ledger, sequence: &Entry, action: &Entry) -> bool {
+    action.record.detail.effect == Some(Effect::Write)
+        && ancestry(ledger, action).any(|run| run.follows == Some(sequence.id()))
+}
+
 /// The steps that a repeat keeps are part of its result: they set their variables again, as a look-up of the patient
 /// must if the call has been about another since, and are seen only once that result is.
 pub fn renew_kept_steps(ledger: &mut Ledger, repeat: &mut Entry, context: &Context) {
@@ -101,16 +130,17 @@ pub fn is_touched(ledger: &Ledger, step: &Entry, context: &Context) -> bool {
     let standing = standing(ledger, action, tool, action.caller(), context);
     let has_more_to_undo = || {
         let newer = undo::newer_action(ledger, action, action, action.caller(), context);
-        newer.is_some_and(|newer| !would_make(ledger, outermost(ledger, step), newer, context.catalog))
+        newer
+            .is_some_and(|newer| !would_make(ledger, outermost(ledger, step), newer, Tool::comparable, context.catalog))
     };
     action.status() != Status::Error && (!matches!(standing, Standing::Stands) || has_more_to_undo())
 }
 
 /// Whether the action is one that the run was to make itself, as when the model has finished the job by hand.
-pub fn would_make(ledger: &Ledger, run: &Entry, action: &Entry, catalog: &Catalog) -> bool {
+pub fn would_make(ledger: &Ledger, run: &Entry, action: &Entry, compared: Compared, catalog: &Catalog) -> bool {
     let is_that_action = |(tool, arguments): &(&Tool, Arguments)| {
-        let comparable = |arguments| tool.comparable(arguments, &ledger.call.record);
-        tool.name == action.name() && comparable(arguments) == comparable(&action.arguments)
+        let compared = |arguments| compared(tool, arguments, &ledger.call.record);
+        tool.name == action.name() && compared(arguments) == compared(&action.arguments)
     };
     let tool = catalog.tool(run.name());
     tool.is_some_and(|tool| foreseen(tool, &run.arguments, &ledger.call, catalog).iter().any(is_that_action))

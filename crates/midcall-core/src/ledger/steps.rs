@@ -139,8 +139,12 @@ pub fn next(ledger: &Ledger, parent: &Entry, ask: &Ask, context: &Context) -> De
             Failure::new(Code::InvalidArguments, "The tool's steps are nested too deep."),
         ));
     }
-    if let Some(action) = done_before_its_first_write(ledger, parent, &step.tool, context) {
-        let message = format!("`{}` had been done before, so nothing was changed.", action.name());
+    // `[pay, book]` in other words must not pay again, only to find the booking made.
+    if writes_next(parent, tool, context.catalog)
+        && let Some(once) = job::done_before(ledger, parent, context)
+    {
+        let when = if ledger.entry(once.id()).is_some() { "before" } else { "in an earlier call" };
+        let message = format!("`{}` had been done {when}, so nothing was changed.", once.name());
         return end(stop(ledger, parent, Failure::new(Code::AlreadyDone, message)));
     }
     let call = prepare::view(ledger, parent, ask, context);
@@ -157,16 +161,10 @@ pub fn next(ledger: &Ledger, parent: &Entry, ask: &Ask, context: &Context) -> De
     }
 }
 
-/// `[pay, book]` in other words must not pay again, only to find the booking made.
-fn done_before_its_first_write<'l>(
-    ledger: &'l Ledger,
-    parent: &Entry,
-    next: &str,
-    context: &Context,
-) -> Option<&'l Entry> {
-    let effect = context.catalog.effect_of(context.catalog.tool(next)?);
-    let is_first_write = effect.is_action() && effect != Effect::Once && !has_acted(ledger, parent);
-    (is_first_write && parent.stopped_step.is_none()).then(|| job::done_before(ledger, parent, context))?
+/// Whether the next step of a run is one that a repeat would send again.
+pub fn writes_next(run: &Entry, sequence: &Tool, catalog: &Catalog) -> bool {
+    let next = sequence.steps.get(run.steps.len()).and_then(|step| catalog.tool(&step.tool));
+    next.is_some_and(|tool| catalog.effect_of(tool) == Effect::Write)
 }
 
 /// Moving an appointment to its own time finds it booked, and must not go on to cancel it.
@@ -197,7 +195,10 @@ pub fn reason_to_stop(ledger: &Ledger, parent: &Entry, last: &Entry, context: &C
     }
     let is_anothers_success =
         outcome.is_already_done() && last.follows.is_some() && !leftover::can_count_on(ledger, parent, last, context);
-    let message = format!("`{}` had been done before, so the steps after it were not run.", last.name());
+    let is_write = last.record.detail.effect == Some(Effect::Write)
+        && !ledger.entry(last.action()).is_some_and(|action| rerun::has_once(ledger, action));
+    let advice = if is_write { " Ask again only if it is wanted a second time." } else { "" };
+    let message = format!("`{}` had been done before, so the steps after it were not run.{advice}", last.name());
     is_anothers_success.then(|| Failure::new(Code::AlreadyDone, message))
 }
 

@@ -5,6 +5,7 @@ use serde_json::Value;
 use super::Tool;
 use crate::call::CallRecord;
 use crate::json;
+use crate::spec::Effect;
 use crate::template::Arguments;
 
 impl Tool {
@@ -22,6 +23,18 @@ impl Tool {
             offered.make_comparable(&mut comparable, call);
         }
         comparable
+    }
+
+    /// Those of the [comparable](Self::comparable) arguments that are part of its identity.
+    pub fn identifying(&self, arguments: &Arguments, call: &CallRecord) -> Arguments {
+        let mut identifying = self.comparable(arguments, call);
+        identifying.retain(|name, _| self.is_in_identity(name));
+        identifying
+    }
+
+    /// Those by which two jobs differ. A `once` in other words is the same `once`.
+    pub fn telling(&self, arguments: &Arguments, call: &CallRecord) -> Arguments {
+        if self.effect() == Effect::Once { self.identifying(arguments, call) } else { self.comparable(arguments, call) }
     }
 
     /// Whether the two values are the same for the argument `name`.
