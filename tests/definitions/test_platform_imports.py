@@ -417,6 +417,11 @@ def test_a_hook_whose_host_is_a_variable_keeps_that_apart_from_its_key(run_impor
     assert "no fixed address" in done.stderr
 
 
+def test_a_long_variable_in_a_hook_s_path_is_no_key(run_import):
+    url = "https://clinic.example/webhook/sms/{{callerPhoneNumberE164}}"
+    assert json.loads(run_import("retell", posting_to("retell", url)).stdout)["tools"][0]["url"] == url
+
+
 def test_a_hook_still_gets_its_variables_and_its_query(imported, endpoint):
     key = "0123456789abcdef"
     tool = posting_to("retell", f"{endpoint.url}/hook/{key}/{{{{site}}}}/key/{key}0?via=phone")

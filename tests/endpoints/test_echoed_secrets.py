@@ -112,6 +112,9 @@ def test_a_token_is_found_however_its_name_is_joined_and_inside_a_string(start, 
         ("session.id", {"url": f"/pay?session_id=cs_{HEX}", "checkout": f"cs_{HEX}"}),
         ("token.value", "Paid, value: 1250"),
         ("session.code", "Refused, code: 40412"),
+        ("sid", "Booked. The patient's ID: 48213"),
+        ("session_id", "Yoga booked. Session ID: 4711"),
+        ("token", f"Booked. Cancel at https://clinic.example/c?cancelToken={UUID}"),
     ],
 )
 def test_data_that_is_named_much_as_a_secret_variable_stays(start, endpoint, path, answer):
@@ -120,11 +123,20 @@ def test_data_that_is_named_much_as_a_secret_variable_stays(start, endpoint, pat
     assert output(start(book=setting(token=path)).use("book")) == ({"data": answer} if is_text else answer)
 
 
+def test_a_failure_keeps_the_link_that_the_caller_needs(start, endpoint):
+    link = f"https://pay.example/deposit?payment_token={UUID}"
+    endpoint.answers["/book"] = (402, {"error": f"Pay at {link} first. accessToken={TOKEN}"})
+    assert f"{link} first. accessToken=***" in start(book=setting(token="token")).use("book")["output"]
+
+
 @pytest.mark.parametrize(
     ("path", "text"),
     [
         ("session.id", f"id: {TOKEN}"),
         ("session.id", f"sessionId={TOKEN}"),
+        ("login.id", f"login_id={TOKEN}"),
+        ("code", f"authorization_code={TOKEN}"),
+        ("token.value", f"token_value={TOKEN}"),
         ("pin", "pin=4821"),
         ("data.pin", "locked pin=48213377"),
         ("user.passcode", "passcode=8fK2pQ9xLm4T"),
@@ -149,6 +161,7 @@ CUT_BY_NAME = {
     "<r><town>Leeds</town><ssn>MARK": "<r><town>Leeds</town>***",
     'Bad record: {"ssn": "MA\\"RK", "town": "Leeds"}': 'Bad record: {"ssn": ***, "town": "Leeds"}',
     "{'town': 'Leeds', 'ssn': 123, 'n': 1}": "{'town': 'Leeds', 'ssn': ***, 'n': 1}",
+    "{ 'ssn': 'MARK', 'n': 1 }": "{ 'ssn': ***, 'n': 1 }",
     '{"town":"Leeds","ssn":{"a":"MARK"},"n":': '{"town":"Leeds","ssn":***,"n":',
     '{"town":"Leeds","ssn":{"a":"MARK",': '{"town":"Leeds","ssn":***',
     'Found:\n[{"ssn": [{"a": "]MARK"}]}, {"ssn": []}]\nCode AB12': 'Found:\n[{"ssn": ***}, {"ssn": ***}]\nCode AB12',
@@ -194,6 +207,8 @@ def test_hide_leaves_unclosed_tags_and_addresses_in_html(start, endpoint):
     answer = {
         "blank": "<p>Send <email> to us.</p><p>Code AB12</p>",
         "void": '<p>See <link> and <source src="a"> code AB12</p>',
+        "letter": "Dear <email>, you are booked.<br/>Code AB12",
+        "list": '<li>Text <email> on arrival</li><li><a href="https://pay.example/1">Pay</a></li>',
         "mail": 'From: Ann <ann@x.example><br/><a href="https://pay.example/1">Pay</a>',
     }
     endpoint.answers["/find"] = answer
@@ -225,6 +240,7 @@ def test_hide_leaves_strings_that_its_paths_do_not_enter_or_that_only_mention_a_
         ("EVENT_TYPE_KEY", "new-patient-exam-60", {404}),
         ("SHEET_KEY", HEX, {404}),
         ("CHAT_WEBHOOK", f"T01/B02/{HEX}", {404}),
+        ("PROJECT_KEY", "HELP", set()),
         ("CLINIC_ID", UUID, set()),
         ("AUTH_REALM", "riverside-dental-leeds", set()),
     ],
@@ -262,7 +278,10 @@ def test_an_id_from_the_environment_is_sent_onward_whole(start, endpoint):
         ("ZAP_HOOK_URL", "/hooks/catch/1/abc", "Cannot POST /hooks/catch/1/abc", "Cannot POST /***"),
         ("FLOW_URL", f"/webhook/{UUID}", f"POST {UUID} is not registered", "POST *** is not registered"),
         (None, f"/hooks/{HEX}", f"Cannot POST /hooks/{HEX}", "Cannot POST /***"),
-        ("CRM_HOOK_URL", "/appointments", "No appointments", "No appointments"),
+        ("CRM_HOOK_URL", "/follow-up", "A follow-up needs a referral", "A follow-up needs a referral"),
+        ("CRM_HOOK_URL", "/api/v1", "Pay at /api/v1/links/77", "Pay at /api/v1/links/77"),
+        ("N8N_WEBHOOK", "/webhook/check_availability_v2", "Use check_availability_v2", "Use check_availability_v2"),
+        ("URL_RESET_PASSWORD", "/account/reset-password", "See account/reset-password", "See account/reset-password"),
     ],
 )
 def test_the_path_of_a_hook_is_masked_only_in_a_failure(start, endpoint, name, path, echo, left):

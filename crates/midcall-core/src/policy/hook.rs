@@ -1,6 +1,8 @@
 //! Hooks of services such as Make, Zapier and Slack. Whoever knows such a URL can use it, so the URL is a secret, and
 //! its host does not say whose hook it is.
 
+use url::Url;
+
 use crate::mask::{SHORTEST_TOKEN, spaced};
 
 const WORDS: [&str; 5] = ["hook", "hooks", "webhook", "webhooks", "mcp"];
@@ -24,21 +26,30 @@ pub fn is_hook(url: &str) -> bool {
     let parts = url.split_once("://").map_or(url, |(_, rest)| rest).split('/');
     let host = parts.clone().next().and_then(|host| host.split(':').next()).unwrap_or_default().to_ascii_lowercase();
     let is_at = |service| host.strip_suffix(service).is_some_and(|rest: &str| rest.is_empty() || rest.ends_with('.'));
-    let has_word = |part: &str| spaced(part).split(' ').any(|word| WORDS.contains(&word));
     let mut after_word = parts.skip_while(|part| !has_word(part)).skip(1);
     SERVICES.into_iter().any(is_at) || after_word.any(is_key)
 }
 
 /// Whether a segment of a path is a UUID or has a long run of letters and digits, as `check-availability-v2` has not.
+/// One with a placeholder is no key.
 pub fn is_key(segment: &str) -> bool {
     let is_mixed = |run: &str| run.contains(char::is_alphabetic) && run.contains(char::is_numeric);
     let mut runs = segment.split(|c: char| !c.is_ascii_alphanumeric());
-    segment.parse::<uuid::fmt::Hyphenated>().is_ok() || runs.any(|run| run.len() >= SHORTEST_TOKEN && is_mixed(run))
+    segment.parse::<uuid::fmt::Hyphenated>().is_ok()
+        || (!segment.contains('{') && runs.any(|run| run.len() >= SHORTEST_TOKEN && is_mixed(run)))
 }
 
-/// Whether a segment of a path may have been generated. It is for masking, where a wrong guess costs less.
-pub fn looks_like_a_key(segment: &str) -> bool {
-    let is_one_token = segment.chars().all(|c| c.is_ascii_alphanumeric() || "-_=@%".contains(c));
-    let is_long_with_a_digit = segment.len() >= 16 && segment.contains(|c: char| c.is_ascii_digit());
-    is_one_token && (is_long_with_a_digit || segment.split(['-', '_']).any(|word| word.len() >= 24))
+/// Those in a URL's host and path.
+pub fn keys_in(url: &Url) -> impl Iterator<Item = &str> {
+    url.host_str().unwrap_or_default().split('.').chain(url.path().split('/')).filter(|piece| is_key(piece))
+}
+
+/// A hook's path, which may be all that is secret of it. One of a single segment could be any text's words.
+pub fn path_of(url: &Url) -> Option<&str> {
+    let path = url.path().trim_matches('/');
+    (path.contains('/') && (is_hook(url.as_str()) || path.split('/').any(has_word))).then_some(path)
+}
+
+fn has_word(part: &str) -> bool {
+    spaced(part).split(' ').any(|word| WORDS.contains(&word))
 }

@@ -89,9 +89,13 @@ impl Path {
         Some(name)
     }
 
-    /// The last name in it, as `token` is in `$.sessions[0].token`.
+    /// The names in it, as `sessions` and `token` are in `$.sessions[0].token`.
+    pub fn names(&self) -> impl DoubleEndedIterator<Item = &str> {
+        names_in(&self.for_documents)
+    }
+
     pub fn last_name(&self) -> Option<&str> {
-        names_in(&self.for_documents).next_back()
+        self.names().next_back()
     }
 
     /// The names that its last segment consists of. Empty if that has an index, a slice, a filter or `*`.

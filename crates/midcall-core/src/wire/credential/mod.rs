@@ -4,9 +4,10 @@ pub mod oauth;
 
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
+use url::Url;
 
 pub use self::oauth::OAuth;
-use crate::mask::{self, MASK, SHORTEST_TOKEN};
+use crate::mask::{self, MASK, SHORTEST_SECRET, SHORTEST_TOKEN};
 use crate::request::IDEMPOTENCY_KEY;
 use crate::template::{Part, Template};
 use crate::{call, hook};
@@ -39,32 +40,35 @@ pub fn secrets_in(template: &Template) -> Vec<String> {
     hidden.chain(whole).chain(without_scheme).chain(template.fallbacks().map(str::to_owned)).collect()
 }
 
-/// What is secret in those `${NAME}`s whose name and length leave no doubt.
+/// What is secret in those `${NAME}`s whose name and length leave no doubt. Of a URL, that is only its keys.
 pub fn secrets_from_environment(template: &Template) -> impl Iterator<Item = String> {
-    from_environment(template, mask::is_secret_field).filter(|secret| secret.chars().count() >= SHORTEST_TOKEN)
+    let secrets = from_environment(template, mask::is_secret_field).flat_map(|value| match as_url(value) {
+        Some(url) => hook::keys_in(&url).map(str::to_owned).collect(),
+        None => vec![value.to_owned()],
+    });
+    secrets.filter(|secret| secret.chars().count() >= SHORTEST_TOKEN)
 }
 
 /// What may be a secret or an id: a `${NAME}` that is named as either is, and the path of a hook.
-pub fn possible_secrets_in(template: &Template) -> impl Iterator<Item = String> {
+pub fn possible_secrets_in(template: &Template) -> Vec<String> {
     let start: String = template.0.iter().map_while(Part::fixed).collect();
-    let of_hook = if hook::is_hook(&start) { secret_parts(&start) } else { Vec::new() };
-    from_environment(template, mask::may_name_secret).chain(of_hook)
+    let values = from_environment(template, mask::may_name_secret).chain(hook::is_hook(&start).then_some(&*start));
+    let possible = values.flat_map(|value| match as_url(value) {
+        Some(url) => hook::keys_in(&url).chain(hook::path_of(&url)).map(str::to_owned).collect(),
+        None => vec![value.to_owned()],
+    });
+    possible.filter(|secret| secret.chars().count() >= SHORTEST_SECRET).collect()
 }
 
-fn from_environment(template: &Template, is_wanted: fn(&str) -> bool) -> impl Iterator<Item = String> {
-    template.0.iter().flat_map(move |part| match part {
-        Part::Environment { name, value } if is_wanted(name) => secret_parts(value),
-        _ => Vec::new(),
+fn from_environment(template: &Template, is_wanted: fn(&str) -> bool) -> impl Iterator<Item = &str> {
+    template.0.iter().filter_map(move |part| match part {
+        Part::Environment { name, value } if is_wanted(name) => Some(value.as_str()),
+        _ => None,
     })
 }
 
-/// Of a URL, its path unless that is a plain word, and each key in its host or path. Of other text, all of it.
-fn secret_parts(text: &str) -> Vec<String> {
-    let Some(url) = url::Url::parse(text).ok().filter(url::Url::has_host) else { return vec![text.to_owned()] };
-    let path = url.path().trim_matches('/');
-    let pieces = url.host_str().unwrap_or_default().split('.').chain(path.split('/'));
-    let whole_path = Some(path).filter(|path| !path.chars().all(char::is_alphabetic));
-    pieces.filter(|piece| hook::looks_like_a_key(piece)).chain(whole_path).map(str::to_owned).collect()
+fn as_url(text: &str) -> Option<Url> {
+    Url::parse(text).ok().filter(Url::has_host)
 }
 
 /// The variables that make up a secret. One that midcall fills in itself, such as the call's id, is no secret.

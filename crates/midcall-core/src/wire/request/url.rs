@@ -113,7 +113,7 @@ impl UrlTemplate {
             pair.value = pair.value.as_ref().map(|value| credential::shown(value, pair.secrecy()));
         }
         let keys = real.query.iter().map(|pair| decode(&pair.key)).collect();
-        let possible_secrets = credential::possible_secrets_in(written).collect();
+        let possible_secrets = credential::possible_secrets_in(written);
         Ok(Self { origin: Arc::new(origin), real, shown, keys, secrets, secret_variables, possible_secrets })
     }
 

@@ -52,6 +52,11 @@ pub fn may_begin_page(root: &str) -> bool {
     OUTERMOST.iter().chain(&INLINE).chain(&UNSEEN).any(|name| name.eq_ignore_ascii_case(root))
 }
 
+/// The same for a piece of a page, which may begin inside a list or a table.
+pub fn is_common_element(name: &str) -> bool {
+    may_begin_page(name) || ["li", "tr", "td", "th"].iter().any(|inner| inner.eq_ignore_ascii_case(name))
+}
+
 /// Without markup, styles or scripts. Each block has a line of its own.
 pub fn words(page: &str) -> String {
     let mut words = Words::default();

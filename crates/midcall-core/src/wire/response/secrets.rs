@@ -121,9 +121,15 @@ impl Reader<'_> {
 
 /// What stands after `name=` or `name:` in text, where that is the path's last name.
 fn named_in_text<'t>(text: &'t str, path: &Path, setting: Setting) -> Vec<&'t str> {
-    let (mut values, mut bytes) = (Vec::new(), 0);
-    for (at, sign) in text.match_indices(['=', ':']) {
-        let Some(shortest) = shortest_secret_after(text[..at].trim_end_matches(is_padding), path, setting) else {
+    let (mut values, mut bytes, mut is_in_link) = (Vec::new(), 0, false);
+    for (at, sign) in text.match_indices(['=', ':', ' ', '\n']) {
+        let is_space = sign.trim().is_empty();
+        is_in_link = !is_space && (is_in_link || text[at..].starts_with("://"));
+        if is_space {
+            continue;
+        }
+        let Some(shortest) = shortest_secret_after(text[..at].trim_end_matches(is_padding), path, setting, is_in_link)
+        else {
             continue;
         };
         let value = value_at_start(&text[at + sign.len()..]);
@@ -143,25 +149,32 @@ fn named_in_text<'t>(text: &'t str, path: &Path, setting: Setting) -> Vec<&'t st
 }
 
 /// How long a value must be to count as the path's secret, after text that ends so. None if the name there is another.
-fn shortest_secret_after(before: &str, path: &Path, setting: Setting) -> Option<usize> {
-    let name = path.last_name()?;
+fn shortest_secret_after(before: &str, path: &Path, setting: Setting, is_in_link: bool) -> Option<usize> {
+    let mut names = path.names().rev();
+    let (name, holder) = (names.next()?, names.next());
     let lead = strip_name(before, name)?;
     let is_of_a_name = |character: char| character.is_alphanumeric() || "_-".contains(character);
     let written = &before[lead.trim_end_matches(is_of_a_name).len()..];
     let is_whole_name = !lead.ends_with(is_of_a_name);
     let begins_word = !lead.ends_with(char::is_alphanumeric);
     let is_telling = !GENERAL_NAMES.iter().any(|general| general.eq_ignore_ascii_case(name));
+    // For `login.id`, that is `slot_id` but not `login_id`.
+    let is_a_records_id = name.eq_ignore_ascii_case("id")
+        && !is_whole_name
+        && holder.and_then(|holder| strip_name(lead, holder)).is_none();
     match setting {
         _ if !is_whole_name && mask::is_paging_name(written) => None,
         Setting::Text if is_telling && begins_word => Some(SHORTEST_SENSITIVE),
-        Setting::Text if is_whole_name => Some(SHORTEST_TOKEN),
+        Setting::Text if begins_word && !is_a_records_id => Some(SHORTEST_TOKEN),
+        // The caller needs the `payment_token` of a link.
+        _ if is_in_link && !is_whole_name => None,
         Setting::Text | Setting::Field => mask::is_token_name(written).then_some(SHORTEST_TOKEN),
     }
 }
 
 /// The text before the name that it ends in, whatever that name's letter case and however its words are joined.
 fn strip_name<'t>(text: &'t str, name: &str) -> Option<&'t str> {
-    let is_joiner = |character: char| "_- ".contains(character);
+    let is_joiner = |character: char| "_-".contains(character);
     let mut letters = name.chars().rev().filter(|character| !is_joiner(*character)).peekable();
     letters.peek()?;
     letters.try_fold(text, |text, letter| {

@@ -47,10 +47,11 @@ impl Patterns {
 
     fn without_markup<'t>(&self, text: &'t str, names: &[&str]) -> Cow<'t, str> {
         // `Dear <name>,` is not markup.
-        let is_markup = text.trim_start().starts_with('<') || text.contains("</") || text.contains("/>");
+        let is_among_words = !text.trim_start().starts_with('<');
+        let is_markup = !is_among_words || text.contains("</") || text.contains("/>");
         let mut tags = self.tag.captures_iter(text).filter(|tag| !is_address(tag)).peekable();
         let Some(first) = tags.peek().filter(|_| is_markup) else { return Cow::Borrowed(text) };
-        let is_html = html::may_begin_page(&first["name"]);
+        let is_html = html::is_common_element(&first["name"]);
         let is_named = |name: &str| names.iter().any(|hidden| hidden.rsplit(':').next() == Some(name));
         let unless_named = |found: &Captures| if is_named(&found["name"]) { "" } else { &found[0] }.to_owned();
 
@@ -61,7 +62,7 @@ impl Patterns {
             let (whole, name) = (tag.get_match(), tag.name("name").map_or("", |name| name.as_str()));
             kept.push_str(&text[read_to..whole.start()]);
             read_to = whole.end();
-            let is_hidden = is_named(name) && !(is_html && html::may_begin_page(name));
+            let is_hidden = is_named(name) && !(is_html && html::is_common_element(name));
             match whole.as_str() {
                 written if !is_hidden && is_html => kept.push_str(written),
                 written if !is_hidden => kept.push_str(&self.attribute.replace_all(written, unless_named)),
@@ -77,8 +78,8 @@ impl Patterns {
                 }
             }
         }
-        // In HTML, a tag needs no end.
-        match open.values().flatten().min().filter(|_| !is_html) {
+        // In HTML a tag needs no end, and among words it may be a blank to fill in.
+        match open.values().flatten().min().filter(|_| !is_html && !is_among_words) {
             Some(unclosed) => Cow::Owned([&kept[..*unclosed], MASK].concat()),
             None => Cow::Owned(kept + &text[read_to..]),
         }

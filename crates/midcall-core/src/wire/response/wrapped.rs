@@ -49,7 +49,7 @@ impl Rewritten {
         let hide = hide.into_iter();
         hide.clone().next()?;
         let text = document.text();
-        let may_wrap = document.has_escapes() || text.contains('<') || text.contains("{'");
+        let may_wrap = document.has_escapes() || text.contains(['<', '\'']);
         let names: Vec<_> = hide.clone().flat_map(Path::final_names).collect();
         let names_hidden = |text: &str| names.iter().any(|name| mentions(text, name));
         let is_worth_opening =
