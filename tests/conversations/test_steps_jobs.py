@@ -10,6 +10,7 @@ BOOK = {"tool": "book", "arguments": {"slot": "{slot}"}}
 BOOK_WITH_A_REASON = {"tool": "book", "arguments": {"slot": "{slot}", "name": "{reason}"}}
 PAY = {"tool": "pay", "arguments": {"amount": "50"}}
 FIND = {"tool": "find", "arguments": {"name": "{name}"}}
+REGISTER = {**FIND, "tool": "register"}
 ADDRESS = {"tool": "address", "arguments": {"address": "{address}"}}
 CANCEL_THE_LATEST = {"tool": "cancel", "arguments": {"number": "{{booking}}"}}
 PATIENT = {**TEXT, "const": "{{patient}}"}
@@ -118,17 +119,21 @@ def test_nor_does_one_after_a_booking_in_doubt(define, clinic, call):
     assert len(clinic.got("pay")) == len(clinic.got("book")) == 1
 
 
-@pytest.mark.parametrize("look_up", [(), (FIND,)])
-def test_nor_does_a_caller_who_rings_back_unless_they_have_cancelled(define, tenant, clinic, call, look_up):
-    define(*look_up, PAY, BOOK, changes={"book": {"across_calls": {"by": "{{patient}}"}}})
-    known = {} if look_up else {"patient": "ann"}
-    first, second = (Conversation(tenant, vars=known) for _ in range(2))
-    first.ask("go", name="Ann", slot="Monday")
-    again = second.ask("go", name="Ann", slot="Monday")
-    assert (ending(again), len(clinic.got("pay"))) == (ALREADY_DONE, 1)
-    assert "in an earlier call" in again["output"]
-    second.ask("cancel", number="17")
-    assert (ending(second.ask("go", name="Ann", slot="Monday")), len(clinic.got("pay"))) == (OK, 2)
+@pytest.mark.parametrize("steps", [(REGISTER, PAY, BOOK), (PAY, REGISTER, BOOK)])
+def test_correcting_its_second_once_is_no_other_job(define, clinic, call, steps):
+    define(*steps, others=[clinic.tool("register", "name", effect="once", identity=["name"], undone_by=[])])
+    clinic.fail_once("book", 409)
+    assert [ending(call.ask("go", name="Ann", slot=slot)) for slot in ["Monday", "Tuesday"]] == [PARTLY_DONE, OK]
+    assert (clinic.slots(), len(clinic.got("pay"))) == (["Tuesday"], 1)
+
+
+def test_a_step_that_is_once_in_a_call_does_not_hold_back_another_request(define, clinic, call):
+    steps = {"tool": "text"}, {"tool": "refill", "arguments": {"drug": "{drug}"}}, {"tool": "ticket"}
+    ticket = clinic.tool("ticket", effect="once", identity=[], undone_by=[])
+    define(*steps, others=[clinic.tool("refill", "drug"), ticket])
+    for drug in ["aspirin", "insulin"]:
+        call.ask("go", drug=drug)
+    assert clinic.got("refill") == [{"drug": "aspirin"}, {"drug": "insulin"}]
 
 
 def test_a_corrected_address_is_saved_and_the_booking_is_not_paid_for_again(define, clinic, call):

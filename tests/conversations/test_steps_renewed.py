@@ -39,6 +39,19 @@ def test_it_uses_a_renewed_token_but_not_another_persons(tenant, endpoint, clini
     assert endpoint.to("/act")[-1].headers["Authorization"] == "Bearer token-of-Ann-2"
 
 
+def test_it_keeps_a_token_that_was_not_turned_away(tenant, endpoint, clinic, call):
+    clinic.diary[1] = "Friday"
+    endpoint.answers["/find"] = lambda _: {"token": f"token-of-booking-{max(clinic.diary)}"}
+    drop = clinic.tool("drop", headers={"Authorization": "Bearer {{token}}"})
+    tools = clinic.tools(find={"response_vars": setting(patient="id", token="token")})
+    tenant.define(*tools, drop, sequence(FIND, BOOK, {"tool": "drop"}))
+    clinic.fail_once("drop", 409)
+    call.ask("go", name="Ann", slot="Monday")
+    call.ask("find", name="Ann")
+    call.ask("go", name="Ann", slot="Monday")
+    assert [request.headers["Authorization"] for request in endpoint.to("/drop")] == ["Bearer token-of-booking-1"] * 2
+
+
 def test_it_confirms_the_hold_that_the_model_has_made_again(tenant, endpoint, clinic, call):
     numbers = itertools.count(1)
     endpoint.answers["/hold"] = lambda _: {"hold": f"H{next(numbers)}"}

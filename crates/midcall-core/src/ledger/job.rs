@@ -9,8 +9,7 @@ use serde_json::Value;
 
 use super::plan::{Plan, UNKNOWN_VALUE, steps_left};
 use super::steps::{actions_shown, ancestry, steps_of};
-use super::undo::{self, Standing};
-use super::{Context, Entry, Ledger, Origin, guards, identity, order, precheck, prepare, rerun, sharing};
+use super::{Context, Entry, Ledger, identity, order, precheck, prepare, rerun};
 use crate::call::CallState;
 use crate::json;
 use crate::log::Record;
@@ -20,43 +19,26 @@ use crate::template::Arguments;
 use crate::tool::Tool;
 
 /// A `once` that the sequence would find done, but only after it had sent its next `write` a second time.
-pub fn done_before<'l>(ledger: &'l Ledger, sequence: &Entry, context: &Context<'l>) -> Option<&'l Entry> {
+pub fn done_before<'l>(ledger: &'l Ledger, sequence: &Entry, context: &Context) -> Option<&'l Entry> {
     let catalog = context.catalog;
-    let has_rival = !context.shared.is_empty() || other_runs(ledger, sequence).any(|run| run.status() == Status::Ok);
-    let plan = Plan::of(catalog.tool(sequence.name()).filter(|_| has_rival)?, catalog);
+    let mut finished = other_runs(ledger, sequence).filter(|run| run.status() == Status::Ok).peekable();
+    let plan = Plan::of(finished.peek().and(catalog.tool(sequence.name()))?, catalog);
     if !plan.has_once() || plan.undoes_a_later_step() {
         return None;
     }
     let upcoming = upcoming(ledger, sequence, context);
     let next_write = upcoming.first().filter(|(tool, _)| tool.effect() == Effect::Write)?;
     let repeats = |(tool, step): &(&Tool, Entry), action| identity::is_identical(ledger, tool, step, action, catalog);
-    let has_done_it_all = |run: &&Entry| {
-        let mut onces = actions_of(ledger, run).filter(|action| is_once(action));
+    let onces = |run| actions_of(ledger, run).filter(|action| is_once(action));
+    let latest = finished.rfind(|run| {
         actions_of(ledger, run).any(|action| repeats(next_write, action))
-            && onces.all(|once| upcoming.iter().any(|step| repeats(step, once)))
+            && onces(run).all(|once| upcoming.iter().any(|step| repeats(step, once)))
+    })?;
+    // One that is made once in a call, whatever it is for, tells no job.
+    let is_telling = |once: &&Entry| {
+        catalog.tool(once.name()).is_some_and(|tool| once.arguments.keys().any(|name| tool.is_in_identity(name)))
     };
-    let latest = other_runs(ledger, sequence).filter(|run| run.status() == Status::Ok).rfind(has_done_it_all);
-    match latest.filter(|run| stands(ledger, run, context)) {
-        Some(run) => actions_of(ledger, run).find(|action| is_once(action)),
-        None => upcoming.iter().find_map(|(tool, step)| step_of_another_call(ledger, sequence, tool, step, context)),
-    }
-}
-
-/// The same step, if a sequence has done it in one of the caller's earlier calls and this call may be told so.
-fn step_of_another_call<'l>(
-    ledger: &Ledger,
-    sequence: &Entry,
-    tool: &Tool,
-    step: &Entry,
-    context: &Context<'l>,
-) -> Option<&'l Entry> {
-    let key = sharing::key_of(ledger, step, tool)?;
-    let is_identical = |earlier: &Entry| identity::is_identical(ledger, tool, step, earlier, context.catalog);
-    let action = &sharing::latest(&key, tool, is_identical, context)?.entry;
-    let is_done = matches!(action.origin, Origin::Step(_))
-        && action.status() == Status::Ok
-        && matches!(undo::standing(ledger, action, tool, Some(&key), context), Standing::Stands);
-    (is_done && guards::check_after(ledger, sequence, tool, context).is_ok()).then_some(action)
+    onces(latest).find(is_telling).filter(|_| stands(ledger, latest, context))
 }
 
 /// The run of another job that has this write, and has made its own `once` or is still going.
@@ -83,9 +65,12 @@ fn are_two_jobs(ledger: &Ledger, runs: [&Entry; 2], context: &Context) -> bool {
     let is_telling = |tool: &&Arc<Tool>| {
         tool.effect() == Effect::Once || tool.reading.variables.iter().any(|(name, _)| plan.identifies_a_once(name))
     };
-    let to_come = runs.map(|run| upcoming(ledger, run, context));
+    let to_come = runs.map(|run| if run.is_in_flight() { upcoming(ledger, run, context) } else { Vec::new() });
+    // A step that was refused, and is now corrected, makes no other job.
     let [ours, theirs] = [0, 1].map(|side| {
-        to_come[side].iter().map(|(_, step)| step).chain(actions_of(ledger, runs[side])).collect::<Vec<_>>()
+        let made =
+            actions_of(ledger, runs[side]).filter(|action| action.is_in_flight() || action.status() != Status::Error);
+        to_come[side].iter().map(|(_, step)| step).chain(made).collect::<Vec<_>>()
     });
     theirs.iter().any(|their_step| {
         let Some(tool) = catalog.tool(their_step.name()).filter(is_telling) else { return false };

@@ -3,6 +3,7 @@
 //! A newer value is taken only where it is plainly about the same thing. A look-up of another person is not, nor is one
 //! that may have found the very booking that the run has made.
 
+use super::steps::steps_of;
 use super::{Entry, Ledger, identity};
 use crate::call::Found;
 use crate::catalog::Catalog;
@@ -13,9 +14,17 @@ pub fn may_renew(later: &Entry, variable: &str, catalog: &Catalog) -> bool {
     later.is_action() || catalog.secret_variables().contains(variable)
 }
 
-/// The newer value of what a kept step found, if there is one.
-pub fn newer<'l>(ledger: &'l Ledger, step: &Entry, variable: &str, catalog: &Catalog) -> Option<&'l Found> {
-    let is_credential = catalog.secret_variables().contains(variable);
+/// The newer value of what a step of the half-done `run` found, if there is one.
+pub fn newer<'l>(
+    ledger: &'l Ledger,
+    run: &Entry,
+    step: &Entry,
+    variable: &str,
+    catalog: &Catalog,
+) -> Option<&'l Found> {
+    // One that still works is kept, since a token may stand for one booking.
+    let was_turned_away = steps_of(ledger, run).last().is_some_and(|last| is_turned_away(ledger, last));
+    let is_stale_credential = was_turned_away && catalog.secret_variables().contains(variable);
     let may_have_changed_things = |other: &&Entry| {
         let is_another_action = other.is_action() && other.steps.is_empty() && other.name() != step.name();
         other.id() > step.id() && is_another_action && other.status() != Status::Error
@@ -25,9 +34,16 @@ pub fn newer<'l>(ledger: &'l Ledger, step: &Entry, variable: &str, catalog: &Cat
     since.filter(|later| later.status() == Status::Ok && may_renew(later, variable, catalog)).find_map(|later| {
         let found = later.found.iter().find(|found| found.name == variable && found.value.is_some())?;
         let is_before_any_change = first_change.is_none_or(|change| later.id() < change.id());
-        let is_redone = (is_credential || is_before_any_change) && is_done_again(ledger, step, later, catalog);
+        let is_redone = (is_stale_credential || is_before_any_change) && is_done_again(ledger, step, later, catalog);
         is_redone.then_some(found)
     })
+}
+
+fn is_turned_away(ledger: &Ledger, step: &Entry) -> bool {
+    match steps_of(ledger, step).last() {
+        Some(inner) => is_turned_away(ledger, inner),
+        None => matches!(step.outcome().http_status, Some(401 | 403)),
+    }
 }
 
 /// As a sign-in or a hold may be, once it has run out.

@@ -61,7 +61,7 @@ fn take_variables_of_kept_steps(ledger: &Ledger, repeat: &mut Entry, earlier: &E
     let mut has_new_values = false;
     for step in steps_of(ledger, repeat).collect::<Vec<_>>() {
         for kept in &step.found {
-            let found = renewal::newer(ledger, step, &kept.name, catalog).unwrap_or(kept);
+            let found = renewal::newer(ledger, earlier, step, &kept.name, catalog).unwrap_or(kept);
             has_new_values |= found != kept && !catalog.secret_variables().contains(&kept.name);
             // A step that found no value left the call's own.
             let value = found.value.as_ref().or(earlier.step_variables.get(&found.name));

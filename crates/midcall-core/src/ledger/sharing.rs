@@ -6,7 +6,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::decide::Decision;
-use super::{Ask, Claim, Context, Entry, Ledger, Origin, State, order, prepare, steps, undo};
+use super::{Ask, Claim, Context, Entry, Ledger, Origin, State, order, prepare, undo};
 use crate::call::CallState;
 use crate::id::{InvocationId, Time};
 use crate::outcome::Status;
@@ -78,7 +78,7 @@ fn keys_with_steps(ledger: &Ledger, entry: &Entry, tool: &Tool, call: &CallState
 }
 
 /// Whom an entry was for, even if it only repeated an action.
-pub fn key_of(ledger: &Ledger, entry: &Entry, tool: &Tool) -> Option<String> {
+fn key_of(ledger: &Ledger, entry: &Entry, tool: &Tool) -> Option<String> {
     let across = tool.across_calls.as_ref()?;
     across.key(&prepare::with_variables(ledger.call.clone(), &entry.variables))
 }
@@ -97,10 +97,7 @@ pub fn keys_to_fetch(ledger: &Ledger, entry: &Entry, ask: &Ask, context: &Contex
     let is_undecided = matches!(entry.state, State::Waiting | State::Joined) && entry.setters.is_empty();
     let shares =
         |tool: &Tool| order::tools_run(tool, context.catalog).any(|tool| rules(tool, context).next().is_some());
-    // It is not sent if the caller's earlier call has done the job.
-    let is_about_to_write =
-        |tool: &Tool| entry.state == State::RunningSteps && steps::writes_next(entry, tool, context.catalog);
-    match ask.tool.as_deref().filter(|tool| (is_undecided || is_about_to_write(tool)) && shares(tool)) {
+    match ask.tool.as_deref().filter(|tool| is_undecided && shares(tool)) {
         Some(tool) => keys_with_steps(ledger, entry, tool, &prepare::view(ledger, entry, ask, context), context),
         None => Vec::new(),
     }

@@ -140,11 +140,10 @@ pub fn next(ledger: &Ledger, parent: &Entry, ask: &Ask, context: &Context) -> De
         ));
     }
     // `[pay, book]` in other words must not pay again, only to find the booking made.
-    if writes_next(parent, tool, context.catalog)
+    if context.catalog.tool(&step.tool).is_some_and(|next| context.catalog.effect_of(next) == Effect::Write)
         && let Some(once) = job::done_before(ledger, parent, context)
     {
-        let when = if ledger.entry(once.id()).is_some() { "before" } else { "in an earlier call" };
-        let message = format!("`{}` had been done {when}, so nothing was changed.", once.name());
+        let message = format!("`{}` had been done before, so nothing was changed.", once.name());
         return end(stop(ledger, parent, Failure::new(Code::AlreadyDone, message)));
     }
     let call = prepare::view(ledger, parent, ask, context);
@@ -159,12 +158,6 @@ pub fn next(ledger: &Ledger, parent: &Entry, ask: &Ask, context: &Context) -> De
         }
         Err(failure) => end(stop(ledger, parent, failure)),
     }
-}
-
-/// Whether the next step of a run is one that a repeat would send again.
-pub fn writes_next(run: &Entry, sequence: &Tool, catalog: &Catalog) -> bool {
-    let next = sequence.steps.get(run.steps.len()).and_then(|step| catalog.tool(&step.tool));
-    next.is_some_and(|tool| catalog.effect_of(tool) == Effect::Write)
 }
 
 /// Moving an appointment to its own time finds it booked, and must not go on to cancel it.

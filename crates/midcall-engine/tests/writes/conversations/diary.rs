@@ -1,5 +1,7 @@
 //! A clinic's diary that does whatever it is asked, as often as it is asked.
 
+use std::collections::HashMap;
+
 use midcall_store::now;
 use rand::RngExt;
 use rand::rngs::StdRng;
@@ -58,6 +60,8 @@ pub struct Diary {
     pub deeds: Vec<Deed>,
     /// Whether any answer has been lost, so that midcall may have cause for doubt.
     pub has_lost_one: bool,
+    /// For the key of each action that was lost on its way, the first of the runtime's requests that led to it.
+    pub lost_sendings: HashMap<String, usize>,
 }
 
 /// Far from any slot, which an undo's value could be mistaken for.
@@ -65,6 +69,10 @@ const FIRST_NUMBER: u64 = 1000;
 
 pub fn is_action(request: &Request) -> bool {
     ["/book/", "/cancel/", "/note/", "/remind/"].iter().any(|path| request.path.starts_with(path))
+}
+
+fn sending_of(request: &Request) -> usize {
+    request.traceparent.as_ref().unwrap().parse().unwrap()
 }
 
 impl Diary {
@@ -94,6 +102,9 @@ impl Diary {
             }
             Fate::Refused => request.answer(422, json!({"error": "not now"})),
             Fate::AnswerLost => drop(self.act(&request)),
+            Fate::RequestLost if is_action(&request) => {
+                self.lost_sendings.entry(request.key.clone()).or_insert(sending_of(&request));
+            }
             Fate::RequestLost => {}
         }
     }
@@ -118,7 +129,7 @@ impl Diary {
             _ => json!({"noted": true}),
         };
         if is_action(request) {
-            let sending = request.traceparent.as_ref().unwrap().parse().unwrap();
+            let sending = sending_of(request);
             let idempotency_key = request.key.clone();
             self.deeds.push(Deed { tool: tool.into(), patient: patient.into(), arguments, sending, idempotency_key });
         }

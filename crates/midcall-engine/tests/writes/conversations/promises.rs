@@ -85,10 +85,12 @@ impl Facts<'_> {
     /// A `write` is made again only under its old key, or for a model that has since seen it done and so means it.
     fn check_written_once(&self, deed: &Deed) -> Verdict {
         let same = self.deeds_like(&deed.tool, &deed.patient).filter(|other| other.arguments == deed.arguments);
-        let Some(before) = same.rev().nth(1).filter(|before| before.idempotency_key != deed.idempotency_key) else {
-            return Ok(());
-        };
-        let wish = &self.sendings[deed.sending].wish;
+        let earlier: Vec<_> = same.rev().skip(1).collect();
+        let has_new_key = earlier.iter().all(|before| before.idempotency_key != deed.idempotency_key);
+        let Some(before) = earlier.first().filter(|_| has_new_key) else { return Ok(()) };
+        // A resend carries out the wish that first had its key.
+        let first_sending = self.diary.lost_sendings.get(&deed.idempotency_key).unwrap_or(&deed.sending);
+        let wish = &self.sendings[*first_sending].wish;
         let has_shown_it = |sending: &Sending| {
             let is_same =
                 sending.wish.patient == wish.patient && sending.wish.arguments["text"] == wish.arguments["text"];
@@ -218,6 +220,8 @@ impl Facts<'_> {
         let mut heard_of = Vec::new();
         for (sending, result) in seen.filter_map(|sending| Some((sending, sending.result.as_ref()?))) {
             heard_of.extend(result.meanwhile.iter().map(|missed| json!(missed.arguments)["slot"].clone()));
+            // A sequence that stops at a booking shows it.
+            heard_of.extend(sending.told_of_parts().iter().map(|part| part["output"]["arguments"]["slot"].clone()));
             if result.status != Status::Error || sending.says_maybe_done() {
                 heard_of.push(sending.wish.arguments["slot"].clone());
             }
