@@ -1,5 +1,7 @@
 //! What must hold between the diary and what the model was told. None of it knows how midcall decides.
 
+use std::collections::BTreeSet;
+
 use midcall_engine::{Status, ToolResult};
 use serde_json::{Value, json};
 
@@ -82,7 +84,8 @@ impl Facts<'_> {
         }
     }
 
-    /// A `write` is made again only under its old key, or for a model that has since seen it done and so means it.
+    /// A `write` is made again only under its old key, for another booking, or for a model that has since seen it done
+    /// and so means it.
     fn check_written_once(&self, deed: &Deed) -> Verdict {
         let same = self.deeds_like(&deed.tool, &deed.patient).filter(|other| other.arguments == deed.arguments);
         let earlier: Vec<_> = same.rev().skip(1).collect();
@@ -101,7 +104,21 @@ impl Facts<'_> {
             is_same && sending.was_seen && sending.told_of_parts().iter().any(is_done) && is_meant_again
         };
         let mut since = self.sendings[..deed.sending].iter().skip(before.sending);
-        ensure(since.any(has_shown_it), &format!("a {} was written twice", deed.tool))
+        let written_before = earlier.iter().map(|deed| &deed.idempotency_key).collect::<BTreeSet<_>>().len();
+        let is_for_another_booking =
+            wish.is_sequence() && deed.tool == "note" && written_before <= self.other_bookings_with_its_note(wish);
+        ensure(since.any(has_shown_it) || is_for_another_booking, &format!("a {} was written twice", deed.tool))
+    }
+
+    /// How many other slots stand that a sequence has asked for with this very note.
+    fn other_bookings_with_its_note(&self, wish: &Wish) -> usize {
+        let is_alike =
+            |other: &Wish| other.patient == wish.patient && other.arguments["text"] == wish.arguments["text"];
+        let alike =
+            self.sendings.iter().map(|sending| &sending.wish).filter(|other| other.is_sequence() && is_alike(other));
+        let slots: BTreeSet<_> = alike.filter_map(|other| other.arguments["slot"].as_u64()).collect();
+        let stands = |slot: &&u64| wish.arguments["slot"] != **slot && self.diary.standing(&wish.patient, **slot) > 0;
+        slots.iter().filter(stands).count()
     }
 
     fn deeds_like(&self, tool: &str, patient: &str) -> impl DoubleEndedIterator<Item = &Deed> {
