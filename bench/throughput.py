@@ -2,10 +2,11 @@
 
 Usage: throughput.py [WORD...], to run only the cases whose names hold a word. It needs two CPUs, nginx, wrk and node.
 MIDCALL_BENCH_POSTGRES, the URL of an empty database, adds PostgreSQL. Google's `toolbox` on PATH adds that,
-and `cargo build --release -p midcall --example load` adds the library.
+and `cargo build --release -p midcall --examples` adds the library and a bare gateway in Rust.
 """
 
 import asyncio
+import itertools
 import json
 import os
 import shutil
@@ -31,6 +32,7 @@ OVER_MCP = '{"jsonrpc":"2.0","id":{n},"method":"tools/call","params":{"name":"se
 OLD_ROWS = 10_000_000
 # As many as load.lua goes round.
 CALLS = 2000
+EXAMPLES = Path(harness.BINARY).parent / "examples"
 
 
 def loaded(server: Process, path: str, body: str) -> float:
@@ -157,21 +159,26 @@ class Table:
         )
 
 
-def measure_others(table: Table, folder: Path, plain: str, wanted: Callable[[str], bool]) -> None:
+def measure_bare_gateways(table: Table, plain: str, wanted: Callable[[str], bool]) -> None:
+    """The first row is the table's yardstick, and so is always measured."""
+    gateways = {"Node": ["node", str(harness.HERE / "node_gateway.js")]}
+    if (EXAMPLES / "floor").exists():
+        gateways["bare Rust"] = [str(EXAMPLES / "floor")]
     routes = {
         "": "small",
         ", 15 KB answer": "medium",
         ", 15 KB answers that differ": "varied",
         ", 2 MB answer": "large",
     }
-    for name, route in ((f"Node{kind}", route) for kind, route in routes.items()):
-        if route == "small" or wanted(name):
+    for (gateway, command), (kind, route) in itertools.product(gateways.items(), routes.items()):
+        if not table.yardstick or wanted(gateway + kind):
             port = harness.free_port()
-            with harness.running(
-                ["node", str(harness.HERE / "node_gateway.js"), str(port), f"{plain}/{route}"], port, "0"
-            ) as node:
-                table.measure(name, node, partial(loaded, node, "/", INVOCATION))
-    if (toolbox := shutil.which("toolbox")) and wanted("Toolbox"):
+            with harness.running([*command, str(port), f"{plain}/{route}"], port, "0") as server:
+                table.measure(gateway + kind, server, partial(loaded, server, "/", INVOCATION))
+
+
+def measure_toolbox(table: Table, folder: Path, plain: str) -> None:
+    if toolbox := shutil.which("toolbox"):
         source = {"kind": "source", "name": "endpoint", "type": "http", "baseUrl": plain, "allowPrivateNetworks": True}
         fields = [{"name": name, "type": "string", "description": name} for name in ("date", "service")]
         request = {"method": "POST", "path": "/small", "bodyParams": fields}
@@ -192,7 +199,7 @@ def measure_others(table: Table, folder: Path, plain: str, wanted: Callable[[str
 
 
 def measure_library(table: Table, folder: Path, plain: str) -> None:
-    program = Path(harness.BINARY).parent / "examples/load"
+    program = EXAMPLES / "load"
     if program.exists():
         command = ["taskset", "-c", "0", str(program), f"{plain}/small", str(folder / "library.db"), str(SECONDS)]
         rate = int(subprocess.check_output(command)) / SECONDS
@@ -205,7 +212,9 @@ def main(words: list[str]) -> None:
 
     with tempfile.TemporaryDirectory() as scratch, harness.endpoint(Path(scratch)) as (plain, secure):
         table = Table()
-        measure_others(table, Path(scratch), plain, wanted)
+        measure_bare_gateways(table, plain, wanted)
+        if wanted("Toolbox"):
+            measure_toolbox(table, Path(scratch), plain)
         if wanted("library"):
             measure_library(table, Path(scratch), plain)
         for case in (case for case in cases(plain, secure) if wanted(case.name)):
